@@ -1,0 +1,15 @@
+"""micronn on the desktop. Each function loads its libraries when it is first used."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULE_OF = {
+    "from_sklearn": "importers.scikit",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
