@@ -1,0 +1,83 @@
+"""Fixtures for real runtimes and for data."""
+
+import csv
+import os
+import shutil
+
+import pytest
+import runtimes
+from runtimes import ENGINE, ROOT
+
+try:
+    from hypothesis import settings
+except ImportError:
+    pass
+else:
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--board", metavar="PORT", help="also test on the board at this serial port")
+
+
+def pytest_generate_tests(metafunc):
+    if "runtime" in metafunc.fixturenames:
+        names = ["unix", "unix-old", "wasm"] + ["board"] * bool(metafunc.config.option.board)
+        metafunc.parametrize("runtime", names, indirect=True)
+
+
+def missing(what):
+    """Skip for want of a runtime, except in CI, which must have them all."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def _runtime(name):
+    return runtimes.find(name) or missing(f"the {name} port of MicroPython")
+
+
+@pytest.fixture
+def runtime(request):
+    """Each MicroPython in turn."""
+    name = request.param
+    return request.getfixturevalue("serial_board") if name == "board" else _runtime(name)
+
+
+@pytest.fixture
+def unix():
+    """The current unix port."""
+    return _runtime("unix")
+
+
+@pytest.fixture(scope="session")
+def serial_board(pytestconfig):
+    """The board given with --board."""
+    if not pytestconfig.option.board:
+        pytest.skip("needs --board PORT")
+    return runtimes.Board(pytestconfig.option.board)
+
+
+@pytest.fixture
+def flash(tmp_path):
+    """A folder that holds the engine, as a board's filesystem would."""
+    shutil.copy(ENGINE, tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of other people's data and models, beside the checkout."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the third-party data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def iris():
+    """(xs, ys, held-out xs, held-out ys): the first 30 flowers of each species train."""
+    with open(ROOT / "firmware" / "iris" / "iris.csv") as file:
+        rows = [([int(cell) for cell in row[:4]], row[4]) for row in list(csv.reader(file))[1:]]
+    train = [row for i, row in enumerate(rows) if i % 50 < 30]
+    held = [row for i, row in enumerate(rows) if i % 50 >= 30]
+    return tuple(list(column) for part in (train, held) for column in zip(*part, strict=True))

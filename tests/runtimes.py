@@ -1,0 +1,103 @@
+"""Running a script on a real MicroPython, with a folder as its filesystem."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+ENGINE = ROOT / "micronn" / "micronn.py"
+TIMEOUT = 600
+
+# Takes all but `free` bytes of the heap, so that a large heap can stand in for a small one.
+_BALLAST = """
+import gc
+gc.collect()
+_ballast = None
+while gc.mem_free() > {free}:
+    _ballast = (_ballast, bytearray(max(16, min(1024, gc.mem_free() - {free} - 64))))
+"""
+
+
+class ScriptError(AssertionError):
+    """The script raised, or the runtime crashed."""
+
+
+class Runtime:
+    """`bits` is the word size; `native` says whether viper exists."""
+
+    name = ""
+    bits = 32
+    native = True
+
+    def run(self, script, folder, free=None):
+        """Run `script` in `folder` with `free` bytes of heap, and return what it printed."""
+        if free:
+            script = _BALLAST.format(free=free) + script
+        return self._run(script, Path(folder)).replace("\r\n", "\n")
+
+    def _call(self, command, folder):
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, encoding="utf-8", timeout=TIMEOUT
+        )
+        if done.returncode:
+            raise ScriptError(f"{self.name}: exit {done.returncode}\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+
+class Unix(Runtime):
+    bits = 64
+
+    def __init__(self, name, program):
+        self.name, self.program = name, program
+
+    def _run(self, script, folder):
+        (folder / "_script.py").write_text(script, encoding="utf-8")
+        return self._call([self.program, "-X", "heapsize=8M", "_script.py"], folder)
+
+
+class WebAssembly(Runtime):
+    name = "wasm"
+    native = False
+
+    def __init__(self, module):
+        self.module = module
+
+    def _run(self, script, folder):
+        (folder / "_script.py").write_text(script, encoding="utf-8")
+        return self._call(["node", ROOT / "tests" / "run_wasm.mjs", self.module], folder)
+
+
+class Board(Runtime):
+    """A serial board. The folder is mounted, so nothing is written to its flash."""
+
+    name = "board"
+
+    def __init__(self, port):
+        from mpremote.transport_serial import SerialTransport
+
+        self.link = SerialTransport(port)
+        self.link.enter_raw_repl()
+        self.link.exec("import sys")
+        self.mpy = self.link.eval("getattr(sys.implementation, '_mpy', 0)")
+        self.native = bool(self.mpy >> 10)
+
+    def _run(self, script, folder):
+        self.link.enter_raw_repl()
+        self.link.mount_local(str(folder))
+        try:
+            printed, error = self.link.exec_raw(script, timeout=TIMEOUT)
+        finally:
+            self.link.umount_local()
+        if error:
+            raise ScriptError(f"board:\n{printed.decode()}{error.decode()}")
+        return printed.decode()
+
+
+def find(name):
+    """The named runtime, or None where it is not installed."""
+    if name == "wasm":
+        module = os.environ.get("MICRONN_WASM")
+        return WebAssembly(module) if module and shutil.which("node") else None
+    program = "micropython" if name == "unix" else os.environ.get("MICRONN_OLD_MICROPYTHON")
+    return Unix(name, program) if program and shutil.which(program) else None
