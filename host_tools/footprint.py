@@ -1,0 +1,46 @@
+"""How much flash and RAM a model needs on a board."""
+
+from dataclasses import dataclass
+
+from host_tools.packaging import compile_mpy, engine_source, model_bytes, strip
+from micronn import IntegerNetwork
+
+# Fitted to the least free heap in which a 32-bit board imports the engine, loads a model and
+# predicts in viper. tests/host/test_footprint.py checks them on a board.
+_RAM_PER_MPY_BYTE = 1.4
+_RAM_PER_SOURCE_BYTE = 4.0  # while the board compiles it; most is free again afterwards
+_KERNEL_RAM = 24_000  # compiling the kernels, and their machine code
+_RAM_PER_OUTPUT = 48
+_FRAGMENTATION = 1.07  # large buffers do not fit the gaps between small objects
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes that a 32-bit board needs free, for the engine and the model together."""
+
+    flash: int
+    ram: int  # at the peak, which is while loading
+    model_flash: int  # the model's own share of each
+    model_ram: int
+
+
+def footprint(model: IntegerNetwork, *, from_source: bool = False) -> Footprint:
+    """What `model` needs, with the engine as an .mpy or, if `from_source`, as stripped source.
+
+    Flash is exact, before the filesystem rounds it up to blocks. RAM is an estimate.
+    """
+    source = strip(engine_source())
+    mpy_size = len(compile_mpy("micronn", source))
+    engine_size = len(source.encode()) if from_source else mpy_size
+    text = "".join(map(str, [model.notes, *(model.labels or ())]))
+    model_ram = model.ram + len(text.encode())
+    ram = (
+        _RAM_PER_MPY_BYTE * mpy_size
+        + _KERNEL_RAM
+        + _FRAGMENTATION * model_ram
+        + _RAM_PER_OUTPUT * model.sizes[-1]
+    )
+    if from_source:
+        ram = max(ram, _RAM_PER_SOURCE_BYTE * engine_size)
+    model_flash = len(model_bytes(model))
+    return Footprint(engine_size + model_flash, round(ram), model_flash, model_ram)
