@@ -45,9 +45,7 @@ class Chain:
 
     def _restart(self, width: int) -> None:
         if not 1 <= width <= MAX_UNITS:
-            raise ValueError(
-                f"a layer of {width:,} values is outside the limit, 1 to {MAX_UNITS:,}"
-            )
+            raise ValueError(f"a layer has {width:,} values; the limit is 1 to {MAX_UNITS:,}")
         self.width = width
         self._gain, self._shift = np.ones(width), np.zeros(width)
         # When set, each value is `unit + mix * twin`, with the twins in the layer's second half.
@@ -63,6 +61,13 @@ class Chain:
         gain = self._per_value(gain)
         self._gain = self._gain * gain
         self._shift = self._shift * gain + self._per_value(shift)
+
+    def add(self, shift: ArrayLike) -> None:
+        """Append `x + shift`. Straight after a layer's weights, that is its biases."""
+        is_bias = self.activation == "linear" and not self._is_scaled()
+        self.scale(shift=shift)
+        if is_bias:
+            self._open_layer()
 
     def standardise(self, centre: ArrayLike, spread: ArrayLike) -> None:
         """Append `(x - centre) / spread`."""
@@ -153,7 +158,7 @@ class Chain:
         bounds = [self._input_bounds, *(layer.bounds for layer in self.layers)]
         ranges = [tuple(pair.tolist()) for pair in bounds if pair is not None]
         net.ranges = ranges if len(ranges) == len(sizes) else None
-        net.notes = Notes("classify" if labels else "regress", self.columns).to_json()
+        net.notes = Notes("classify" if net.labels else "regress", self.columns).to_json()
         return net
 
     def _per_value(self, numbers: ArrayLike) -> Array:
