@@ -4,7 +4,12 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "evaluate": "evaluation",
+    "export": "exporting",
     "from_sklearn": "importers.scikit",
+    "inspect": "inspection",
+    "predict": "evaluation",
+    "train": "training",
 }
 __all__ = list(_MODULE_OF)
 

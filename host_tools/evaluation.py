@@ -1,0 +1,113 @@
+"""`micronn eval` and `micronn predict`, for a model of either form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from host_tools.cells import name_key
+from host_tools.columns import model_columns, presence, target_columns
+from host_tools.exporting import Model, ModelSource, open_model
+from host_tools.notes import Notes
+from host_tools.running import Progress, Results, quietly, run
+from host_tools.samples import MAX_CLASSES, Column, Label, Samples, as_columns, names_among
+from host_tools.scores import Scores, score
+from host_tools.tables import Table, TableSource, counted, listed, read_table
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    remarks: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `eval --json` prints."""
+        return {**self.scores.as_dict(), "remarks": self.remarks}
+
+
+def evaluate(
+    model: ModelSource,
+    data: TableSource,
+    target: Column | Sequence[Column] = (),
+    progress: Progress = quietly,
+) -> Evaluation:
+    """Score a model on a table. `target` is needed only if it differs from the training table's."""
+    model = open_model(model)
+    notes, target = Notes.of(model), as_columns(target)
+    table = read_table(data, notes.names + names_among(target))
+    count = 1 if model.labels else model.sizes[-1]
+    targets = [table.find(name) for name in target] or target_columns(table, notes, count)
+    if len(targets) != count:
+        raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
+    columns = model_columns(table, notes, model.sizes[0], targets)
+    x = table.matrix(columns)
+    if model.labels:
+        y, labels = _match_labels(table, targets[0], model.labels)
+        present = {targets[0]: y >= 0}
+    else:
+        y, labels = table.matrix(targets), None
+        present = presence(y, targets)
+    notes = replace(notes, targets=[table.names[column] for column in targets])
+    complete = table.complete_rows(presence(x, columns) | present)
+    samples = Samples(x, y, labels, None, notes).take(complete)
+    return Evaluation(score(model, samples, progress), table.remarks)
+
+
+def predict(model: ModelSource, data: TableSource, progress: Progress = quietly) -> pd.DataFrame:
+    """A prediction for each row of a table, with its confidence if the model gives one.
+
+    A row with a missing value gets an empty prediction, so that the others stay in line. The index
+    is each row's line in the file, or the DataFrame's own. `attrs["remarks"]` lists what was left
+    out.
+    """
+    model = open_model(model)
+    notes = Notes.of(model)
+    table = read_table(data, notes.names)
+    columns = model_columns(table, notes, model.sizes[0], ())
+    x = table.matrix(columns)
+    complete = table.complete_rows(presence(x, columns), "No prediction for")
+    frame = pd.DataFrame(_predictions(model, notes, run(model, x[complete], progress)))
+    frame = frame.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
+    frame.index = (
+        data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
+    )
+    frame.attrs["remarks"] = table.remarks
+    return frame
+
+
+def _predictions(model: Model, notes: Notes, results: Results) -> dict[str, Any]:
+    outputs = results.outputs
+    if not model.labels:
+        if outputs.shape[1] == 1:
+            return {"prediction": outputs[:, 0]}
+        is_named = len(set(notes.targets)) == outputs.shape[1]
+        names = notes.targets if is_named else range(1, outputs.shape[1] + 1)
+        return {f"prediction_{name}": values for name, values in zip(names, outputs.T, strict=True)}
+    columns: dict[str, Any] = {
+        "prediction": pd.Categorical.from_codes(results.classes, model.labels)
+    }
+    if model.activations[-1] in ("softmax", "sigmoid"):
+        chances = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
+        columns["confidence"] = chances[np.arange(len(chances)), results.classes].round(4)
+    return columns
+
+
+def _match_labels(table: Table, column: int, known: list[Label]) -> tuple[np.ndarray, list[Label]]:
+    """Each row's index into the model's labels followed by the table's other ones, or -1."""
+    codes, names = table.categories(column)
+    index_of = {name_key(label): index for index, label in enumerate(known)}
+    if len(index_of) < len(known):
+        raise ValueError("some of the model's labels differ only in case or spaces: rename them")
+    strangers = [name for name in names if name_key(name) not in index_of]
+    if len(strangers) == len(names) or len(strangers) > MAX_CLASSES:
+        raise ValueError(
+            f"{table.source}: {table.title(column)} holds {listed(strangers, 5) or 'nothing'}, "
+            f"but the model's labels are {listed(known)}"
+        )
+    if strangers:
+        table.remarks.append(f"The model lacks {listed(strangers)}: those rows count as wrong.")
+    index_of |= {name_key(name): index for index, name in enumerate(strangers, len(known))}
+    indices = np.array([*(index_of[name_key(name)] for name in names), -1])
+    return indices[codes], [*known, *strangers]
