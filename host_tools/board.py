@@ -28,7 +28,14 @@ END_OF_OUTPUT = b"\x04"
 
 Progress = Callable[[int, int], None]  # called with the bytes done and the total
 
-_FORGET_EVERYTHING = "import sys\nsys.modules.clear()\nglobals().clear()"
+# `f` is the file that mpremote leaves open when a transfer is cut short.
+_FORGET_EVERYTHING = """
+import sys
+if hasattr(globals().get("f"), "close"):
+    f.close()
+sys.modules.clear()
+globals().clear()
+"""
 _FACTS = """
 import gc, sys
 gc.collect()

@@ -1,0 +1,112 @@
+"""The commands that talk to a board. Each imports what it needs, so that --help is quick."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Port = Annotated[
+    str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
+]
+
+
+def deploy(
+    model: Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")],
+    port: Port = None,
+    name: Annotated[
+        str | None, Option(metavar="NAME.unn", help="Its name on the board; by default the same.")
+    ] = None,
+    bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace files that deploy did not send, or that changed.")
+    ] = False,
+) -> None:
+    """Put a model and the engine on a board, and verify them there."""
+    from host_tools import deployment
+
+    with _status("Connecting") as show:
+        done = deployment.deploy(
+            model, port, name=name, bits=bits, force=force, progress=_transfer("Sending", show)
+        )
+    facts = done.facts
+    sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
+    print(f"{done.port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
+    print(f"Free RAM: {facts.free_ram:,} bytes")
+    print(f"Sent {' and '.join(sent) or 'nothing: the board has these files already'}.")
+    print(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
+    print(f"A prediction takes {done.microseconds:,.1f} us", end=" ")
+    print("in machine code." if done.native else "in bytecode.")
+    print("The board is stopped: reset it to run its main.py. To use the model there:")
+    print(f"\n{done.lines}", end="")
+
+
+def pull(
+    name: Annotated[
+        str | None, Argument(metavar="[MODEL.unn]", help="By default, the board's only model.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default, the same name.")
+    ] = None,
+    port: Port = None,
+    force: Annotated[bool, Option("--force", help="Replace a different local file.")] = False,
+) -> None:
+    """Copy a model from a board."""
+    from host_tools import deployment
+
+    with _status("Connecting") as show:
+        pulled = deployment.pull(
+            name, output, port, force=force, progress=_transfer("Fetching", show)
+        )
+    print(f"Saved the board's {pulled.name} as {pulled.path} ({pulled.model.steps:,} steps learnt)")
+
+
+def record(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DATA.csv", help="The file to make or append to.")
+    ],
+    label: Annotated[str, Option(metavar="TEXT", help="What these samples are examples of.")],
+    run: Annotated[
+        Path | None, Option(metavar="SCRIPT.py", help="Run this in place of the board's program.")
+    ] = None,
+    channels: Annotated[
+        str | None,
+        Option(metavar="ax,ay,az", help="By default, from a printed header or the file."),
+    ] = None,
+    seconds: Annotated[float | None, Option(help="Stop after this long.")] = None,
+    samples: Annotated[int | None, Option(help="Stop after this many.")] = None,
+    port: Port = None,
+) -> None:
+    """Save the comma-separated readings that a board prints, until Ctrl-C."""
+    from host_tools import recording
+
+    with _status("Waiting for the board to print readings") as show:
+        done = recording.record(
+            output,
+            label,
+            port=port,
+            run=run,
+            channels=channels.split(",") if channels else (),
+            seconds=seconds,
+            samples=samples,
+            progress=lambda so_far: show(f"Recording: {so_far.samples:,} samples; Ctrl-C stops"),
+        )
+    print(f"Recording {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
+    if done.skipped:
+        print(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
+    print(f"Saved {output}")
+
+
+@contextmanager
+def _status(first: str) -> Iterator[Callable[[str], None]]:
+    """A line on stderr that leaves no trace, and is not drawn unless that is a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(first) as status:
+        yield lambda text: status.update(Text(text))
+
+
+def _transfer(verb: str, show: Callable[[str], None]) -> Callable[[str, int, int], None]:
+    return lambda name, done, total: show(f"{verb} {name}: {done:,} of {total:,} bytes")

@@ -1,0 +1,175 @@
+"""A stand-in for a board on a serial cable: MicroPython's unix port behind two bridged ptys."""
+
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+# Mounts a filesystem at /, in a file that plays the part of flash.
+_MOUNT = """
+import os, sys, vfs
+class Flash:
+    file = open({image!r}, "r+b")
+    def readblocks(self, block, buffer, offset=0):
+        self.file.seek(block * 512 + offset)
+        self.file.readinto(buffer)
+    def writeblocks(self, block, buffer, offset=0):
+        self.file.seek(block * 512 + offset)
+        self.file.write(buffer)
+    def ioctl(self, operation, argument):
+        return {{4: {blocks}, 5: 512}}.get(operation, 0)
+vfs.umount("/")
+vfs.{filesystem}.mkfs(Flash())
+vfs.mount(vfs.{filesystem}(Flash()), "/")
+os.chdir("/")
+sys.path[:] = ["", "/lib"]
+"""
+
+
+class PtyBoard:
+    """`port` is its serial port. Its files are in `folder`, unless it has a `filesystem`.
+
+    `boot` runs at each start, and `main` at the first. As on a board, a soft reset starts the
+    interpreter afresh.
+    """
+
+    def __init__(self, executable, home, heap_kb=1024, filesystem=None, flash_kb=256, **programs):
+        self.folder = home / "files"
+        self.folder.mkdir(parents=True)
+        self.received = 0  # bytes that came down the cable
+        self.unplug_at = float("inf")  # the cable is pulled when `received` reaches this
+        self.soft_resets = 0
+        self._command = [executable, "-X", f"heapsize={heap_kb}k", "-i", "-c"]
+        self._boot = programs.get("boot", "pass")
+        if filesystem:
+            image = home / "flash"
+            image.write_bytes(bytes(flash_kb * 1024))
+            mount = _MOUNT.format(image=str(image), blocks=flash_kb * 2, filesystem=filesystem)
+            self._boot = mount + self._boot
+        self._cable = None
+        self._closing = False
+        self._start(programs.get("main", ""))
+        self.plug_in()
+        self._bridge = threading.Thread(target=self._carry, daemon=True)
+        self._bridge.start()
+
+    def plug_in(self):
+        """Connect a new cable, which has a new `port`."""
+        self.unplug_at = float("inf")
+        cable, self._far_end = _raw_pty()
+        os.set_blocking(cable, False)
+        self.port = os.ttyname(self._far_end)
+        self._cable = cable
+
+    def mpremote(self, *arguments):
+        """Run the real mpremote command on this board, and return what it printed."""
+        command = [sys.executable, "-m", "mpremote", "connect", self.port, "resume", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout.strip()
+
+    def close(self):
+        self._closing = True
+        self._bridge.join()
+        self._stop()
+        self._unplug()
+
+    def _start(self, main=""):
+        self._console, terminal = _raw_pty()
+        self._process = subprocess.Popen(
+            [*self._command, f"{self._boot}\nprint(end='!')\n{main}"],
+            stdin=terminal,
+            stdout=terminal,
+            stderr=terminal,
+            cwd=self.folder,
+            env={"MICROPYPATH": f"{self.folder}/lib"},
+        )
+        os.close(terminal)
+        assert os.read(self._console, 1) == b"!"  # Ctrl-C must not cut the boot short
+
+    def _stop(self):
+        self._process.kill()
+        self._process.wait()
+        os.close(self._console)
+
+    def _unplug(self):
+        cable, self._cable = self._cable, None
+        if cable is not None:
+            os.close(self._far_end)
+            os.close(cable)
+
+    def _carry(self):
+        while not self._closing:
+            if self.received >= self.unplug_at:
+                self._unplug()
+            ends = [end for end in (self._console, self._cable) if end is not None]
+            ready, _, _ = select.select(ends, [], [], 0.01)
+            if self._console in ready:
+                self._send_up(self._read_console())
+            elif ready:
+                data = os.read(self._cable, min(4096, max(1, self.unplug_at - self.received)))
+                self.received += len(data)
+                if b"\x03" in data and self._interrupt():
+                    data = data.replace(b"\x03", b"", 1)
+                os.write(self._console, data)
+
+    def _interrupt(self):
+        """Do what Ctrl-C does on a board. The unix port catches SIGINT only while code runs."""
+        pid = self._process.pid
+        os.kill(pid, signal.SIGSTOP)  # so that the code cannot end in between
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+        running = int(caught, 16) >> (signal.SIGINT - 1) & 1
+        if running:
+            os.kill(pid, signal.SIGINT)
+        os.kill(pid, signal.SIGCONT)
+        return running
+
+    def _read_console(self):
+        try:
+            return os.read(self._console, 4096)
+        except OSError:  # a soft reset has ended the process
+            self._stop()
+            self._start()
+            self.soft_resets += 1
+            os.write(self._console, b"\x01")  # a board stays in the raw REPL
+            return b"MPY: soft reboot\r\n"
+
+    def _send_up(self, data):
+        # Like a UART, this loses what nobody reads.
+        while data and self._cable is not None and select.select([], [self._cable], [], 0.2)[1]:
+            data = data[os.write(self._cable, data) :]
+
+
+def _raw_pty():
+    import tty
+
+    near_end, far_end = os.openpty()
+    tty.setraw(far_end)
+    return near_end, far_end
+
+
+@pytest.fixture
+def pty_board(unix, tmp_path):
+    """Call it with PtyBoard's options to start a board."""
+    pytest.importorskip("mpremote")
+    if sys.platform != "linux":
+        pytest.skip("the bridged pty needs Linux")
+    boards = []
+
+    def start(**options):
+        boards.append(
+            PtyBoard(shutil.which(unix.program), tmp_path / f"board{len(boards)}", **options)
+        )
+        return boards[-1]
+
+    yield start
+    for board in boards:
+        board.close()

@@ -1,0 +1,42 @@
+import pytest
+
+pytest.importorskip("mpy_cross")
+
+from runtimes import ScriptError
+
+import micronn
+from host_tools.footprint import footprint
+from host_tools.packaging import compile_mpy, engine_source, strip
+
+RUN = "import micronn\nq = micronn.load('m.unn')\nq.predict(q.inputs)\nprint(q.native)"
+
+
+def install(folder, sizes, bits, from_source):
+    model = micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0], bits=bits)
+    model.save(folder / "m.unn")
+    source = strip(engine_source())
+    if from_source:
+        (folder / "micronn.py").write_text(source, encoding="utf-8", newline="")
+    else:
+        (folder / "micronn.mpy").write_bytes(compile_mpy("micronn", source))
+    return footprint(model, from_source=from_source)
+
+
+@pytest.mark.parametrize("from_source", [False, True])
+def test_flash_is_the_size_of_the_files(tmp_path, from_source):
+    needs = install(tmp_path, [4, 6, 3], 16, from_source)
+    assert needs.flash == sum(path.stat().st_size for path in tmp_path.iterdir())
+    assert needs.model_flash == (tmp_path / "m.unn").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("sizes", "bits", "from_source"),
+    [([4, 6, 3], 16, False), ([300, 40, 20, 5], 16, False), ([4, 6, 3], 8, True)],
+)
+def test_the_ram_suffices_on_a_board_and_two_thirds_do_not(
+    serial_board, tmp_path, sizes, bits, from_source
+):
+    ram = install(tmp_path, sizes, bits, from_source).ram
+    assert serial_board.run(RUN, tmp_path, free=ram).strip() == str(serial_board.native)
+    with pytest.raises(ScriptError, match="MemoryError"):
+        serial_board.run(RUN, tmp_path, free=ram * 2 // 3)
