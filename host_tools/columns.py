@@ -7,7 +7,7 @@ import numpy as np
 
 from host_tools.cells import is_missing, quoted
 from host_tools.notes import Notes
-from host_tools.tables import Table, TableSource, counted, listed, read_table
+from host_tools.tables import Table, counted, listed
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _IDENTIFIERS = {"#", "id", "idx", "index", "row", "timestamp", "unnamed"}
@@ -76,16 +76,6 @@ def target_columns(table: Table, notes: Notes, count: int) -> list[int]:
     columns = list(range(len(table.names)))[-count:]
     table.remarks.append(f"Took {', '.join(map(table.title, columns))} as the target.")
     return columns
-
-
-def read_inputs(
-    data: TableSource, size: int, names: Sequence[str] = ()
-) -> tuple[np.ndarray, list[str]]:
-    """The complete rows of a table as `size` inputs each, and remarks on what was left out."""
-    table = read_table(data, names)
-    columns = model_columns(table, Notes(columns=list(names)), size, ())
-    x = table.matrix(columns)
-    return x[table.complete_rows(presence(x, columns))], table.remarks
 
 
 def presence(values: np.ndarray, columns: Sequence[int]) -> dict[int, np.ndarray]:

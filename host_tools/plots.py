@@ -39,9 +39,10 @@ def _draw_curve(axes: Axes, curve: Curve) -> None:
     axes.plot(curve.steps, curve.training_loss, marker=".", label="training")
     if curve.held_out_loss:
         axes.plot(curve.steps, curve.held_out_loss, marker=".", label="held out")
-    axes.set(title="Learning curve", xlabel=curve.unit, ylabel="loss", yscale="log")
-    axes.yaxis.set_major_formatter("{x:g}")  # the default ones write math, which is turned off
-    axes.tick_params(which="minor", labelleft=False)
+    axes.set(title="Learning curve", xlabel=curve.unit, ylabel="loss")
+    if max(curve.training_loss) > 100 * min(curve.training_loss) > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")  # the default one writes math, which is off
     axes.legend()
 
 

@@ -1,14 +1,12 @@
 """Reading tables as people and serial loggers save them."""
 
 import gzip
-import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -16,14 +14,9 @@ from numpy.dtypes import StringDType
 
 from host_tools import cells
 from host_tools.cells import name_key, quoted, tidy
-from host_tools.layout import Layout, Row, find_layout, numbered_rows
+from host_tools.rows import Rows, read_rows
 
-MAX_CELLS = 100_000_000
-MAX_LINE_LENGTH = 1_000_000
 MAX_READING = 1e30  # a board's floats end near 3e38
-_HEAD_LINES = 300
-_CHUNK_CELLS = 100_000
-_SUMMARY = re.compile(r"(grand)?totals?:?|sum:?|mean:?|average:?")
 
 TableSource = str | Path | pd.DataFrame
 
@@ -177,7 +170,7 @@ def read_table(source: TableSource, expected: Iterable[str] = ()) -> Table:
     opener = gzip.open if Path(source).suffix.lower() == ".gz" else open
     try:
         with opener(source, "rt", encoding="utf-8-sig") as file:
-            return _from_file(str(source), file, expected)
+            return _from_rows(str(source), read_rows(file, expected))
     except UnicodeDecodeError:
         raise ValueError(f"{source} is not UTF-8 text: save it as CSV UTF-8") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -209,101 +202,16 @@ def _column_numbers(width: int) -> list[str]:
     return [str(column + 1) for column in range(width)]
 
 
-class _Lines:
-    """The lines of a file, none longer than the limit. Remembers the last."""
-
-    def __init__(self, file: TextIO) -> None:
-        self.file = file
-        self.last = ""
-
-    def __iter__(self) -> Iterator[str]:
-        while line := self.file.readline(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH:
-                raise ValueError(f"a line is over the limit of {MAX_LINE_LENGTH:,} characters")
-            self.last = line
-            yield line
-
-
-def _from_file(source: str, file: TextIO, expected: Iterable[str]) -> Table:
-    lines = _Lines(file)
-    head = list(islice(lines, _HEAD_LINES))
-    layout = find_layout(head, expected)
-    texts, line_numbers, dropped = _collect(chain(head, lines), layout)
-    if len(texts) > 1 and (reason := _fault_of_last_row(texts, lines.last.endswith("\n"))):
-        dropped[reason] = [line_numbers[-1]]
-        texts, line_numbers = texts[:-1], line_numbers[:-1]
-
-    names = _column_numbers(layout.width)
-    if layout.header:
-        names = [tidy(name) or number for name, number in zip(layout.header, names, strict=True)]
+def _from_rows(source: str, rows: Rows) -> Table:
+    header = rows.layout.header
+    names = _column_numbers(rows.layout.width)
+    if header:
+        names = [tidy(name) or number for name, number in zip(header, names, strict=True)]
     remarks = [
-        f"Dropped {counted(len(where), 'line')} {reason} (first: line {where[0]})."
-        for reason, where in dropped.items()
-        if where
+        f"Dropped {counted(len(lines), 'line')} {reason} (first: line {lines[0]})."
+        for reason, lines in rows.dropped.items()
+        if lines
     ]
-    return Table(source, names, bool(layout.header), texts, line_numbers, layout.separator, remarks)
-
-
-def _collect(
-    lines: Iterable[str], layout: Layout
-) -> tuple[np.ndarray, np.ndarray, dict[str, list[int]]]:
-    """The cells and line numbers of the whole rows, and the other lines by what is wrong."""
-    width = layout.width
-    misshapen: list[int] = []
-    headers: list[int] = []
-    line_numbers: list[int] = []
-
-    def whole_rows() -> Iterator[Row]:
-        for line, row in numbered_rows(lines, layout.separator):
-            if line < layout.first_line:
-                continue
-            if len(row) > width and not "".join(row[width:]).strip():
-                del row[width:]
-            if len(row) != width:
-                misshapen.append(line)
-            elif row == layout.header:
-                headers.append(line)
-            else:
-                line_numbers.append(line)
-                yield row
-
-    rows = whole_rows()
-    chunks = []
-    while chunk := list(islice(rows, _CHUNK_CELLS // width + 1)):
-        chunks.append(np.array(chunk, StringDType()))
-        if len(line_numbers) * width > MAX_CELLS:
-            raise ValueError(f"it is over the limit of {MAX_CELLS:,} cells")
-    if not chunks:
-        raise ValueError("there are no rows of numbers")
-    if len(misshapen) > max(2, len(line_numbers) // 4):
-        raise ValueError(
-            f"{len(misshapen):,} lines, from line {misshapen[0]}, "
-            f"do not have the {width} cells that the others have"
-        )
-    dropped = {
-        "above the data": layout.skipped_lines,
-        f"cut short or without {width} cells": misshapen,
-        "repeating the header": headers,
-    }
-    return np.concatenate(chunks), np.array(line_numbers), dropped
-
-
-def _fault_of_last_row(texts: np.ndarray, has_line_end: bool) -> str | None:
-    first, last = texts[-1, 0], texts[-1, -1].strip()
-    if _SUMMARY.fullmatch(name_key(first)) and not (texts[:-1, 0] == first).any():
-        return "of totals"
-    if has_line_end:
-        return None
-    # A logger stopped within the last cell leaves the start of a label, or too few decimals.
-    others = np.strings.strip(texts[:-1, -1])
-    if (others == last).any():
-        return None
-    if cells.is_number(last):
-        is_cut = len(others) >= 20 and all(_decimals(o) > _decimals(last) for o in others[-200:])
-    else:
-        is_cut = bool(np.strings.startswith(others, last).any())
-    return "cut short" if is_cut else None
-
-
-def _decimals(text: str) -> int:
-    return len(text.replace(",", ".").partition(".")[2])
+    return Table(
+        source, names, bool(header), rows.cells, rows.lines, rows.layout.separator, remarks
+    )

@@ -125,10 +125,11 @@ def _without_wild_targets(samples: Samples, remarks: list[str]) -> Samples:
         return samples
     targets = Scaling.of(samples.y)
     wild = (samples.y < targets.lows) | (samples.y > targets.highs)
+    tame_rows = np.flatnonzero(~wild.any(axis=1))
     if wild.any():
-        rows = counted(int(wild.any(axis=1).sum()), "row")
+        rows = counted(len(samples) - len(tame_rows), "row")
         remarks.append(f"Dropped {rows} with a wild target (first: {samples.y[wild][0]:g}).")
-    return samples.take(~wild.any(axis=1))
+    return samples.take(tame_rows)
 
 
 def _rows_to_compare(model: micronn.Network) -> int:
