@@ -101,7 +101,7 @@ class _Fitter:
         self.weights = sum(a * b for a, b in pairwise(sizes))
         if self.weights > MAX_WEIGHTS:
             raise ValueError(f"{self.weights:,} weights are over the limit of {MAX_WEIGHTS:,}")
-        micronn.Network(sizes, seed=None)  # refuses, before any training, what the engine would
+        micronn.Network(sizes)  # refuses, before any training, what the engine would
         self.samples, self.hidden, self.activation, self.seed = samples, hidden, activation, seed
 
     def choose(self, progress: Progress) -> Recipe:
