@@ -115,7 +115,11 @@ class Board:
     def stop(self) -> None:
         """Interrupt the running program, and leave its variables as they are."""
         with self._talking():
-            self._transport.enter_raw_repl(soft_reset=False, timeout_overall=ANSWER_SECONDS)
+            # Ask first, as mpremote waits for ever on a device that keeps printing.
+            self._transport.serial.write(b"\r\x03\r\x01")
+            if not any("raw REPL" in line for line in _split_lines(self._chunks(ANSWER_SECONDS))):
+                raise TransportError
+            self._transport.enter_raw_repl(soft_reset=False)
 
     def reset(self) -> None:
         """Interrupt the running program and free its RAM and modules. main.py does not restart."""

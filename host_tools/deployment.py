@@ -1,5 +1,6 @@
 """Putting a model on a board, and bringing one home."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -121,15 +122,21 @@ def _usage(model: micronn.IntegerNetwork) -> str:
     if count > _MOST_INPUTS_SHOWN:
         readings = f"[0] * {count}"
     else:
-        middles = (f"{(low + high) / 2:.6g}" for low, high in verifying.input_ranges(model))
+        middles = (_roughly(low, high) for low, high in verifying.input_ranges(model))
         names = ", ".join(ascii(column)[1:-1] for column in Notes.of(model).columns)
         readings = f"[{', '.join(middles)}]" + (f"  # {names}" if names else "")
     return f"readings = {readings}\nprint(model.predict(readings))\n"
 
 
+def _roughly(low: float, high: float) -> str:
+    """The middle of a range, to no more digits than its width deserves."""
+    return f"{round((low + high) / 2, 1 - math.floor(math.log10(high - low))):.12g}"
+
+
 def _open_staged(board: Board, payload: Payload, installation: Installation) -> None:
     modules = [file.module for file in payload.files if file.module]
     opening = payload.opening(installation.path_of)
+    board.reset()  # the transfer has left the heap in pieces, which main.py will not find
     board.exec(_TRY_STAGED.format(modules=modules, staging=STAGING, opening=opening))
 
 

@@ -8,10 +8,9 @@ from micronn import IntegerNetwork
 # Fitted to the least free heap in which a 32-bit board imports the engine, loads a model and
 # predicts in viper. tests/host/test_footprint.py checks them on a board.
 _RAM_PER_MPY_BYTE = 1.4
-_RAM_PER_SOURCE_BYTE = 4.0  # while the board compiles it; most is free again afterwards
-_KERNEL_RAM = 24_000  # compiling the kernels, and their machine code
+_RAM_PER_SOURCE_BYTE = 3.9  # while the board compiles it; most is free again afterwards
+_KERNEL_RAM = 31_500  # compiling the kernels, and their machine code
 _RAM_PER_OUTPUT = 48
-_FRAGMENTATION = 1.07  # large buffers do not fit the gaps between small objects
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,11 @@ def footprint(model: IntegerNetwork, *, from_source: bool = False) -> Footprint:
     source = strip(engine_source())
     mpy_size = len(compile_mpy("micronn", source))
     engine_size = len(source.encode()) if from_source else mpy_size
-    text = "".join(map(str, [model.notes, *(model.labels or ())]))
-    model_ram = model.ram + len(text.encode())
-    ram = (
-        _RAM_PER_MPY_BYTE * mpy_size
-        + _KERNEL_RAM
-        + _FRAGMENTATION * model_ram
-        + _RAM_PER_OUTPUT * model.sizes[-1]
-    )
+    model_flash = len(model_bytes(model))
+    # Beside what is saved, a word for each value in each working buffer. Learning has its own.
+    buffers = 4 if model.bits == 16 else 2
+    model_ram = model_flash + 4 * buffers * (sum(model.sizes) + model.sizes[-1])
+    ram = _RAM_PER_MPY_BYTE * mpy_size + _KERNEL_RAM + model_ram + _RAM_PER_OUTPUT * model.sizes[-1]
     if from_source:
         ram = max(ram, _RAM_PER_SOURCE_BYTE * engine_size)
-    model_flash = len(model_bytes(model))
     return Footprint(engine_size + model_flash, round(ram), model_flash, model_ram)

@@ -29,14 +29,10 @@ print(measure(model.predict, model.inputs))
 
 
 def input_ranges(model: IntegerNetwork) -> list[tuple[float, float]]:
-    """For each input, the (low, high) that the model was scaled for."""
-    ranges = []
-    for i in range(model.sizes[0]):
-        at = model._scaling_at + 4 * i
-        low, high, _, zoom = model._plan[at : at + 4]
-        margin = (high - low) / 4  # it saturates at twice the reach of its data
-        ranges.append(((low + margin) / 2**zoom, (high - margin) / 2**zoom))
-    return ranges
+    """For each input, roughly the (low, high) that the model was scaled for."""
+    reach = model._layers[0][4] / 2  # an input saturates at about twice the reach of its data
+    windows = zip(model._offsets[: model.sizes[0]], model._shifts, strict=False)
+    return [((centre - reach) / 2**zoom, (centre + reach) / 2**zoom) for centre, zoom in windows]
 
 
 def known_inputs(model: IntegerNetwork) -> list[array]:

@@ -66,6 +66,15 @@ def test_a_silent_device_is_reported_and_nothing_is_printed(monkeypatch, capsys)
     assert capsys.readouterr().out == ""
 
 
+def test_a_program_that_ignores_ctrl_c_is_reported(pty_board, monkeypatch):
+    monkeypatch.setattr(link, "ANSWER_SECONDS", 0.3)
+    stubborn = "while True:\n try:\n  while True: print(1)\n except BaseException: pass"
+    with connect(pty_board(main=stubborn).port) as board:
+        next(board.lines())
+        with pytest.raises(BoardError, match="does not answer"):
+            board.stop()
+
+
 @pytest.mark.parametrize(
     ("boot", "soft_resets"), [("pass", 0), (AS_A_PICO, 1)], ids=["unix", "mcu"]
 )
