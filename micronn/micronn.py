@@ -591,7 +591,8 @@ class Adam(SGD):
 # Each slot has an offset and a shift: an input's or target's centre and zoom, or another unit's
 # bias and shift. `plan` has a record for each layer: see _lay_out.
 # The first three locals get registers, and RISC-V firmware 1.26 and 1.27 corrupts an index that
-# is in one: hence `j + 0`.
+# is in one: hence `j + 0`. Before 1.20, a load at a constant index overwrites a pending result:
+# hence one product a statement.
 
 # Copy whole numbers out of any sequence. Returns 0 if it holds anything else.
 _COPY = """
@@ -679,7 +680,10 @@ def run(self, x):
             if NATIVE:
                 a = ptr32(begin)
                 while True:
-                    total += w[0] * a[0] + w[1] * a[1] + w[2] * a[2] + w[3] * a[3]
+                    total += w[0] * a[0]
+                    total += w[1] * a[1]
+                    total += w[2] * a[2]
+                    total += w[3] * a[3]
                     w = ptr16(int(w) + WIDTH)
                     if not int(a) - end:
                         break
@@ -1162,7 +1166,7 @@ def _write(model: "Any", path: str) -> None:
             file.write(_MAGIC + _VERSION + header + text)
             for part in model._parts():
                 file.write(part if bits else array("d", part))
-            file.write(_checksum(file, file.tell()))
+            file.write(_checksum(file, file.seek(0, 1)))
     except OSError:
         os.remove(path)
         raise
@@ -1210,6 +1214,6 @@ def load(path: "Any") -> "Any":
             model.ranges = model._empty_ranges() if optional else None
             for part in model._parts():
                 part[:] = list(array("d", file.read(8 * len(part))))
-        _require(file.tell() == size, damaged, path)
+        _require(file.seek(0, 1) == size, damaged, path)
     model.frozen, model.notes = frozen, notes
     return model

@@ -151,7 +151,7 @@ class Chain:
             raise ValueError("the model holds NaN or infinite weights")
 
         sizes = [len(self._input_scale), *(len(layer.rows) for layer in self.layers)]
-        net = micronn.Network(sizes, hidden=hidden, output=output, seed=None, labels=labels)
+        net = micronn.Network(sizes, hidden=hidden, output=output, labels=labels)
         net.set_weights([(layer.rows.tolist(), layer.biases.tolist()) for layer in self.layers])
         net.input_offset, net.input_scale = self._input_offset.tolist(), self._input_scale.tolist()
         net.output_offset, net.output_scale = self._shift.tolist(), self._gain.tolist()
