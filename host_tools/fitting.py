@@ -84,7 +84,8 @@ def fit(
     if targets:
         net.output_offset = targets.centres.tolist()
         net.output_scale = (targets.units / recipe.gain).tolist()
-    net.labels = training.labels
+    else:
+        net.labels = training.labels
     net.notes = training.notes.to_json()
     _calibrate(net, training.x, inputs)
     return net, curve
