@@ -4,6 +4,7 @@
 # integer network, the file. A board parses all of this at once, at about 15 bytes of RAM a token,
 # so the code is sparing, and comments, which are free, take the place of docstrings.
 
+import gc
 import math
 import os
 import struct
@@ -79,7 +80,9 @@ def _compile(source: str, bits: int, native: bool) -> "Any":
     else:
         source = source.replace("uint(", "(").replace("ptr32(", "(").replace("ptr16(", "(")
     scope: Any = {"ptr32": None, "uint": None}
+    gc.collect()  # so that what the compiler keeps is packed low in the heap
     exec(source, scope)
+    gc.collect()
     return type("Kernel", (), {"run": scope["run"], "native": native})
 
 
@@ -210,6 +213,7 @@ class _Model:
 
     def _random_rows(self, seed: int) -> "Iterator[Floats]":
         # He or Xavier weights, from a generator of our own, so that every runtime starts alike.
+        seed = (int(seed) * 747796405 + 743852805) % 0x3F000000 + 1
         for fan_in, units, name in self._shapes:
             bound = int(math.sqrt(393216 // (fan_in if "relu" in name else fan_in + units)))
             row: Floats = []
@@ -219,8 +223,8 @@ class _Model:
                     continue
                 row = []
                 for _ in range(fan_in):
-                    seed = (seed * 747796405 + 743852805) & 0x3FFFFFFF
-                    row.append(((seed >> 16 ^ seed) % 16384 - 8192) * bound / 0x200000)
+                    seed = 32730 * (seed & 32767) + (seed >> 15)  # multiply with carry
+                    row.append(((seed & 16383) - 8192) * bound / 0x200000)
                 yield row
 
     def _batch(self: "Any", xs: "Rows", size: int) -> "Rows":
@@ -463,7 +467,7 @@ class Network(_Model):
             self.loss = loss
             if progress:
                 progress(step + 1, loss)
-        self.calibrate(xs)
+        self._widen_ranges(xs, spans)
         reference = self._outputs(xs[0])
         _require(
             not varied or any(self._outputs(x) != reference for x in xs),
@@ -500,7 +504,9 @@ class Network(_Model):
 
     def calibrate(self, xs: "Rows") -> None:
         # Widen `ranges`, which quantize needs, to cover these samples.
-        spans = self._spans(xs)
+        self._widen_ranges(xs, self._spans(xs))
+
+    def _widen_ranges(self, xs: "Rows", spans: "Rows") -> None:
         self.ranges = self.ranges or self._empty_ranges()
         for x in xs:
             x = list(map(_clamp, map(float, x), *spans))

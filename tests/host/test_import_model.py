@@ -105,7 +105,7 @@ def test_named_inputs_are_matched_by_name():
         ({"calibrate": [[1] * 6, [2]]}, "rows of numbers"),
         ({"calibrate": [[1] * 6, [np.nan] * 6]}, "row 1 holds NaN"),
         ({"labels": ["a", "b"]}, "needs 3 labels, but 2"),
-        ({"labels": ["a", "b", "a"]}, "differ"),
+        ({"labels": ["a", "b", "a"]}, "its own string"),
         ({"labels": "abc"}, "must be a list"),
     ],
 )
