@@ -144,7 +144,7 @@ def _too_large(payload: Payload, facts: Facts, model: micronn.IntegerNetwork) ->
     if payload.ram > facts.free_ram:
         amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
     else:
-        amounts = f"{facts.free_ram:,} bytes are free, but it needs more than that in one piece"
+        amounts = f"{facts.free_ram:,} bytes are free, and it ran out of them in the trial"
     if any(file.name == "micronn.py" for file in payload.files) and facts.mpy:
         advice = "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
     else:

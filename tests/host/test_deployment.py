@@ -90,6 +90,25 @@ def test_a_program_that_holds_the_ram_and_an_old_engine_is_no_obstacle(pty_board
     assert deploy(network(), pty_board(main=main).port).native
 
 
+def test_any_shape_is_verified_and_any_name_comes_back(device, tmp_path):
+    hypothesis = pytest.importorskip("hypothesis")
+    draw = hypothesis.strategies
+
+    @hypothesis.settings(max_examples=10)
+    @hypothesis.given(
+        sizes=draw.lists(draw.integers(2, 20), min_size=2, max_size=4),
+        bits=draw.sampled_from([8, 16]),
+        stem=draw.text("aü '\"{}%\\#", min_size=1, max_size=6),
+    )
+    def check(sizes, bits, stem):
+        model = micronn.IntegerNetwork(sizes, [(-5, 900)] * sizes[0], bits=bits)
+        deploy(model, device.port, name=f"{stem}.unn")
+        pulled = pull(f"{stem}.unn", tmp_path / "back.unn", device.port, force=True)
+        assert pulled.path.read_bytes() == model_bytes(model)
+
+    check()
+
+
 def test_a_wide_regressor_is_verified(device):
     assert deploy(network(sizes=(300, 4, 1)), device.port).verified == 10
 
