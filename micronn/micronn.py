@@ -919,7 +919,7 @@ class IntegerNetwork(_Model):
         self.bits = bits
         slots = self._lay_out()
         self.inputs, self.outputs = _zeros(sizes[0]), _zeros(sizes[-1])
-        self.memory = _zeros(0, "h")  # saved with the model, for a replay store
+        self.memory = _zeros(0)  # saved with the model, for a replay store
         self._offsets, self._shifts = _zeros(slots), _zeros(slots)
         self._state = _zeros(4)  # steps, dither, and the rate as 13 bits and some halvings
         self._copy = _kernel(_COPY).run
@@ -1199,6 +1199,7 @@ def load(path: "Any") -> "Any":
         path += ".new"
         if _fault(path):
             raise fault
+    gc.collect()  # the checksum's garbage would split the space that the weights need
     with open(path, "rb") as file:
         size, damaged = file.seek(0, 2) - 4, "%s is damaged: it does not match its header"
         file.seek(5)
@@ -1210,7 +1211,7 @@ def load(path: "Any") -> "Any":
         _require(sum(map(_times, sizes, sizes[1:])) < size, damaged, path)
         if bits:
             model: Any = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits)
-            model.memory = _zeros(optional, "h")
+            model.memory = _zeros(optional)
             for part in model._parts():
                 file.readinto(part)
             _require(model._is_bounded(), damaged, path)
