@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "deploy": "deployment",
     "evaluate": "evaluation",
     "export": "exporting",
     "from_sklearn": "importers.scikit",
+    "import_model": "importers",
     "inspect": "inspection",
     "predict": "evaluation",
+    "pull": "deployment",
+    "record": "recording",
     "train": "training",
 }
 __all__ = list(_MODULE_OF)

@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 import host_tools
+from host_tools import board_commands
 
 _EXTRA_OF_MODULE = {"matplotlib": "plot", "onnx": "import", "tflite": "import"}
 
@@ -44,7 +45,14 @@ def train(
     keep: Annotated[Columns, _column("An input, though it would be left out. Repeatable.")] = None,
     group: Annotated[str | None, _column("Hold out whole groups, such as recordings.")] = None,
     task: Annotated[
-        str | None, Option(metavar="classify|regress", help="By default, told from the target.")
+        str | None,
+        Option(metavar="classify|regress|anomaly", help="By default, told from the target."),
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="N", help="Learn from features of N readings on end.")
+    ] = None,
+    hop: Annotated[
+        int | None, Option(metavar="N", help="Readings between answers; half a window by default.")
     ] = None,
     hidden: Annotated[
         str | None, Option(metavar="16,8", help="Units of each hidden layer.")
@@ -68,6 +76,8 @@ def train(
             keep=keep or (),
             group=group,
             task=task,
+            window=window,
+            hop=hop,
             hidden=None if hidden is None else _layer_sizes(hidden),
             activation=activation,
             holdout=holdout,
@@ -106,7 +116,8 @@ def evaluate(
     if as_json:
         print(json.dumps(evaluation.as_dict()))
     else:
-        print(*evaluation.remarks, reporting.describe_scores(evaluation.scores), sep="\n")
+        scores = reporting.describe_scores(evaluation.scores, evaluation.unit)
+        print(*evaluation.remarks, scores, sep="\n")
 
 
 @app.command()
@@ -130,6 +141,32 @@ def export(
     integer = host_tools.export(model, output, bits)
     print(reporting.describe_needs(host_tools.inspect(integer)))
     print(f"Saved {output}")
+
+
+@app.command("import")
+def import_model(
+    source: Annotated[Path, Argument(metavar="MODEL.onnx|MODEL.tflite")],
+    output: Output,
+    calibrate: Annotated[
+        Path | None, Option(metavar="DATA.csv", help="Sample inputs, which quantising needs.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
+    ] = None,
+) -> None:
+    """Convert an ONNX or TFLite model."""
+    from host_tools import exporting, reporting, samples
+
+    exporting.check_output(output, (".unn",), source, calibrate)
+    names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
+    model = host_tools.import_model(source, calibrate, names, report=print)
+    exporting.save_model(model, output)
+    print(reporting.describe_model(host_tools.inspect(model)))
+    print(f"Saved {output}")
+
+
+for _command in board_commands.deploy, board_commands.pull, board_commands.record:
+    app.command()(_command)
 
 
 def _layer_sizes(text: str) -> list[int]:

@@ -78,6 +78,11 @@ def target_columns(table: Table, notes: Notes, count: int) -> list[int]:
     return columns
 
 
+def recording_column(table: Table) -> int | None:
+    """The first column that is named as if it told recordings apart."""
+    return next((c for c, name in enumerate(table.names) if _names_recordings(name)), None)
+
+
 def presence(values: np.ndarray, columns: Sequence[int]) -> dict[int, np.ndarray]:
     """For each column of `values`, the rows that have one: what `Table.complete_rows` takes."""
     return dict(zip(columns, ~np.isnan(values.T), strict=True))
@@ -89,7 +94,7 @@ def _matches_by_name(table: Table, notes: Notes) -> bool:
 
 def _has_training_shape(table: Table, notes: Notes) -> bool:
     width = len(notes.columns) + len(notes.unused) + len(notes.target_at)
-    return bool(notes.target_at) and len(table.names) == width
+    return bool(notes.target_at or notes.unused) and len(table.names) == width
 
 
 def _why_not_numbers(table: Table, column: int) -> str | None:
@@ -102,13 +107,21 @@ def _why_not_numbers(table: Table, column: int) -> str | None:
     return "most of it is empty" if 2 * len(filled) < len(sample) else None
 
 
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORDS.findall(name)}
+
+
+def _names_recordings(name: str) -> bool:
+    return bool(_words(name) & _RECORDINGS) and _words(name) <= _RECORDINGS | _CLOCKS
+
+
 def _why_bookkeeping(table: Table, column: int, sweeps: bool) -> str | None:
     name = table.names[column]
-    words = {word.lower() for word in _WORDS.findall(name)}
+    words = _words(name)
     values = table.numbers(column)
     values = values[~np.isnan(values)]
     steps = np.diff(values)
-    if words & _RECORDINGS and words <= _RECORDINGS | _CLOCKS:
+    if _names_recordings(name):
         return "it names recordings, which --group holds out whole"
     if words & _IDENTIFIERS and words <= _CLOCKS and len(np.unique(values)) > 0.9 * len(values):
         return "it numbers or times the rows"

@@ -8,18 +8,30 @@ import numpy as np
 import pandas as pd
 
 from host_tools.cells import name_key
-from host_tools.columns import model_columns, presence, target_columns
+from host_tools.columns import model_columns, presence, recording_column, target_columns
 from host_tools.exporting import Model, ModelSource, open_model
 from host_tools.notes import Notes
-from host_tools.running import Progress, Results, quietly, run
-from host_tools.samples import MAX_CLASSES, Column, Label, Samples, as_columns, names_among
+from host_tools.running import Progress, anomaly_scores, quietly, run
+from host_tools.samples import (
+    MAX_CLASSES,
+    Column,
+    Label,
+    Samples,
+    as_columns,
+    names_among,
+    no_answers,
+)
 from host_tools.scores import Scores, score
 from host_tools.tables import Table, TableSource, counted, listed, read_table
+from host_tools.windows import some_windows
+
+_VERDICTS = pd.Index(["normal", "anomaly"])
 
 
 @dataclass(frozen=True)
 class Evaluation:
     scores: Scores
+    unit: str  # what was scored: a row or a window
     remarks: list[str]
 
     def as_dict(self) -> dict[str, Any]:
@@ -37,47 +49,65 @@ def evaluate(
     model = open_model(model)
     notes, target = Notes.of(model), as_columns(target)
     table = read_table(data, notes.names + names_among(target))
-    count = 1 if model.labels else model.sizes[-1]
-    targets = [table.find(name) for name in target] or target_columns(table, notes, count)
+    count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
+    targets = [table.find(name) for name in target]
+    if count and not targets:
+        targets = target_columns(table, notes, count)
     if len(targets) != count:
         raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
-    columns = model_columns(table, notes, model.sizes[0], targets)
+    columns = model_columns(table, notes, notes.readings(model), targets)
     x = table.matrix(columns)
     if model.labels:
         y, labels = _match_labels(table, targets[0], model.labels)
         present = {targets[0]: y >= 0}
     else:
-        y, labels = table.matrix(targets), None
+        y, labels = table.matrix(targets) if targets else no_answers(table), None
         present = presence(y, targets)
     notes = replace(notes, targets=[table.names[column] for column in targets])
     complete = table.complete_rows(presence(x, columns) | present)
-    samples = Samples(x, y, labels, None, notes).take(complete)
-    return Evaluation(score(model, samples, progress), table.remarks)
+    samples = Samples(x, y, labels, _recordings(table, notes), notes, np.arange(len(x)))
+    samples = some_windows(samples.take(complete))
+    unit = "window" if notes.window else "row"
+    return Evaluation(score(model, samples, progress), unit, table.remarks)
 
 
 def predict(model: ModelSource, data: TableSource, progress: Progress = quietly) -> pd.DataFrame:
-    """A prediction for each row of a table, with its confidence if the model gives one.
+    """A prediction for each row of a table, or each window, with any confidence or anomaly score.
 
     A row with a missing value gets an empty prediction, so that the others stay in line. The index
-    is each row's line in the file, or the DataFrame's own. `attrs["remarks"]` lists what was left
-    out.
+    is each row's line in the file, or the DataFrame's own; a window has that of its last row.
+    `attrs["remarks"]` lists what was left out.
     """
     model = open_model(model)
     notes = Notes.of(model)
     table = read_table(data, notes.names)
-    columns = model_columns(table, notes, model.sizes[0], ())
+    columns = model_columns(table, notes, notes.readings(model), ())
     x = table.matrix(columns)
     complete = table.complete_rows(presence(x, columns), "No prediction for")
-    frame = pd.DataFrame(_predictions(model, notes, run(model, x[complete], progress)))
-    frame = frame.set_axis(np.flatnonzero(complete)).reindex(range(len(complete)))
-    frame.index = (
-        data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
-    )
+    rows = np.arange(len(x))
+    samples = Samples(x, no_answers(table), None, _recordings(table, notes), notes, rows)
+    samples = some_windows(samples.take(complete))
+    frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
+    index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
+    if notes.window:
+        frame["line"], rows = table.lines[samples.rows], samples.rows
+    frame = frame.reindex(rows).set_axis(index[rows])
     frame.attrs["remarks"] = table.remarks
     return frame
 
 
-def _predictions(model: Model, notes: Notes, results: Results) -> dict[str, Any]:
+def _recordings(table: Table, notes: Notes) -> np.ndarray | None:
+    """What keeps a window within one recording, if the table has that."""
+    column = next(iter(table.columns_named(notes.group)), recording_column(table))
+    return table.categories(column)[0] if notes.window and column is not None else None
+
+
+def _predictions(model: Model, notes: Notes, x: np.ndarray, progress: Progress) -> dict[str, Any]:
+    if notes.modes:
+        scores = anomaly_scores(model, x, progress)
+        codes = (scores > notes.threshold).astype(int)
+        return {"prediction": pd.Categorical.from_codes(codes, _VERDICTS), "score": scores}
+    results = run(model, x, progress)
     outputs = results.outputs
     if not model.labels:
         if outputs.shape[1] == 1:

@@ -51,7 +51,7 @@ class Curve:
 
 
 def default_hidden(inputs: int) -> list[int]:
-    return [16 if inputs <= 32 else 32 if inputs <= 256 else 50]
+    return [16 if inputs <= 48 else 32 if inputs <= 256 else 50]
 
 
 def fit(
@@ -65,7 +65,7 @@ def fit(
     """A calibrated float network. `held_out` is only watched: it steers nothing."""
     hidden = default_hidden(training.x.shape[1]) if hidden is None else hidden
     activation = activation or ("relu" if training.labels else "tanh")
-    inputs = Scaling.of(training.x, training.notes.columns)
+    inputs = Scaling.of(training.x, () if training.notes.window else training.notes.columns)
     targets = None if training.labels else Scaling.of(training.y)
 
     def scaled(samples: Samples) -> Samples:

@@ -30,6 +30,9 @@ def inspect(model: ModelSource) -> dict[str, Any]:
         "labels": model.labels,
         "columns": notes.columns,
         "targets": notes.targets,
+        "window": notes.window or None,
+        "hop": notes.hop or None,
+        "threshold": notes.threshold or None,
         "steps": model.steps,
         **needs,
     }

@@ -1,4 +1,4 @@
-"""What the host keeps in a model's notes: where its inputs and targets were in the table."""
+"""What the host keeps in a model's notes: its columns in the table, and its recipe."""
 
 import json
 from dataclasses import asdict, dataclass, field, fields
@@ -13,6 +13,13 @@ class Notes:
     header: bool = True  # whether the names came from a header, or are column numbers
     target_at: list[int] = field(default_factory=list)  # positions from 0, for headerless tables
     unused: list[int] = field(default_factory=list)
+    group: str = ""  # the column that tells recordings apart
+    # The recipe, which micronn_sense reads on the board.
+    window: int = 0
+    hop: int = 0
+    scales: list[list[int]] = field(default_factory=list)
+    modes: list[list[int]] = field(default_factory=list)
+    threshold: int = 0
 
     @classmethod
     def of(cls, model: Any) -> "Notes":
@@ -32,11 +39,22 @@ class Notes:
         """The names that a table's header is expected to hold."""
         return [*self.columns, *self.targets] if self.header else []
 
+    @property
+    def has_recipe(self) -> bool:
+        """Whether a board needs micronn_sense to use the model."""
+        return bool(self.window or self.modes)
+
+    def readings(self, model: Any) -> int:
+        """How many columns the model takes."""
+        return len(self.scales) if self.window else model.sizes[0]
+
     def to_json(self) -> str:
-        return json.dumps(asdict(self), ensure_ascii=False, separators=(",", ":"))
+        defaults = asdict(Notes())
+        changed = {key: value for key, value in asdict(self).items() if value != defaults[key]}
+        return json.dumps(changed, ensure_ascii=False, separators=(",", ":"))
 
 
 def _has_type(value: Any, kind: Any) -> bool:
     if item_kind := get_args(kind):
-        return isinstance(value, list) and all(isinstance(item, item_kind) for item in value)
+        return isinstance(value, list) and all(_has_type(item, *item_kind) for item in value)
     return isinstance(value, kind)

@@ -28,11 +28,26 @@ def draw_training(
         _draw_curve(left, curve)
         if isinstance(scores, ClassScores):
             _draw_confusion(right, scores)
-        else:
+        elif isinstance(scores, RegressionScores):
             _draw_residuals(right, scores, truth, outputs)
-        with replacing(path) as temporary:
-            figure.savefig(temporary, dpi=120)
+        _save(figure, path)
     return figure
+
+
+def draw_anomalies(path: str | Path, scores: np.ndarray, threshold: int) -> None:
+    """The scores of normal samples, against the threshold."""
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(scores, ".", label="score")
+    axes.axhline(threshold, color="red", label="threshold")
+    axes.set(title="Normal samples", xlabel="sample", ylabel="anomaly score", ylim=0)
+    axes.legend()
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: str | Path) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=120)
 
 
 def _draw_curve(axes: Axes, curve: Curve) -> None:

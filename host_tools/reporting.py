@@ -14,7 +14,7 @@ from rich.progress import Progress as ProgressBar
 from host_tools.cells import is_number, tidy
 from host_tools.inspection import inspect
 from host_tools.running import Progress
-from host_tools.scores import ClassScores, RegressionScores, Scores
+from host_tools.scores import AnomalyScores, ClassScores, RegressionScores, Scores
 from host_tools.tables import counted, listed
 
 if TYPE_CHECKING:
@@ -35,36 +35,50 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 def describe_training(training: "Training") -> str:
     facts = inspect(training.integer_model)
+    unit = "window" if facts["window"] else "row"
     if training.held_out_rows:
         rows = f"held out {training.held_out_rows:,} for the figures below"
     else:
-        rows = "none were held out, so the figures below are on those same rows"
-    sampled = training.integer_scores.rows < training.scores.rows
-    on_rows = f" (on a sample of {training.integer_scores.rows:,} of them)" if sampled else ""
-    measure = "accuracy" if training.model.labels else "RMS error"
-    figures = map(_headline, (training.float_scores, training.integer_scores))
+        rows = f"none were held out, so the figures below are on those same {unit}s"
     lines = [
         *training.remarks,
         *_shape(facts),
-        f"Trained on {counted(training.training_rows, 'row')}; {rows}.",
+        f"Trained on {counted(training.training_rows, unit)}; {rows}.",
         "",
-        describe_scores(training.scores),
+        describe_scores(training.scores, unit),
         "",
-        f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}.",
+        *_float_against_integer(training),
         describe_needs(facts),
     ]
     return "\n".join(lines)
 
 
-def describe_scores(scores: Scores) -> str:
+def _float_against_integer(training: "Training") -> list[str]:
+    if isinstance(training.scores, AnomalyScores):  # those always come from the integer form
+        return []
+    sampled = training.integer_scores.rows < training.scores.rows
+    on_rows = f" (on a sample of {training.integer_scores.rows:,} of them)" if sampled else ""
+    measure = "accuracy" if training.model.labels else "RMS error"
+    figures = map(_headline, (training.float_scores, training.integer_scores))
+    return [f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}."]
+
+
+def describe_scores(scores: Scores, unit: str) -> str:
+    """`unit` is what was scored: a row or a window."""
+    samples = counted(scores.rows, unit)
+    if isinstance(scores, AnomalyScores):
+        return (
+            f"Anomalous: {scores.anomalous:.1%} of {samples}. The threshold is {scores.threshold}, "
+            f"the median score {scores.median_score} and the highest {scores.highest_score}."
+        )
     if isinstance(scores, RegressionScores):
         rows = [
             [t.name, f"{t.r2:.4f}", f"{t.rmse:.4g}", f"{t.mae:.4g}", f"{t.max_error:.4g}"]
             for t in scores.targets
         ]
         table = _aligned([["", "R2", "RMS error", "mean error", "worst error"], *rows])
-        return f"R2 {scores.r2:.4f} on {counted(scores.rows, 'row')}.\n{table}"
-    return f"Accuracy {scores.accuracy:.1%} on {counted(scores.rows, 'row')}.\n{_confusion(scores)}"
+        return f"R2 {scores.r2:.4f} on {samples}.\n{table}"
+    return f"Accuracy {scores.accuracy:.1%} on {samples}.\n{_confusion(scores)}"
 
 
 def describe_model(facts: dict[str, Any]) -> str:
@@ -109,11 +123,13 @@ def _shape(facts: dict[str, Any]) -> list[str]:
         lines.append(f"Labels: {listed(facts['labels'])}")
     if facts["columns"]:
         lines.append(f"Inputs, in order: {listed(facts['columns'])}")
+    if facts["window"]:
+        lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
     sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
     return [*lines, f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
 
 
-def _headline(scores: Scores) -> str:
+def _headline(scores: Any) -> str:
     if isinstance(scores, ClassScores):
         return f"{scores.accuracy:.1%}"
     return ", ".join(f"{target.rmse:.4g}" for target in scores.targets)

@@ -1,12 +1,13 @@
 """Running a model of either form over many rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 import micronn
-from host_tools.exporting import Model
+from firmware.lib.micronn_sense import Sensor
+from host_tools.exporting import Model, integer_form
 
 Progress = Callable[[float], object]  # is told the share of the work that is done
 
@@ -73,12 +74,25 @@ def _choose(outputs: np.ndarray) -> np.ndarray:
     return (outputs[:, 0] > 0.5).astype(int) if outputs.shape[1] == 1 else outputs.argmax(axis=1)
 
 
-def _engine_results(model: micronn.IntegerNetwork, x: np.ndarray) -> Results:
-    # Whole numbers go in as integers, as they do from a board's sensors.
+def as_on_a_board(x: np.ndarray) -> Iterator[list[float]]:
+    """The rows as lists. Whole numbers become integers, as they come from a board's sensors."""
     is_whole = ((x % 1 == 0) & (abs(x) < 2**30)).all(axis=1)
-    rows = [
-        (row.astype(int) if whole else row).tolist() for row, whole in zip(x, is_whole, strict=True)
-    ]
+    for row, whole in zip(x, is_whole, strict=True):
+        yield (row.astype(int) if whole else row).tolist()
+
+
+def anomaly_scores(model: Model, x: np.ndarray, progress: Progress = quietly) -> np.ndarray:
+    """The scores that a board gives, so those of the integer form."""
+    sensor, scores = Sensor(integer_form(model)), np.empty(len(x), int)
+    for number, row in enumerate(as_on_a_board(x)):
+        scores[number] = sensor.anomaly_score(row)
+        if number % _BLOCK_OF_ENGINE_ROWS == 0:
+            progress(number / len(x))
+    return scores
+
+
+def _engine_results(model: micronn.IntegerNetwork, x: np.ndarray) -> Results:
+    rows = list(as_on_a_board(x))
     outputs = np.array([model.forward(row) for row in rows])
     classes = _choose(outputs)
     if model.labels:

@@ -11,9 +11,10 @@ from host_tools.columns import presence, reading_columns
 from host_tools.notes import Notes
 from host_tools.tables import Table, counted
 
-TASKS = ("classify", "regress")
+TASKS = ("classify", "regress", "anomaly")
 MAX_CLASSES = 1000
 _CLASS_WORDS = re.compile(r"label|class|category|digit|gesture|species|activity")
+_VERDICT_WORDS = re.compile(_CLASS_WORDS.pattern + "|target|anomal")
 
 Label = str | int
 Column = str | int
@@ -26,13 +27,14 @@ class Samples:
     labels: list[Label] | None
     groups: np.ndarray | None
     notes: Notes
+    rows: np.ndarray  # where each sample is in the table
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, rows: np.ndarray) -> "Samples":
         groups = None if self.groups is None else self.groups[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], groups=groups)
+        return replace(self, x=self.x[rows], y=self.y[rows], groups=groups, rows=self.rows[rows])
 
 
 def as_columns(columns: Column | Sequence[Column]) -> list[Column]:
@@ -53,25 +55,32 @@ def make_samples(
     group: Column | None = None,
 ) -> Samples:
     """The complete rows of a table. Every column of readings without another role is an input."""
-    targets = list(dict.fromkeys(map(table.find, target))) or [len(table.names) - 1]
-    if not target:
+    targets = list(dict.fromkeys(map(table.find, target)))
+    if task == "anomaly" and targets:
+        raise ValueError("an anomaly model learns from normal rows alone, and takes no --target")
+    if task != "anomaly" and not targets:
+        targets = [len(table.names) - 1]
         table.remarks.append(f"Took the last one, {table.title(targets[0])}, as the target.")
     task = task or _guess_task(table, targets)
     y, labels, present = _answers(table, targets, task)
 
     taken = {*targets, *map(table.find, ignore)}
-    groups = None
+    groups, group_name = None, ""
     if group is not None:
         column = table.find(group)
-        groups = table.categories(column)[0]
+        groups, group_name = table.categories(column)[0], table.names[column]
         present[column] = groups >= 0
         taken.add(column)
 
     kept = set(map(table.find, keep)) - taken
     candidates = [column for column in range(len(table.names)) if column not in taken | kept]
     readings = reading_columns(table, candidates, sweeps=task == "regress")
-    copies = [column for column in readings if _repeats_target(table.numbers(column), y)]
-    table.remarks += [f"Left out {table.title(c)}: it only repeats the target." for c in copies]
+    if targets:
+        copies = [column for column in readings if _repeats_target(table.numbers(column), y)]
+    else:
+        copies = [column for column in readings if _marks_normal(table, column)]
+    why = "it only repeats the target" if targets else "it only marks the rows as normal"
+    table.remarks += [f"Left out {table.title(column)}: {why}." for column in copies]
     inputs = sorted({*readings, *kept} - set(copies))
     if not inputs:
         reasons = [remark for remark in table.remarks if remark.startswith("Left out")]
@@ -87,9 +96,11 @@ def make_samples(
         header=table.has_header,
         target_at=targets,
         unused=sorted(set(range(len(table.names))) - {*inputs, *targets}),
+        group=group_name,
     )
     complete = table.complete_rows(presence(x, inputs) | present)
-    return _checked(Samples(x, y, labels, groups, notes).take(complete), table.title(targets[0]))
+    samples = Samples(x, y, labels, groups, notes, np.arange(len(x))).take(complete)
+    return _checked(samples, table.title(targets[0])) if targets else samples
 
 
 def _guess_task(table: Table, targets: list[int]) -> str:
@@ -115,6 +126,8 @@ def _answers(
 ) -> tuple[np.ndarray, list[Label] | None, dict[int, np.ndarray]]:
     if task not in TASKS:
         raise ValueError(f"the task must be {' or '.join(TASKS)}, not {task!r}")
+    if task == "anomaly":
+        return no_answers(table), None, {}
     if task == "regress":
         y = table.matrix(targets)
         return y, None, presence(y, targets)
@@ -122,6 +135,16 @@ def _answers(
         raise ValueError(f"a classifier has one target, not {len(targets)}")
     codes, names = table.categories(targets[0])
     return codes, list(names), {targets[0]: codes >= 0}
+
+
+def no_answers(table: Table) -> np.ndarray:
+    return np.empty((len(table.lines), 0))
+
+
+def _marks_normal(table: Table, column: int) -> bool:
+    values = table.numbers(column)
+    is_named_so = _VERDICT_WORDS.search(name_key(table.names[column]))
+    return bool(is_named_so) and np.nanmin(values) == np.nanmax(values)
 
 
 def _repeats_target(values: np.ndarray, y: np.ndarray) -> bool:
@@ -151,12 +174,12 @@ def _checked(samples: Samples, target: str) -> Samples:
             f"{target} has {counted(len(used), 'label')} in {counted(len(samples), 'row')}: "
             f"a classifier takes up to {MAX_CLASSES:,}, with a few rows of each"
         )
-    labels = _typed([str(samples.labels[code]) for code in used])
+    labels = typed([str(samples.labels[code]) for code in used])
     order = sorted(range(len(labels)), key=labels.__getitem__)
     return replace(samples, y=np.argsort(order)[y], labels=[labels[i] for i in order])
 
 
-def _typed(names: list[str]) -> list[Label]:
+def typed(names: list[str]) -> list[Label]:
     """Integers if all are small ones, written plainly; so 007 stays text."""
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name_key(name)) for name in names):
         return [int(to_number(name_key(name))) for name in names]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from host_tools.exporting import Model
-from host_tools.running import Progress, quietly, run
+from host_tools.notes import Notes
+from host_tools.running import Progress, anomaly_scores, quietly, run
 from host_tools.samples import Label, Samples
 
 
@@ -41,11 +42,27 @@ class RegressionScores:
         return {"task": "regress", **asdict(self)}
 
 
-Scores = ClassScores | RegressionScores
+@dataclass(frozen=True)
+class AnomalyScores:
+    rows: int
+    anomalous: float  # the share that is flagged
+    threshold: int
+    median_score: int
+    highest_score: int
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"task": "anomaly", **asdict(self)}
+
+
+Scores = ClassScores | RegressionScores | AnomalyScores
 
 
 def score(model: Model, samples: Samples, progress: Progress = quietly) -> Scores:
     """A classifier's labels must be the first of the samples' labels, in the same order."""
+    if threshold := Notes.of(model).threshold:
+        scores = anomaly_scores(model, samples.x, progress)
+        flagged, median = float((scores > threshold).mean()), int(np.median(scores))
+        return AnomalyScores(len(scores), flagged, threshold, median, int(scores.max()))
     results = run(model, samples.x, progress)
     if samples.labels:
         return _class_scores(samples.y, results.classes, samples.labels)

@@ -10,8 +10,6 @@ def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
 
     Training keeps some of every class, and a regression's extremes, so the mask may be empty.
     """
-    if not 0 <= share < 1:
-        raise ValueError(f"the share to hold out must be at least 0 and under 1, not {share}")
     held = np.zeros(len(samples), bool)
     if share == 0:
         return held
@@ -29,7 +27,7 @@ def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
     if samples.labels is not None:
         unseen = ~np.isin(samples.y, samples.y[~held])
         held[np.isin(groups, groups[unseen])] = False
-    elif samples.groups is None:
+    elif samples.groups is None and samples.y.size:
         held[_extreme_rows(samples)] = False
     return held
 

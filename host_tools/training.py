@@ -8,13 +8,17 @@ import numpy as np
 
 import micronn
 from host_tools import fitting
+from host_tools.anomalies import fit_normal
+from host_tools.columns import recording_column
 from host_tools.exporting import check_output, integer_form, save_model
-from host_tools.running import Progress, quietly, run
+from host_tools.notes import Notes
+from host_tools.running import Progress, anomaly_scores, quietly, run
 from host_tools.samples import Column, Samples, as_columns, make_samples, names_among
 from host_tools.scaling import Scaling
 from host_tools.scores import Scores, score
 from host_tools.splitting import held_out_rows, some_rows
-from host_tools.tables import TableSource, counted, read_table
+from host_tools.tables import TableSource, counted, listed, read_table
+from host_tools.windows import last_stretches, some_windows, windows_of, with_recipe
 
 FEWEST_TO_HOLD_OUT = 30
 _ENGINE_PRODUCTS = 40_000_000  # what the engine multiplies in a few seconds under CPython
@@ -33,7 +37,7 @@ class Training:
     # The two forms on the same rows. The engine is slow here, so those may be a sample.
     float_scores: Scores = field(repr=False)
     integer_scores: Scores = field(repr=False)
-    curve: fitting.Curve = field(repr=False)
+    curve: fitting.Curve | None = field(repr=False)
     remarks: list[str]
 
 
@@ -46,6 +50,8 @@ def train(
     keep: Column | Sequence[Column] = (),
     group: Column | None = None,
     task: str | None = None,
+    window: int | None = None,
+    hop: int | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     holdout: float = 0.2,
@@ -58,9 +64,16 @@ def train(
     Columns are given by name, or by number from 1. `target` defaults to the last one. `keep`
     makes inputs of columns that would be left out. `holdout` is the share of rows, or of the
     groups that `group` names, that is scored and not learnt. `plot` is an image file to draw.
+    With `window`, a sample is the features of that many rows, and one starts every `hop` rows.
     """
     if seed < 0:
         raise ValueError(f"the seed must be 0 or more, not {seed}")
+    if not 0 <= holdout < 1:
+        raise ValueError(f"the share to hold out must be at least 0 and under 1, not {holdout}")
+    if hop is not None and window is None:
+        raise ValueError("--hop needs --window")
+    if task == "anomaly" and (hidden or activation):
+        raise ValueError("an anomaly model takes neither --hidden nor --activation")
     if output:
         check_output(output, (".unn",), data)
     if plot:
@@ -69,12 +82,22 @@ def train(
 
     target, ignore, keep = as_columns(target), as_columns(ignore), as_columns(keep)
     table = read_table(data, names_among([*target, *ignore, *keep]))
+    if window is not None and group is None and (column := recording_column(table)) is not None:
+        group = table.names[column]
     samples, remarks = make_samples(table, target, ignore, keep, task, group), table.remarks
     del table  # its text is larger than everything else together
 
-    training, held_out = _split(samples, holdout, seed, remarks)
-    training = _without_wild_targets(training, remarks)
-    model, curve = fitting.fit(training, held_out, hidden, activation, seed, progress)
+    if window is None:
+        training, held_out = _split(samples, holdout, seed, remarks)
+    else:
+        training, held_out = _split_windows(
+            with_recipe(samples, window, hop), holdout, seed, remarks
+        )
+    if task == "anomaly":
+        model, curve = fit_normal(training, seed), None
+    else:
+        training = _without_wild_targets(training, remarks)
+        model, curve = fitting.fit(training, held_out, hidden, activation, seed, progress)
     scored = held_out if len(held_out) else training
     integer = integer_form(model)
     compared = scored.take(some_rows(len(scored), _rows_to_compare(model)))
@@ -91,8 +114,10 @@ def train(
     )
     if output:
         save_model(model, output)
-    if plot:
+    if plot and curve:
         plots.draw_training(plot, curve, result.scores, scored.y, run(model, scored.x).outputs)
+    elif plot:
+        plots.draw_anomalies(plot, anomaly_scores(integer, compared.x), Notes.of(model).threshold)
     return result
 
 
@@ -103,20 +128,50 @@ def _split(
     if samples.groups is None:
         held &= len(samples) >= FEWEST_TO_HOLD_OUT
     elif held.any():
-        groups = counted(len(np.unique(samples.groups)), "group")
-        remarks.append(f"Held out {len(np.unique(samples.groups[held])):,} of {groups}, whole.")
+        remarks.append(_groups_held(samples, held))
     elif share:
         raise ValueError(
             "no group can be held out: that needs two groups or more, and each label in at least "
             "two of them; --holdout 0 trains on everything"
         )
-    if (
-        samples.labels
-        and held.any()
-        and (unscored := len(samples.labels) - len(set(samples.y[held])))
-    ):
-        remarks.append(f"Too little data to hold any out for {counted(unscored, 'label')}.")
+    remarks += _unscored(samples.take(held))
     return samples.take(~held), samples.take(held)
+
+
+def _split_windows(
+    samples: Samples, share: float, seed: int, remarks: list[str]
+) -> tuple[Samples, Samples]:
+    """Rows are parted before they become windows, so that no reading is on both sides."""
+    held = np.zeros(len(samples), bool)
+    if samples.groups is not None:
+        held = held_out_rows(samples, share, seed)
+    held_out = windows_of(samples.take(held))
+    if len(held_out):
+        remarks.append(_groups_held(samples, held))
+    else:
+        held = last_stretches(samples, share)
+        held_out = windows_of(samples.take(held))
+        remarks += [f"Held out the last {share:.0%} of the time."] * bool(len(held_out))
+    training = some_windows(samples.take(~held), densely=True)
+    if samples.labels and (lost := set(samples.y) - set(training.y)):
+        raise ValueError(
+            f"too few rows on end of {listed([samples.labels[code] for code in sorted(lost)])} "
+            f"for a window of {samples.notes.window}: record more, or use a smaller --window"
+        )
+    remarks += _unscored(held_out)
+    return training, held_out
+
+
+def _groups_held(samples: Samples, held: np.ndarray) -> str:
+    groups = np.asarray(samples.groups)
+    everything = counted(len(np.unique(groups)), "group")
+    return f"Held out {len(np.unique(groups[held])):,} of {everything}, whole."
+
+
+def _unscored(held_out: Samples) -> list[str]:
+    lacking = len(held_out.labels or ()) - len(np.unique(held_out.y))
+    remark = f"Too little data to hold any out for {counted(lacking, 'label')}."
+    return [remark] if len(held_out) and lacking > 0 else []
 
 
 def _without_wild_targets(samples: Samples, remarks: list[str]) -> Samples:
