@@ -11,7 +11,16 @@ for (const name of readdirSync(".").filter((name) => statSync(name).isFile())) {
   python.FS.writeFile(name, readFileSync(name));
 }
 try {
-  python.runPython(readFileSync("_script.py", "utf8"));
+  // The port hangs if an exception reaches it while the heap is locked.
+  python.runPython(`
+import micropython as _micropython
+try:
+    exec(open("_script.py").read())
+finally:
+    _micropython.heap_lock()
+    while _micropython.heap_unlock() > 0:
+        pass
+`);
 } catch (error) {
   console.error(error.message);
   process.exitCode = 1;
