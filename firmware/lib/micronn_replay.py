@@ -11,75 +11,120 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_SLOTS, _ROUNDS, _COUNTS = 0, 1, 2
+_LARGEST = 1e15  # the engine saturates here, and single precision holds it
+
 
 class Replay:
-    # Keeps the last `per_class` samples of each class of an IntegerNetwork. A model that already
-    # has a store keeps it, at the size that it has.
+    # Keeps the latest `per_class` samples of each class of an IntegerNetwork: 10 by default, or
+    # as many as the model's store already has room for.
 
-    def __init__(self, model: "Any", per_class: int = 10) -> None:
+    def __init__(self, model: "Any", per_class: "int | None" = None) -> None:
         if not (model.bits == 16 and model.labels):
             raise ValueError("a replay store needs a 16-bit integer classifier")
-        if not 0 < per_class <= 1000:
-            raise ValueError("per_class must be from 1 to 1000")
         self.model, self._labels = model, model.labels
-        start, width = 2 + len(self._labels), 1 + model.sizes[0]
+        classes, width = len(self._labels), 1 + model.sizes[0]
+        start = _COUNTS + classes
         if not model.memory:
-            model.memory = array("i", bytes(4 * (start + per_class * len(self._labels) * width)))
-            model.memory[0] = per_class
-        self._memory, self.per_class = model.memory, model.memory[0]
-        self._flags = range(start, len(model.memory), width)
-        if len(self._flags) != self.per_class * len(self._labels):
+            slots = 10 if per_class is None else per_class
+            if not (isinstance(slots, int) and 0 < slots <= 1000):
+                raise ValueError("per_class must be a whole number from 1 to 1000")
+            model.memory = _zeros(start + slots * classes * width)
+            model.memory[_SLOTS] = slots
+        self._memory = memory = model.memory
+        self.per_class = slots = memory[_SLOTS]
+        if slots < 1 or len(memory) != start + slots * classes * width or min(memory[:start]) < 0:
             raise ValueError("the model's memory is not a replay store")
-        view = memoryview(model.memory)
+        if per_class not in (None, slots):
+            raise ValueError("the model's store keeps %d a class, not %r" % (slots, per_class))
+        self._flags = range(start, len(memory), width)
+        view = memoryview(memory)
         self._slots = [view[flag + 1 : flag + width] for flag in self._flags]
         self._floats = "<%df" % model.sizes[0]
 
-    def add(self, x: "Any", label: "Any") -> None:
-        # Store a sample, over the oldest of its class, without learning it.
-        self.model.predict(x)  # refuses a bad sample before it overwrites a good one
-        self._keep(x, self.model._class_of(label))
-
-    def learn(self, x: "Any", label: "Any") -> None:
-        # Learn and store a sample, and rehearse one of every other class.
-        self.model.learn(x, label)
-        taught = self._labels.index(label)
+    def learn(self, x: "Any", label: "Any") -> int:
+        # Learn and store a sample, and rehearse one of every other class. Returns its loss.
+        taught = self.model._class_of(label)
+        loss = self.model.learn(x, label)
         self._keep(x, taught)
         self._round(taught)
+        return loss
 
     def rehearse(self, rounds: int = 1) -> None:
         # Learn again from the store: each round takes one sample of every class.
         for _ in range(rounds):
             self._round(-1)
 
+    def add(self, x: "Any", label: "Any") -> None:
+        # Store a sample, over the oldest of its class, without learning it.
+        self._keep(x, self._checked(x, label))
+
+    def fill(self, xs: "Any", labels: "Any") -> None:
+        # Store samples of each class from all over a data set, without learning them.
+        if len(xs) != len(labels):
+            raise ValueError("there are %d samples, but %d labels" % (len(xs), len(labels)))
+        classes: Any = [[] for _ in self._labels]
+        for x, label in zip(xs, labels):
+            classes[self._checked(x, label)].append(x)
+        for hot, samples in enumerate(classes):
+            kept = min(len(samples), self.per_class)
+            for i in range(kept):
+                self._keep(samples[(2 * i + 1) * len(samples) // (2 * kept)], hot)
+
+    def count(self, label: "Any") -> int:
+        # How many samples of this class are stored.
+        return self._stored(self.model._class_of(label))
+
+    def forget(self, label: "Any") -> None:
+        # Drop the stored samples of this class. The weights stay as they are.
+        self._memory[_COUNTS + self.model._class_of(label)] = 0
+
+    def _checked(self, x: "Any", label: "Any") -> int:
+        self.model.predict(x)  # refuses a bad sample before it overwrites a good one
+        return self.model._class_of(label)
+
+    def _stored(self, hot: int) -> int:
+        return min(self._memory[_COUNTS + hot], self.per_class)
+
     def _keep(self, x: "Any", hot: int) -> None:
-        count = self._memory[2 + hot]
+        count = self._memory[_COUNTS + hot]
         self._write(hot * self.per_class + count % self.per_class, x)
         # The count stays below twice the slots, and at least the slots once they are full.
-        self._memory[2 + hot] = count + 1 if count + 1 < 2 * self.per_class else self.per_class
+        count += 1
+        self._memory[_COUNTS + hot] = count if count < 2 * self.per_class else self.per_class
 
     def _write(self, slot: int, x: "Any") -> None:
         whole = _copy_whole(x, self._slots[slot])
         self._memory[self._flags[slot]] = not whole
         if not whole:
-            struct.pack_into(self._floats, self._slots[slot], 0, *x)
+            floats = [max(-_LARGEST, min(float(value), _LARGEST)) for value in x]
+            struct.pack_into(self._floats, self._slots[slot], 0, *floats)
 
     def _round(self, taught: int) -> None:
-        self._memory[1] = (self._memory[1] + 1) & 0xFFFFFF
+        self._memory[_ROUNDS] = (self._memory[_ROUNDS] + 1) & 0xFFFFFF
         for hot in range(len(self._labels)):
-            if hot != taught and self._memory[2 + hot]:
+            if hot != taught and self._stored(hot):
                 self.model.learn(self._recall(hot), self._labels[hot])
 
     def _recall(self, hot: int) -> "Any":
-        stored = min(self._memory[2 + hot], self.per_class)
-        slot = hot * self.per_class + self._memory[1] % stored
+        slot = hot * self.per_class + self._memory[_ROUNDS] % self._stored(hot)
         if self._memory[self._flags[slot]]:
             return struct.unpack_from(self._floats, self._slots[slot])
         return self._slots[slot]
 
 
+def _zeros(count: int) -> "Any":
+    numbers = array("i", range(count))  # from bytes, it would need twice the RAM for a moment
+    for i in range(count):
+        numbers[i] = 0
+    return numbers
+
+
 def _copy_whole(values: "Any", slot: "Any") -> bool:
+    # By value, not by type, so that a store filled from NumPy rehearses without allocating.
     for i in range(len(slot)):
-        if not (isinstance(values[i], int) and -0x40000000 <= values[i] <= 0x3FFFFFFF):
+        whole = int(values[i])
+        if whole != values[i] or not -0x40000000 <= whole <= 0x3FFFFFFF:
             return False
-        slot[i] = values[i]
+        slot[i] = whole
     return True
