@@ -50,7 +50,7 @@ _ACTIVATIONS: "Any" = {
     "relu": (0, lambda z: 0.0 if z < 0 else z, lambda y: y > 0),
     "linear": (1, None, None),
     "leaky_relu": (2, lambda z: z if z > 0 else 0.01 * z, lambda y: 1 if y > 0 else 0.01),
-    "step": (3, lambda z: float(z > 0), lambda y: _require(False, "step has no gradient")),
+    "step": (3, lambda z: float(z > 0), None),
     "tanh": (4, lambda z: 2 * _sigmoid(2 * z) - 1, lambda y: 1 - y * y),
     "sigmoid": (5, _sigmoid, lambda y: y * (1 - y)),
     "softmax": (6, None, None),  # applied to the whole layer
@@ -72,16 +72,18 @@ def run(self, values: ptr32) -> uint:
 """
 
 
-def _compile(source: str, bits: int, native: bool) -> "Any":
-    source = source.replace(" >> SIGNED", " << 32 >> 32" if native and sys.maxsize >> 32 else "")
+def _spell(source: str, bits: int, native: bool, wide: bool) -> str:
+    source = source.replace(" >> SIGNED", " << 32 >> 32" if native and wide else "")
     source = source.replace("NATIVE", str(native)).replace("WIDTH", str(bits // 2))
     if native:
-        source = "@micropython.viper" + source.replace("ptr16", "ptr%d" % bits)
-    else:
-        source = source.replace("uint(", "(").replace("ptr32(", "(").replace("ptr16(", "(")
+        return "@micropython.viper" + source.replace("ptr16", "ptr%d" % bits)
+    return source.replace("uint(", "(").replace("ptr32(", "(").replace("ptr16(", "(")
+
+
+def _compile(source: str, bits: int, native: bool) -> "Any":
     scope: Any = {"ptr32": None, "uint": None}
     gc.collect()  # so that what the compiler keeps is packed low in the heap
-    exec(source, scope)
+    exec(_spell(source, bits, native, sys.maxsize >> 32 > 0), scope)
     gc.collect()
     return type("Kernel", (), {"run": scope["run"], "native": native})
 
@@ -119,7 +121,7 @@ def _check_length(what: str, values: "Vector", needed: int) -> None:
 def _numbers(what: str, values: "Vector", needed: int) -> "Floats":
     try:
         numbers = list(map(float, values))
-    except TypeError:
+    except (TypeError, ValueError):
         raise ValueError(what + " must be a sequence of numbers") from None
     _check_length(what, numbers, needed)
     _require(math.isfinite(sum(numbers)), "%s holds NaN or infinity", what)
@@ -385,16 +387,17 @@ class Network(_Model):
 
     def _backward(self, x: "Vector", y: "Answer", into: "Floats", factor: float) -> float:
         # Add factor times the gradient of one sample's loss to `into`, and return the loss.
+        _require("step" not in self.activations, "step has no gradient: use sigmoid")
         errors, weights, loss = self._errors[-1], self._weights, 0.0
         output_name = self.activations[-1]
         entropy = output_name in ("softmax", "sigmoid")
         for i, (output, target) in enumerate(zip(self._outputs(x), self._target(y))):
             error = (output - target) / self.output_scale[i]
             errors[i] = error * factor
+            if (entropy or output_name == "tanh") and not entropy - 1 <= target <= 1:
+                raise ValueError("%s cannot reach %r: use output='linear'" % (output_name, target))
             if not entropy:
                 loss += error * error / 2
-            elif not 0 <= target <= 1:
-                raise ValueError("%s gives 0 to 1 only: use output='linear'" % output_name)
             elif target:
                 loss -= target * math.log(output + 1e-30)
             if output_name == "sigmoid":
@@ -651,7 +654,7 @@ def run(self, x):
                     zoom = 0
                 elif zoom > 29:
                     zoom = 29
-            if (total >> 29 - zoom) + 1 >> 1:
+            if total >> 29 - zoom ^ total >> 30:
                 total = outside if total < 0 else high
             else:
                 total = (total << zoom) - offsets[j] >> SIGNED
@@ -676,6 +679,7 @@ def run(self, x):
         excess = given << plan[layer + 3]
         high = plan[layer + 4]
         outside = -1 - high
+        bounded = high >> 27
         given = 0
         if NATIVE:
             begin = (start << 2) + int(work)
@@ -709,7 +713,8 @@ def run(self, x):
                 elif total < outside:
                     total = outside
             work[j] = total
-            given += total
+            if not bounded:
+                given += total
             j += 1
             if not j - stop:
                 break
@@ -725,9 +730,8 @@ def run(self, x):
                     best = j - first
             if not outputs:
                 return labels[best]
-        if kind > 2:
+        if bounded:
             top = total
-            given = 0
             for j in range(first, stop):
                 total = work[j] >> SIGNED
                 power = top - total if kind == 6 else total if total > 0 else 0 - total
@@ -829,10 +833,20 @@ def run(self, j: int, carry: int) -> int:
                         value = (value if kind & 1 else 16384) - (value * value >> 14)
                     error = error * value + 8192 >> 14
                 scale = shifts[unit] + plan[layer + 6]
-                shift = halvings - scale
+                fine = halvings - scale
+                shift = fine + point + point - 14
+                carry = state[1] + 165902235 & 0xFFFFFFF
+                state[1] = carry
+                push = error
+                while shift > 28 or fine > 28:
+                    push = (carry >> (shift & 15) & 1) + push >> 1
+                    shift -= 1
+                    fine -= 1
+                if fine < 0:
+                    fine = 0
                 if shift < 0:
                     shift = 0
-                value = (error << 14 >> shift if shift < 30 else 0) + offsets[unit] >> SIGNED
+                value = ((carry >> 28 - fine) + (push << 14) >> fine) + offsets[unit] >> SIGNED
                 if not value + 0x10000000 >> 29:
                     offsets[unit] = value
                 if deeper:
@@ -840,16 +854,7 @@ def run(self, j: int, carry: int) -> int:
                     if scale < plan[layer + 8]:
                         scale = plan[layer + 8]
                     half = 1 << scale >> 1
-                push = error
-                shift += point + point - 14
-                while shift > 28:
-                    push = push + 1 >> 1
-                    shift -= 1
-                if shift < 0:
-                    shift = 0
                 mask = (1 << shift) - 1
-                carry = state[1] + 165902235 & 0xFFFFFFF
-                state[1] = carry
                 carry >>= 28 - shift
                 j = start
                 while j - end:
@@ -1108,7 +1113,7 @@ class IntegerNetwork(_Model):
         self,
         xs: "Rows",
         ys: "Rows",
-        steps: int = 1000,
+        steps: int = 2000,
         batch_size: int = 8,
         optimizer: "Optimizer" = None,
         progress: "Progress" = None,
@@ -1133,10 +1138,14 @@ class IntegerNetwork(_Model):
 
     def _is_bounded(self) -> bool:
         # Whether the numbers are within what keeps every sum from wrapping.
-        weights = memoryview(self._weights)
-        return max(map(abs, self._offsets)) <= 2**28 and all(
-            max(weights[layer[7] : following[7]]) < 2 << layer[3]
-            for layer, following in zip(self._layers[1:], self._layers[2:])
+        weights, layers = memoryview(self._weights), self._layers
+        for layer, following in zip(layers[1:], layers[2:]):
+            if max(weights[layer[7] : following[7]]) >> layer[3] > 1:
+                return False
+        return (
+            min(self._shifts[layers[1][0] : layers[-1][0]]) >= 0
+            and max(map(abs, self._shifts + self._state[3:])) < 64
+            and -(2**28) <= min(self._offsets) <= max(self._offsets) < 2**28
         )
 
 
@@ -1191,6 +1200,32 @@ def _fault(path: str) -> "Any":
         return fault
 
 
+def _read(file: "Any") -> "Any":
+    size = file.seek(0, 2) - 4
+    file.seek(5)
+    bits, frozen, steps, optional, length, rate = struct.unpack(_HEADER, file.read(22))
+    _require(optional + length < size, "it is too short")
+    shape, names, notes, *texts = file.read(length).decode().split("\0")
+    sizes, (*hidden, output) = list(map(int, shape.split())), names.split()
+    labels = [text[1:] if text[:1] == "'" else int(text) for text in texts] or None
+    _require(sum(map(_times, sizes, sizes[1:])) < size, "it is too short")
+    if bits:
+        model: Any = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits)
+        model.memory = _zeros(optional)
+        for part in model._parts():
+            file.readinto(part)
+    else:
+        model = Network(sizes, hidden, output, 0, labels)
+        model.rate, model.steps = rate, steps
+        model.ranges = model._empty_ranges() if optional else None
+        for part in model._parts():
+            part[:] = list(array("d", file.read(8 * len(part))))
+    _require(file.seek(0, 1) == size, "its length is wrong")
+    _require(not bits or model._is_bounded(), "its numbers are out of range")
+    model.frozen, model.notes = frozen, notes
+    return model
+
+
 def load(path: "Any") -> "Any":
     # Read a .unn file of either form.
     path = str(path)
@@ -1201,26 +1236,7 @@ def load(path: "Any") -> "Any":
             raise fault
     gc.collect()  # the checksum's garbage would split the space that the weights need
     with open(path, "rb") as file:
-        size, damaged = file.seek(0, 2) - 4, "%s is damaged: it does not match its header"
-        file.seek(5)
-        bits, frozen, steps, optional, length, rate = struct.unpack(_HEADER, file.read(22))
-        _require(optional + length < size, damaged, path)
-        shape, names, notes, *texts = file.read(length).decode().split("\0")
-        sizes, (*hidden, output) = list(map(int, shape.split())), names.split()
-        labels = [text[1:] if text[:1] == "'" else int(text) for text in texts] or None
-        _require(sum(map(_times, sizes, sizes[1:])) < size, damaged, path)
-        if bits:
-            model: Any = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits)
-            model.memory = _zeros(optional)
-            for part in model._parts():
-                file.readinto(part)
-            _require(model._is_bounded(), damaged, path)
-        else:
-            model = Network(sizes, hidden, output, 0, labels)
-            model.rate, model.steps = rate, steps
-            model.ranges = model._empty_ranges() if optional else None
-            for part in model._parts():
-                part[:] = list(array("d", file.read(8 * len(part))))
-        _require(file.seek(0, 1) == size, damaged, path)
-    model.frozen, model.notes = frozen, notes
-    return model
+        try:
+            return _read(file)
+        except ValueError as error:
+            raise ValueError("%s is damaged: %s" % (path, error)) from None

@@ -1,0 +1,195 @@
+"""The copied engine file on real MicroPython."""
+
+import ast
+import json
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+from extremes import extreme_inputs, extreme_model, first_sums
+from runtimes import ENGINE
+
+import micronn
+from micronn import micronn as engine
+
+LOCKED = """
+import gc, json, micronn, micropython
+label = first = outputs = None  # a new global would allocate
+for number, xs in enumerate(json.loads({cases!r})):
+    q = None
+    gc.collect()
+    q = micronn.load("%d.unn" % number)
+    for x in xs:
+        for i in range(len(x)):
+            q.inputs[i] = x[i]
+        micropython.heap_lock()
+        label = q.predict(q.inputs) if q.labels else None
+        first = q.forward_fixed(q.inputs)[0]
+        outputs = q.forward_fixed(x)
+        micropython.heap_unlock()
+        print(repr((label, first, list(outputs), q.native)))
+"""
+
+
+def assert_same_bits_with_the_heap_locked(runtime, flash, cases):
+    expected = []
+    for number, (q, xs) in enumerate(cases):
+        q.save(flash / f"{number}.unn")
+        for x in xs:
+            outputs = list(q.forward_fixed(x))
+            expected.append(
+                (q.predict(x) if q.labels else None, outputs[0], outputs, runtime.native)
+            )
+    printed = runtime.run(LOCKED.format(cases=json.dumps([xs for _, xs in cases])), flash)
+    assert list(map(ast.literal_eval, printed.splitlines())) == expected
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_iris_is_classified_with_the_heap_locked(runtime, flash, iris, bits):
+    q = micronn.Network([4, 6, 3]).fit(*iris[:2]).quantize(bits=bits)
+    assert_same_bits_with_the_heap_locked(runtime, flash, [(q, iris[2])])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nothing_wraps_or_allocates_at_the_extremes(runtime, flash, seed):
+    """Without an emitter, a value beyond 31 bits would allocate; with one, it would wrap."""
+    generator = random.Random(seed)
+    models = [extreme_model(generator) for _ in range(10)]
+    cases = [(q, extreme_inputs(generator, q.sizes[0])) for q in models]
+    assert_same_bits_with_the_heap_locked(runtime, flash, cases)
+
+
+def test_the_widest_layer_does_not_wrap(runtime, flash):
+    if runtime.name == "board":
+        pytest.skip("4,096 inputs need more RAM than a board has beside the engine's source")
+    q = micronn.IntegerNetwork([4096, 2], [(0, 9)] * 4096)
+    for i in range(8192):
+        q._weights[i] = 0 if i < 4096 else (2 << q._layers[1][3]) - 1
+    assert_same_bits_with_the_heap_locked(runtime, flash, [(q, [[-99] * 4096, [99] * 4096])])
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_the_kernel_agrees_with_the_documented_arithmetic(seed):
+    generator = random.Random(seed)
+    q = extreme_model(generator, widths=(1, 3, 4, 7, 30))
+    while len(q.sizes) > 2 or q.activations != ["linear"]:
+        q = extreme_model(generator, widths=(1, 3, 4, 7, 30))
+    for x in extreme_inputs(generator, q.sizes[0]):
+        expected = [min(max(total, -32768), 32767) for total in first_sums(q, x)]
+        assert list(q.forward_fixed(x)) == expected
+        if max(map(abs, x)) < 1000:
+            assert list(q.forward_fixed(list(map(float, x)))) == expected
+
+
+def test_floats_and_every_buffer_type_give_the_desktops_bits(runtime, flash):
+    draw = random.Random(0).uniform
+    xs = [
+        [round(draw(0, 0.01), 6), round(draw(101275, 101375), 2), draw(-9, 9) // 1]
+        for _ in range(40)
+    ]
+    q = micronn.Network([3, 6, 2], "tanh", "linear").fit(xs, [x[:2] for x in xs], 20).quantize()
+    q.save(flash / "q.unn")
+    script = f"""
+import gc, micronn
+from array import array
+q = micronn.load("q.unn")
+x = [0, 200, 7]
+for x in {xs} + [x, tuple(x), bytes(x), [0, 2**40, -2**70]] + [array(code, x) for code in "hHif"]:
+    litter = [bytearray(size) for size in range(50)]
+    gc.collect()
+    print(list(q.forward_fixed(x)))
+"""
+    inputs = xs + [[0, 200, 7]] * 3 + [[0, 2**40, -(2**70)]] + [[0, 200, 7]] * 4
+    assert runtime.run(script, flash).splitlines() == [
+        str(list(q.forward_fixed(x))) for x in inputs
+    ]
+
+
+def test_bad_inputs_are_refused(runtime, flash):
+    script = """
+import micronn
+q = micronn.IntegerNetwork([2, 3], [(0, 9)] * 2)
+for model in q, micronn.Network([2, 3]):
+    for x in [1], [1, 2, 3], [1, float("nan")], [1, None], 5:
+        try:
+            model.predict(x)
+        except ValueError as error:
+            print(error)
+"""
+    messages = ["x has 1 values, but 2 are needed", "x has 3 values, but 2 are needed"]
+    messages += ["x holds NaN or infinity"] + ["x must be a sequence of numbers"] * 2
+    assert runtime.run(script, flash).splitlines() == messages * 2
+
+
+def test_the_float_form_starts_alike_then_trains_quantises_and_saves(runtime, flash, iris):
+    script = f"""
+import micronn
+xs, ys = [bytes(x) for x in {iris[0]}], [row // 30 for row in range(90)]
+net = micronn.Network([4, 6, 3], seed=7)
+print([round(weight * 2**21) for weight in net.get_weights()[1][0][2]])
+net.fit(xs, ys, steps=400).save("float.unn")
+net.quantize().save("integer.unn")
+"""
+    start = micronn.Network([4, 6, 3], seed=7).get_weights()[1][0][2]
+    assert runtime.run(script, flash).strip() == str([round(weight * 2**21) for weight in start])
+    for name in "float.unn", "integer.unn":
+        assert micronn.load(flash / name).score(iris[0], [row // 30 for row in range(90)]) > 0.93
+
+
+def test_single_precision_survives_extreme_sums(runtime, flash):
+    script = """
+import micronn
+net = micronn.Network([1, 5])
+net.set_weights([([[0]] * 5, [-250, -424, -460, 378, -293])])
+print([round(value) for value in net.forward([0])])
+for name in "sigmoid", "tanh":
+    net = micronn.Network([1, 1], output=name)
+    net.set_weights([([[1]], [0])])
+    print(net.predict([-1000]), net.predict([1000]))
+"""
+    assert runtime.run(script, flash).splitlines() == ["[0, 0, 0, 1, 0]", "0.0 1.0", "-1.0 1.0"]
+
+
+def test_loading_takes_little_more_than_the_files_size(unix, flash):
+    micronn.IntegerNetwork([100, 100, 4], [(0, 9)] * 100).save(flash / "large.unn")
+    micronn.IntegerNetwork([2, 2], [(0, 9)] * 2).save(flash / "small.unn")
+    size = (flash / "large.unn").stat().st_size
+    assert size > 20_000
+    # With the collector off, what is allocated bounds the peak. Reading the file for its
+    # checksum comes before the last collection, and takes 256 bytes at a time.
+    script = """
+import gc, micronn
+micronn.load("small.unn")
+gc.collect()
+gc.disable()
+before = gc.mem_alloc()
+q = micronn.load("large.unn")
+print(gc.mem_alloc() - before)
+"""
+    assert size < int(unix.run(script, flash)) < 2 * size
+
+
+KERNELS = {name: text for name, text in vars(engine).items() if str(text).startswith("\ndef run")}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_kernel_text_passes_the_linter(name):
+    pytest.importorskip("ruff")
+    names = "builtins=['NATIVE', 'SIGNED', 'WIDTH', 'ptr16', 'ptr32', 'uint']"
+    casts_and_branches = (
+        "--ignore=RUF046,SIM108"  # viper needs the one, and is faster for the other
+    )
+    command = [sys.executable, "-m", "ruff", "check", "--config", names, casts_and_branches]
+    command += ["--stdin-filename", ENGINE]
+    done = subprocess.run(command, input=KERNELS[name], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_plain_mpy_cross_build_runs_viper_where_there_is_any(runtime, tmp_path):
+    mpy_cross = pytest.importorskip("mpy_cross")
+    shutil.copy(ENGINE, tmp_path / "source.py")
+    assert mpy_cross.run("-o", "micronn.mpy", "source.py", cwd=tmp_path).wait() == 0
+    script = "import micronn\nprint(micronn.IntegerNetwork([1, 2], [(0, 1)]).native)"
+    assert runtime.run(script, tmp_path).strip() == str(runtime.native)
