@@ -157,18 +157,21 @@ def test_loading_takes_little_more_than_the_files_size(unix, flash):
     micronn.IntegerNetwork([2, 2], [(0, 9)] * 2).save(flash / "small.unn")
     size = (flash / "large.unn").stat().st_size
     assert size > 20_000
-    # With the collector off, what is allocated bounds the peak. Reading the file for its
-    # checksum comes before the last collection, and takes 256 bytes at a time.
-    script = """
+    script = f"""
 import gc, micronn
-micronn.load("small.unn")
+micronn.load("small.unn")  # compiles the kernels
 gc.collect()
-gc.disable()
-before = gc.mem_alloc()
-q = micronn.load("large.unn")
-print(gc.mem_alloc() - before)
+room, ballast = bytearray({size * 7 // 4}), None
+for piece in 65536, 1024:
+    try:
+        while True:
+            ballast = ballast, bytearray(piece)
+    except MemoryError:
+        pass
+room = None
+print(micronn.load("large.unn").sizes)
 """
-    assert size < int(unix.run(script, flash)) < 2 * size
+    assert unix.run(script, flash).strip() == "[100, 100, 4]"
 
 
 KERNELS = {name: text for name, text in vars(engine).items() if str(text).startswith("\ndef run")}
