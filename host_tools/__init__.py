@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "demo": "demonstration",
     "deploy": "deployment",
     "evaluate": "evaluation",
     "export": "exporting",
@@ -13,6 +14,7 @@ _MODULE_OF = {
     "predict": "evaluation",
     "pull": "deployment",
     "record": "recording",
+    "slim_engine": "slimming",
     "train": "training",
 }
 __all__ = list(_MODULE_OF)

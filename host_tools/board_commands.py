@@ -16,30 +16,57 @@ def deploy(
     model: Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")],
     port: Port = None,
     name: Annotated[
-        str | None, Option(metavar="NAME.unn", help="Its name on the board; by default the same.")
+        str | None,
+        Option("--name", metavar="NAME", help="Its name on the board; by default the same."),
     ] = None,
     bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    compiled: Annotated[
+        bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Replace files that deploy did not send, or that changed.")
     ] = False,
 ) -> None:
-    """Put a model and the engine on a board, and verify them there."""
+    """Put a model on a board, with the engine or compiled, and verify it there."""
     from host_tools import deployment
 
     with _status("Connecting") as show:
         done = deployment.deploy(
-            model, port, name=name, bits=bits, force=force, progress=_transfer("Sending", show)
+            model,
+            port,
+            name=name,
+            bits=bits,
+            compiled=compiled,
+            force=force,
+            progress=_transfer("Sending", show),
         )
     facts = done.facts
     sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
     print(f"{done.port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
     print(f"Free RAM: {facts.free_ram:,} bytes")
-    print(f"Sent {' and '.join(sent) or 'nothing: the board has these files already'}.")
+    print(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
+    if done.slim:
+        print("The whole engine would not fit, so this is the slim one: integer models only.")
     print(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
     print(f"A prediction takes {done.microseconds:,.1f} us", end=" ")
     print("in machine code." if done.native else "in bytecode.")
     print("The board is stopped: reset it to run its main.py. To use the model there:")
     print(f"\n{done.lines}", end="")
+
+
+def engine(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="micronn.mpy|micronn.py", help="The file to write.")
+    ],
+    arch: Annotated[
+        str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
+    ] = None,
+    form: Annotated[str, Option(metavar="16|8|float", help="The one form that it has.")] = "16",
+) -> None:
+    """Write a slim engine, for a board with little RAM."""
+    from host_tools import slimming
+
+    print(f"Saved {output} ({slimming.slim_engine(output, arch, form):,} bytes)")
 
 
 def pull(

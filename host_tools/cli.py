@@ -35,6 +35,12 @@ def _column(text: str) -> object:
 
 
 @app.command()
+def demo() -> None:
+    """Train on the iris flowers, export the model and run it."""
+    print(host_tools.demo())
+
+
+@app.command()
 def train(
     data: DataPath,
     output: Output,
@@ -134,12 +140,19 @@ def export(
     model: ModelPath,
     output: Output,
     bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    arch: Annotated[
+        str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
+    ] = None,
 ) -> None:
-    """Write the integer form of a model, for a board."""
+    """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
     from host_tools import reporting
 
-    integer = host_tools.export(model, output, bits)
-    print(reporting.describe_needs(host_tools.inspect(integer)))
+    integer = host_tools.export(model, output, bits, arch)
+    if output.suffix.lower() == ".unn":
+        print(reporting.describe_needs(host_tools.inspect(integer)))
+    else:
+        purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
+        print(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
     print(f"Saved {output}")
 
 
@@ -165,8 +178,10 @@ def import_model(
     print(f"Saved {output}")
 
 
-for _command in board_commands.deploy, board_commands.pull, board_commands.record:
-    app.command()(_command)
+app.command()(board_commands.deploy)
+app.command()(board_commands.pull)
+app.command()(board_commands.record)
+app.command()(board_commands.engine)
 
 
 def _layer_sizes(text: str) -> list[int]:

@@ -1,6 +1,9 @@
 """Putting a model on a board, and bringing one home."""
 
+import keyword
 import math
+import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +13,28 @@ from tempfile import TemporaryDirectory
 import micronn
 from host_tools import verifying
 from host_tools.board import Board, BoardError, Facts, ProgramError, connect
+from host_tools.compiler import ARCHITECTURES, compile_model
 from host_tools.exporting import Model, ModelSource, check_output, integer_form
 from host_tools.files import replacing
-from host_tools.footprint import footprint
+from host_tools.footprint import footprint, slim_footprint
 from host_tools.installing import SPARE, STAGING, File, FileProgress, Installation, module_file
 from host_tools.notes import Notes
-from host_tools.packaging import engine_source, model_bytes
+from host_tools.packaging import compile_mpy, engine_source, helper_sources, model_bytes, package
+from host_tools.slimming import precompiled_source
 
 _MOST_INPUTS_SHOWN = 8
+_TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
+
+# Firmware for a Cortex-M3 claims armv7em too, and an ESP8266 has no room for machine code.
+_SAFE_ARCHITECTURES = {"armv7em": "armv7m", "xtensa": None}
+
+_SENSOR_USAGE = """import micronn_sense
+sensor = micronn_sense.Sensor(model)
+for _ in range({count}):
+    readings = {readings}
+    if sensor.push(readings):
+        print(sensor.predict())
+"""
 
 # Runs the opening lines with the staged modules in place of any that boot.py has imported.
 _TRY_STAGED = """
@@ -40,6 +57,8 @@ class Payload:
     ram: int  # the free bytes that it needs
     opening: Callable[[Callable[[str], str]], str]  # given each file's path, code that sets `model`
     usage: str  # code that uses `model`
+    slim: bool = False  # whether the engine has the model's form only
+    native: str = "model.native"  # an expression: whether it runs as machine code
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,7 @@ class Deployment:
     verified: int  # how many known inputs gave the desktop's bits
     microseconds: float  # for one predict(model.inputs)
     native: bool  # whether the kernels run as machine code
+    slim: bool  # whether the whole engine did not fit, so the slim one went
     lines: str  # a program that uses the model
 
 
@@ -70,6 +90,7 @@ def deploy(
     *,
     name: str | None = None,
     bits: int | None = None,
+    compiled: bool = False,
     force: bool = False,
     progress: FileProgress | None = None,
 ) -> Deployment:
@@ -78,15 +99,22 @@ def deploy(
     `model` is a network or a .unn file. On the board it is called `name`: by default the file's
     name, or model.unn. `force` allows replacing files that deploy did not send, and deleting the
     old model first when flash cannot hold both. The board's program is stopped.
+
+    If `compiled`, a module for the board's processor goes in place of the engine and the file.
     """
-    name = name or (Path(model).stem if isinstance(model, str | Path) else "model") + ".unn"
-    if Path(name).name != name or not name.endswith(".unn"):
+    stem = Path(model).stem if isinstance(model, str | Path) else "model"
+    name = _module_name(name, stem) if compiled else name or f"{stem}.unn"
+    if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
     integer = integer_form(model, bits)
+    if compiled and Notes.of(integer).has_recipe:
+        raise ValueError(
+            "a model with a window or an anomaly score needs the engine: leave out --compiled"
+        )
     with connect(port) as board:
         board.reset()
         facts = board.facts()
-        payload = _engine_and_model(board, facts, integer, name, force)
+        payload = (_module if compiled else _engine_and_model)(board, facts, integer, name, force)
         if payload.ram > facts.free_ram:
             raise _too_large(payload, facts, integer)
         installation = Installation(board, facts, payload.files, force)
@@ -94,37 +122,80 @@ def deploy(
             try:
                 _open_staged(board, payload, installation)
                 verified = verifying.compare(board, integer)
+                if Notes.of(integer).has_recipe:
+                    verifying.compare_sensor(board, integer)
                 microseconds = verifying.microseconds_per_prediction(board)
             except ProgramError as error:
                 if error.cause.startswith("MemoryError"):
                     raise _too_large(payload, facts, integer) from error
                 raise
-            native = board.ask("print(model.native)")
+            native = board.ask(f"print({payload.native})")
     sent = {file.name: len(file.data) for file in installation.changed}
     lines = payload.opening(str) + payload.usage
-    return Deployment(board.port, facts, sent, verified, microseconds, native, lines)
+    return Deployment(board.port, facts, sent, verified, microseconds, native, payload.slim, lines)
 
 
 def _engine_and_model(
     board: Board, facts: Facts, model: micronn.IntegerNetwork, name: str, force: bool
 ) -> Payload:
     engine = module_file(board, facts, "micronn", engine_source(), force)
+    ram = footprint(model, from_source=engine.name.endswith(".py")).ram
+    is_slim = ram > facts.free_ram and engine.name.endswith(".mpy")
+    if is_slim:
+        source = precompiled_source(str(model.bits), facts.arch)
+        slim = File(*package("micronn", source, facts), source)
+        if is_slim := slim.name.endswith(".mpy"):
+            engine, ram = slim, slim_footprint(model, facts.arch).ram
     return Payload(
-        files=[engine, File(name, model_bytes(model))],
-        ram=footprint(model, from_source=engine.name.endswith(".py")).ram,
+        files=[engine, File(name, model_bytes(model)), *_helpers(board, facts, model, force)],
+        ram=ram,
+        slim=is_slim,
         opening=lambda path_of: f"import micronn\nmodel = micronn.load({path_of(name)!a})\n",
         usage=_usage(model),
     )
 
 
+def _module(
+    board: Board, facts: Facts, model: micronn.IntegerNetwork, name: str, force: bool
+) -> Payload:
+    arch = facts.arch if facts.arch in ARCHITECTURES and facts.mpy & 0xFF == 6 else None
+    arch = arch and _SAFE_ARCHITECTURES.get(arch, arch)
+    source = compile_model(model, arch)
+    buffers = 8 * sum(model.sizes)
+    return Payload(
+        files=[module_file(board, facts, name, source, force)],
+        ram=len(compile_mpy(name, source, arch)) + buffers,
+        native=str(bool(arch)),
+        opening=lambda _: "import model\n" if name == "model" else f"import {name} as model\n",
+        usage=_usage(model),
+    )
+
+
+def _module_name(given: str | None, stem: str) -> str:
+    name = re.sub(r"\.m?py$", "", given) if given else re.sub(r"\W", "_", stem, flags=re.ASCII)
+    if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
+        raise ValueError(f"a board cannot import a module called {name!r}: choose another --name")
+    if name in _TAKEN_MODULES or name.startswith("micronn"):
+        raise ValueError(f"the module name {name!r} has another use: choose another --name")
+    return name
+
+
+def _helpers(board: Board, facts: Facts, model: micronn.IntegerNetwork, force: bool) -> list[File]:
+    return [module_file(board, facts, *helper, force) for helper in helper_sources(model).items()]
+
+
 def _usage(model: micronn.IntegerNetwork) -> str:
-    count = model.sizes[0]
-    if count > _MOST_INPUTS_SHOWN:
+    notes = Notes.of(model)
+    count = notes.readings(model)
+    if count > _MOST_INPUTS_SHOWN or notes.window:
         readings = f"[0] * {count}"
     else:
         middles = (_roughly(low, high) for low, high in verifying.input_ranges(model))
-        names = ", ".join(ascii(column)[1:-1] for column in Notes.of(model).columns)
-        readings = f"[{', '.join(middles)}]" + (f"  # {names}" if names else "")
+        readings = f"[{', '.join(middles)}]"
+    if notes.columns and count <= _MOST_INPUTS_SHOWN:
+        readings += "  # " + ", ".join(ascii(column)[1:-1] for column in notes.columns)
+    if notes.has_recipe:
+        return _SENSOR_USAGE.format(readings=readings, count=notes.window or 1)
     return f"readings = {readings}\nprint(model.predict(readings))\n"
 
 
@@ -136,6 +207,7 @@ def _roughly(low: float, high: float) -> str:
 def _open_staged(board: Board, payload: Payload, installation: Installation) -> None:
     modules = [file.module for file in payload.files if file.module]
     opening = payload.opening(installation.path_of)
+    opening += "".join(f"import {module}\n" for module in modules if module.startswith("micronn_"))
     board.reset()  # the transfer has left the heap in pieces, which main.py will not find
     board.exec(_TRY_STAGED.format(modules=modules, staging=STAGING, opening=opening))
 

@@ -5,11 +5,13 @@ import io
 import subprocess
 import tokenize
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import micronn.micronn
+from host_tools.notes import Notes
 
 if TYPE_CHECKING:
     from host_tools.board import Facts
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 def engine_source() -> str:
     """The text of micronn.py."""
     return Path(micronn.micronn.__file__).read_text(encoding="utf-8")
+
+
+def helper_sources(model: micronn.IntegerNetwork) -> dict[str, str]:
+    """The name and text of each optional board-side module that the model calls for."""
+    needed = {"micronn_sense": Notes.of(model).has_recipe, "micronn_replay": bool(model.memory)}
+    folder = files("firmware.lib")
+    return {name: (folder / f"{name}.py").read_text("utf-8") for name in needed if needed[name]}
 
 
 def model_bytes(model: micronn.IntegerNetwork) -> bytes:

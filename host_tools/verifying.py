@@ -4,13 +4,23 @@ import random
 import struct
 from array import array
 
+from firmware.lib import micronn_sense
 from host_tools.board import Board, BoardError
+from host_tools.notes import Notes
 from micronn import IntegerNetwork
 
 TYPICAL_INPUTS = 4  # of each kind: floats, and whole numbers
 LARGEST_WHOLE = 2**30 - 1
 
 _VALUES_A_TIME = 128  # so that sending a long input takes little of the board's RAM
+
+_STREAM = """
+sensor = micronn_sense.Sensor(model)
+for i in range({count}):
+    sensor.push([(i + channel) ** 2 * 37 % 1001 - 500 for channel in range({channels})])
+sensor.predict()
+result = list(sensor.features()), sensor.score
+"""
 
 _TIMING = """
 import time
@@ -67,12 +77,25 @@ def compare(board: Board, model: IntegerNetwork) -> int:
         # Printed one by one, as a list of many outputs may not fit.
         answer = board.ask(f"for value in model.forward_fixed({buffer}): print(value, end=',')")
         expected = tuple(model.forward_fixed(x.tolist()))
-        if answer != expected:
-            raise BoardError(
-                "the board's results differ from the desktop's, so the model was not installed: "
-                f"{str(answer)[:60]} in place of {str(expected)[:60]}"
-            )
+        _check_same(answer, expected)
     return len(inputs)
+
+
+def compare_sensor(board: Board, model: IntegerNetwork) -> None:
+    """Check the features and the anomaly score that the board makes of a known stream."""
+    notes = Notes.of(model)
+    program = _STREAM.format(count=notes.window or 1, channels=notes.readings(model))
+    desktop = {"micronn_sense": micronn_sense, "model": model}
+    exec(program, desktop)
+    _check_same(board.ask(program + "print(result)"), desktop["result"])
+
+
+def _check_same(answer: object, expected: object) -> None:
+    if answer != expected:
+        raise BoardError(
+            "the board's results differ from the desktop's, so the model was not installed: "
+            f"{str(answer)[:60]} in place of {str(expected)[:60]}"
+        )
 
 
 def microseconds_per_prediction(board: Board) -> float:

@@ -13,10 +13,11 @@ import micronn
 from host_tools import deployment, verifying
 from host_tools.board import Board, BoardError, connect
 from host_tools.deployment import deploy, pull
-from host_tools.footprint import footprint
+from host_tools.footprint import slim_footprint
 from host_tools.packaging import model_bytes
 
 X = [10, 20, 30, 40]
+ANSWERS = {"classify": ["calm"], "anomaly": ["True", "False"]}
 LEARN = (
     f"import micronn; q = micronn.load('model.unn'); q.learn({X}, 'b'); q.save('model.unn');"
     f"print(list(q.forward_fixed({X})))"
@@ -129,11 +130,33 @@ def test_firmware_that_rejects_our_mpy_gets_source_until_it_changes(device, monk
 def test_a_model_too_large_is_refused_before_copying(pty_board):
     device, model = pty_board(heap_kb=128), network(sizes=(784, 50, 10))
     with pytest.raises(
-        BoardError, match=rf"about {footprint(model).ram:,} bytes and 1\d\d,\d+ are"
+        BoardError, match=rf"about {slim_footprint(model, 'x64').ram:,} bytes and 1\d\d,\d+ are"
     ):
         deploy(model, device.port)
     assert device.received < 2000
     assert not files(device)
+
+
+def test_the_slim_engine_goes_where_the_whole_one_would_not_fit(device, monkeypatch):
+    claim_firmware(monkeypatch, free_ram=45_000)
+    done = deploy(network(), device.port)
+    assert done.slim
+    assert done.native
+    assert answer_on(device) == answer_of(network())
+
+
+@pytest.mark.parametrize("task", ["classify", "anomaly"])
+def test_a_window_model_brings_its_helper_and_its_lines_run(device, tmp_path, task):
+    pd = pytest.importorskip("pandas")
+    from host_tools import train
+
+    table = pd.DataFrame({"a": [i * i % 17 * (1 + 5 * (i > 400)) / 4 for i in range(800)]})
+    if task == "classify":
+        table["label"] = ["calm"] * 400 + ["wild"] * 400
+    done = deploy(train(table, task=task, window=16).model, device.port)
+    assert "micronn_sense.mpy" in done.sent
+    (tmp_path / "lines.py").write_text(done.lines)
+    assert device.mpremote("run", tmp_path / "lines.py") in ANSWERS[task]
 
 
 def test_running_out_of_ram_after_all_is_explained_and_undone(pty_board, monkeypatch):
