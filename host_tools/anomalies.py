@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 import micronn
-from firmware.lib.micronn_sense import REACH, least_spread, threshold_for
+from firmware.lib.micronn_sense import REACH, doubt, least_spread, threshold_for
 from host_tools.running import anomaly_scores
 from host_tools.samples import Samples
 from host_tools.scaling import Scaling
@@ -16,6 +16,7 @@ from host_tools.splitting import some_rows
 
 MAX_INPUTS = 256
 FEWEST_SAMPLES = 20
+_FEWEST_WINDOWS = 8  # laid end to end
 _MOST_MODES = 6
 _FOLDS = 4
 _FITTED_ROWS = 10_000
@@ -29,6 +30,9 @@ def fit_normal(samples: Samples, seed: int) -> micronn.Network:
         raise ValueError(f"an anomaly model takes up to {MAX_INPUTS} inputs, not {inputs}")
     if count < FEWEST_SAMPLES:
         raise ValueError(f"learning normal needs {FEWEST_SAMPLES} samples or more, not {count}")
+    if np.ptp(samples.rows) < (_FEWEST_WINDOWS - 1) * samples.notes.window:
+        needed = _FEWEST_WINDOWS * samples.notes.window
+        raise ValueError(f"learning normal needs {needed:,} rows or more, besides those held out")
     samples = samples.take(some_rows(count, _FITTED_ROWS))
     # Short stretches, so that no trial misses a whole mode, yet most windows do not overlap it.
     folds = np.unique(samples.rows // (3 * samples.notes.window or 1), return_inverse=True)[1]
@@ -62,27 +66,28 @@ def _whitening(samples: Samples, seed: int, threshold: int) -> micronn.Network:
     net.set_weights([(rows.tolist(), [0.0] * size)])
     net.input_offset, net.input_scale = centres.tolist(), (1 / spreads).tolist()
     reaches = np.maximum(REACH * spreads, 4 * abs(x - centres).max(axis=0))
+    modes = mixture.means_ @ rows.T
+    furthest = REACH + float(abs(modes).max())  # so that no mode is near where outputs saturate
     net.ranges = [
         ((centres - reaches).tolist(), (centres + reaches).tolist()),
-        ([-float(REACH)] * size, [float(REACH)] * size),
+        ([-furthest] * size, [furthest] * size),
     ]
-    modes = mixture.means_ @ rows.T * 2.0 ** np.array(net.quantize().points)
-    notes = replace(samples.notes, modes=modes.round().astype(int).tolist(), threshold=threshold)
-    net.notes = notes.to_json()
+    sixteenths = (16 * modes).round().astype(int).tolist()
+    net.notes = replace(samples.notes, modes=sixteenths, threshold=threshold).to_json()
     return net
 
 
 def _mixture(z: np.ndarray, samples: Samples, seed: int) -> GaussianMixture:
-    """The number of modes that BIC prefers. Correlations count for less where samples are few."""
+    """The number of modes that BIC prefers."""
     window = samples.notes.window
     independent = min(len(z), np.ptp(samples.rows) / window + 1) if window else len(z)
-    doubt = float(np.clip(z.shape[1] / independent / 3, 0.01, 0.5))
+    added = doubt(z.shape[1], independent)
     thinned = z[:: max(int(len(z) / independent), 1)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than modes
         mixtures = [
             GaussianMixture(
-                modes, covariance_type="tied", reg_covar=doubt, random_state=seed % 2**32
+                modes, covariance_type="tied", reg_covar=added, random_state=seed % 2**32
             ).fit(z)
             for modes in range(1, min(_MOST_MODES, len(z) // 10) + 1)
         ]

@@ -66,7 +66,7 @@ def evaluate(
     notes = replace(notes, targets=[table.names[column] for column in targets])
     complete = table.complete_rows(presence(x, columns) | present)
     samples = Samples(x, y, labels, _recordings(table, notes), notes, np.arange(len(x)))
-    samples = some_windows(samples.take(complete))
+    samples = some_windows(samples.take(complete), progress=progress)
     unit = "window" if notes.window else "row"
     return Evaluation(score(model, samples, progress), unit, table.remarks)
 
@@ -86,7 +86,7 @@ def predict(model: ModelSource, data: TableSource, progress: Progress = quietly)
     complete = table.complete_rows(presence(x, columns), "No prediction for")
     rows = np.arange(len(x))
     samples = Samples(x, no_answers(table), None, _recordings(table, notes), notes, rows)
-    samples = some_windows(samples.take(complete))
+    samples = some_windows(samples.take(complete), progress=progress)
     frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
     index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
     if notes.window:

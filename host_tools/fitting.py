@@ -142,6 +142,9 @@ class _Fitter:
         rows = len(self.samples)
         precise = [_PRECISE] if not self.samples.labels and self.weights <= _PRECISE_WEIGHTS else []
         if rows <= _LBFGS_ROWS and self.weights <= _LBFGS_WEIGHTS:
+            if self.samples.labels and self.samples.notes.window:
+                # The few recordings that a validation part would hold are too few to choose by.
+                return [Recipe("lbfgs", 0.1)]
             return [Recipe("lbfgs", penalty) for penalty in (10, 3, 1, 0.3, 0.1, 0.01)] + precise
         epochs = min(max(5_000_000 // rows, 5), 100)
         rounds = min(epochs, 10)

@@ -76,9 +76,12 @@ def _choose(outputs: np.ndarray) -> np.ndarray:
 
 def as_on_a_board(x: np.ndarray) -> Iterator[list[float]]:
     """The rows as lists. Whole numbers become integers, as they come from a board's sensors."""
-    is_whole = ((x % 1 == 0) & (abs(x) < 2**30)).all(axis=1)
-    for row, whole in zip(x, is_whole, strict=True):
-        yield (row.astype(int) if whole else row).tolist()
+    for start in range(0, len(x), _BLOCK_OF_ENGINE_ROWS):
+        block = x[start : start + _BLOCK_OF_ENGINE_ROWS]
+        is_whole = ((block % 1 == 0) & (abs(block) < 2**30)).all(axis=1)
+        wholes = iter(block[is_whole].astype(int).tolist())
+        for row, whole in zip(block.tolist(), is_whole.tolist(), strict=True):
+            yield next(wholes) if whole else row
 
 
 def anomaly_scores(model: Model, x: np.ndarray, progress: Progress = quietly) -> np.ndarray:

@@ -91,7 +91,7 @@ def train(
         training, held_out = _split(samples, holdout, seed, remarks)
     else:
         training, held_out = _split_windows(
-            with_recipe(samples, window, hop), holdout, seed, remarks
+            with_recipe(samples, window, hop), holdout, seed, remarks, progress
         )
     if task == "anomaly":
         model, curve = fit_normal(training, seed), None
@@ -139,20 +139,20 @@ def _split(
 
 
 def _split_windows(
-    samples: Samples, share: float, seed: int, remarks: list[str]
+    samples: Samples, share: float, seed: int, remarks: list[str], progress: Progress
 ) -> tuple[Samples, Samples]:
     """Rows are parted before they become windows, so that no reading is on both sides."""
     held = np.zeros(len(samples), bool)
     if samples.groups is not None:
         held = held_out_rows(samples, share, seed)
-    held_out = windows_of(samples.take(held))
+    held_out = windows_of(samples, held)
     if len(held_out):
         remarks.append(_groups_held(samples, held))
     else:
         held = last_stretches(samples, share)
-        held_out = windows_of(samples.take(held))
+        held_out = windows_of(samples, held)
         remarks += [f"Held out the last {share:.0%} of the time."] * bool(len(held_out))
-    training = some_windows(samples.take(~held), densely=True)
+    training = some_windows(samples, ~held, densely=True, progress=progress)
     if samples.labels and (lost := set(samples.y) - set(training.y)):
         raise ValueError(
             f"too few rows on end of {listed([samples.labels[code] for code in sorted(lost)])} "

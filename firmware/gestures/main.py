@@ -1,0 +1,24 @@
+# Prints the gesture whenever it changes. The model comes from `micronn deploy`, or from teach.py.
+
+import micronn
+
+# isort: split
+import micronn_sense  # after the engine, which needs the most room to compile
+import motion
+
+MODEL = "gestures.unn"
+CONFIDENCE = 0.8  # below this, the answer is "unknown"
+
+
+def main() -> None:
+    sensor = micronn_sense.Sensor(micronn.load(MODEL), CONFIDENCE)
+    shown = None
+    while True:
+        if sensor.push(motion.read()):
+            gesture = sensor.predict()
+            if gesture != shown:
+                print(gesture)
+                shown = gesture
+
+
+main()

@@ -1,0 +1,50 @@
+"""Made-up sensors, in plain Python so that tests without NumPy can use them."""
+
+import math
+import random
+
+# Hertz, and the swing of each axis, at 50 readings a second.
+GESTURES = {
+    "still": (1, (0, 0, 0)),
+    "wave": (2.5, (5000, 900, 600)),
+    "circle": (1.2, (3000, 3000, 500)),
+}
+
+
+def gesture(name, count, seed):
+    """One performance: its pace, vigour and the tilt of the wrist all depend on the seed."""
+    dice = random.Random(f"{name} {seed}")
+    hertz, swings = GESTURES[name]
+    step = 2 * math.pi * hertz * dice.uniform(0.8, 1.2) / 50
+    vigour, phase = dice.uniform(0.7, 1.3), dice.uniform(0, 6)
+    levels = [dice.gauss(level, 500) for level in (0, 0, 4096)]
+    return [
+        [
+            round(dice.gauss(level + vigour * swing * math.sin(step * i + phase + 1.5 * axis), 150))
+            for axis, (level, swing) in enumerate(zip(levels, swings, strict=True))
+        ]
+        for i in range(count)
+    ]
+
+
+def vibration(count, hertz=25, swing=1000, noise=60, seed=0):
+    """A machine, as 16-bit ADC counts on three axes at 400 readings a second."""
+    dice = random.Random(seed)
+    axes = (32968, 1, 0), (32668, 0.6, 1), (49152, 0.3, 2)
+    return [
+        [
+            round(dice.gauss(level + swing * share * _rumble(angle, phase), noise))
+            for level, share, phase in axes
+        ]
+        for angle in (2 * math.pi * hertz * i / 400 + seed for i in range(count))
+    ]
+
+
+def _rumble(angle, phase):
+    return math.sin(angle + phase) + 0.3 * math.sin(2 * angle)
+
+
+def thermistor(celsius, ohms_at_25=10_000, beta=3950):
+    """The 16-bit count across a thermistor under a 10k resistor."""
+    ohms = ohms_at_25 * math.exp(beta * (1 / (celsius + 273.15) - 1 / 298.15))
+    return round(65535 * ohms / (ohms + 10_000))
