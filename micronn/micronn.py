@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     Progress: TypeAlias = Callable[[int, float], object] | None
 
 MAX_UNITS = 4096
+_tidy_heap: "Any" = gc.collect if hasattr(gc, "mem_free") else int  # CPython's has no need
 
 
 # ---- Activations
@@ -38,10 +39,11 @@ def _sigmoid(z: float) -> float:
 
 def _softmax(values: "Floats") -> None:
     top = max(values)
-    powers = [math.exp(value - top) for value in values]
-    total = sum(powers)
-    for i, power in enumerate(powers):
-        values[i] = power / total
+    for i in range(len(values)):
+        values[i] = math.exp(values[i] - top)
+    total = sum(values)
+    for i in range(len(values)):
+        values[i] /= total
 
 
 # Each has its number in the kernels, its function, and its slope in terms of its own output.
@@ -82,9 +84,9 @@ def _spell(source: str, bits: int, native: bool, wide: bool) -> str:
 
 def _compile(source: str, bits: int, native: bool) -> "Any":
     scope: Any = {"ptr32": None, "uint": None}
-    gc.collect()  # so that what the compiler keeps is packed low in the heap
+    _tidy_heap()  # so that what the compiler keeps is packed low in the heap
     exec(_spell(source, bits, native, sys.maxsize >> 32 > 0), scope)
-    gc.collect()
+    _tidy_heap()
     return type("Kernel", (), {"run": scope["run"], "native": native})
 
 
@@ -118,13 +120,19 @@ def _check_length(what: str, values: "Vector", needed: int) -> None:
         raise ValueError("%s has %d values, but %d are needed" % (what, len(values), needed))
 
 
-def _numbers(what: str, values: "Vector", needed: int) -> "Floats":
+def _floats(what: str, values: "Vector") -> "Floats":
+    # Kept apart, because a board takes a frame of more than 11 words from the heap, slowly.
     try:
-        numbers = list(map(float, values))
+        return list(map(float, values))
     except (TypeError, ValueError):
         raise ValueError(what + " must be a sequence of numbers") from None
+
+
+def _numbers(what: str, values: "Vector", needed: int) -> "Floats":
+    numbers = _floats(what, values)
     _check_length(what, numbers, needed)
-    _require(math.isfinite(sum(numbers)), "%s holds NaN or infinity", what)
+    if not math.isfinite(sum(numbers)):
+        raise ValueError(what + " holds NaN or infinity")
     return numbers
 
 
@@ -264,8 +272,8 @@ class _Model:
         if out is None:
             return outputs
         _check_length("out", out, len(outputs))
-        for i, output in enumerate(outputs):
-            out[i] = output
+        for i in range(len(outputs)):
+            out[i] = outputs[i]
         return out
 
     def score(self: "Any", xs: "Rows", ys: "Rows") -> float:
@@ -322,6 +330,27 @@ def run(self, x):
     return outputs
 """
 
+# Pass a layer's errors back to `earlier`, if that is given, and add its gradient to `into`.
+# The layer's weights end at `end`; returns where they start.
+_FLOAT_BACKWARD = """
+def run(self, inputs, errors, earlier, weights, into, end: int) -> int:
+    start = i = end - int(len(errors)) * (int(len(inputs)) + 1)
+    for error in errors:
+        if error:
+            if earlier:
+                for j in range(int(len(inputs))):
+                    earlier[j] += error * weights[i + j + 1]
+            into[i] += error
+            for value in inputs:
+                i += 1
+                if value:
+                    into[i] += error * value
+        else:
+            i += int(len(inputs))
+        i += 1
+    return start
+"""
+
 
 class Network(_Model):
     # A multilayer perceptron in plain lists of floats.
@@ -349,7 +378,8 @@ class Network(_Model):
         self._weights: Floats = []
         for row in self._random_rows(seed):
             self._weights += [0.0] + row
-        self._gradients, self._last_good = list(self._weights), list(self._weights)
+        self._gradients, self._last_good = [0.0] * len(self._weights), [0.0] * len(self._weights)
+        self._pass_back = _kernel(_FLOAT_BACKWARD).run
         self._run = _kernel(_FLOAT_FORWARD, (self, _numbers, self._weights, self._layers)).run
 
     def get_weights(self) -> "Rows":
@@ -388,39 +418,34 @@ class Network(_Model):
     def _backward(self, x: "Vector", y: "Answer", into: "Floats", factor: float) -> float:
         # Add factor times the gradient of one sample's loss to `into`, and return the loss.
         _require("step" not in self.activations, "step has no gradient: use sigmoid")
-        errors, weights, loss = self._errors[-1], self._weights, 0.0
-        output_name = self.activations[-1]
-        entropy = output_name in ("softmax", "sigmoid")
-        for i, (output, target) in enumerate(zip(self._outputs(x), self._target(y))):
-            error = (output - target) / self.output_scale[i]
+        outputs, errors, name, loss = self._run(x), self._errors[-1], self.activations[-1], 0.0
+        if name == "softmax":
+            _softmax(outputs)
+        entropy = name in ("softmax", "sigmoid")
+        for i, target in enumerate(self._target(y)):
+            if not self._labels:
+                target = (target - self.output_offset[i]) / self.output_scale[i]
+            if (entropy or name == "tanh") and not entropy - 1 <= target <= 1:
+                raise ValueError("%s cannot reach %r: use output='linear'" % (name, target))
+            error = outputs[i] - target
             errors[i] = error * factor
-            if (entropy or output_name == "tanh") and not entropy - 1 <= target <= 1:
-                raise ValueError("%s cannot reach %r: use output='linear'" % (output_name, target))
             if not entropy:
                 loss += error * error / 2
             elif target:
-                loss -= target * math.log(output + 1e-30)
-            if output_name == "sigmoid":
-                loss -= (1 - target) * math.log(1 - output + 1e-30)
-        end = len(weights)
+                loss -= target * math.log(outputs[i] + 1e-30)
+            if name == "sigmoid":
+                loss -= (1 - target) * math.log(1 - outputs[i] + 1e-30)
+        end = len(self._weights)
         for k in range(len(self._layers) - 1, self._frozen - 1, -1):
             inputs, outputs, (_, _, slope) = self._layers[k]
-            if entropy:  # cross-entropy cancels the output's slope
-                slope = entropy = False
-            earlier, deeper = self._errors[k], k > self._frozen
-            for j in range(len(inputs) * deeper):
+            if slope and not entropy:  # cross-entropy cancels the output's slope
+                for unit, output in enumerate(outputs):
+                    errors[unit] *= slope(output)
+            earlier: Any = k > self._frozen and self._errors[k]
+            for j in range(len(inputs) if earlier else 0):
                 earlier[j] = 0.0
-            for unit in range(len(outputs) - 1, -1, -1):
-                i = end = end - len(inputs) - 1
-                error = errors[unit] * slope(outputs[unit]) if slope else errors[unit]
-                if error:
-                    into[i] += error
-                    for j in range(len(inputs)):
-                        i += 1
-                        if deeper:
-                            earlier[j] += error * weights[i]
-                        into[i] += error * inputs[j]
-            errors = earlier
+            end = self._pass_back(inputs, errors, earlier, self._weights, into, end)
+            errors, entropy = earlier, False
         self.steps += 1
         return loss
 
@@ -538,6 +563,8 @@ class Network(_Model):
 
 
 class SGD:
+    # Its update has a velocity for Momentum to use. With no momentum, that is the gradient.
+
     _weights = None
 
     def __init__(self, rate: float = 0.1) -> None:
@@ -548,23 +575,19 @@ class SGD:
         _require(0 <= momentum < 1 and 0 <= decay < 1, "a decay must be from 0 to below 1")
         self.rate, self._momentum, self._decay = rate, momentum, decay
 
-    def update(self, weights: "Floats", gradients: "Floats") -> None:
-        if weights is not self._weights:  # a network that it has not met
+    def _averages(self, weights: "Floats") -> "Rows":
+        # A running average of each gradient and of its square, made on first meeting a network.
+        if weights is not self._weights:
             self._weights, self._updates = weights, 0
-            self._velocities, self._squares = [0.0] * len(weights), [0.0] * len(weights)
+            self._running = [0.0] * len(weights), [0.0] * len(weights)
         self._updates += 1
+        return self._running
+
+    def update(self, weights: "Floats", gradients: "Floats") -> None:
+        velocities, _ = self._averages(weights)
         for i, gradient in enumerate(gradients):
-            weights[i] -= self.rate * self._direction(i, gradient)
-
-    def _velocity(self, i: int, gradient: float) -> float:
-        self._velocities[i] = self._momentum * self._velocities[i] + gradient
-        return self._velocities[i]
-
-    def _mean_square(self, i: int, gradient: float) -> float:
-        self._squares[i] += (1 - self._decay) * (gradient * gradient - self._squares[i])
-        return self._squares[i]
-
-    _direction = _velocity  # with no momentum, the gradient itself
+            velocities[i] = self._momentum * velocities[i] + gradient
+            weights[i] -= self.rate * velocities[i]
 
 
 class Momentum(SGD):
@@ -576,19 +599,27 @@ class RMSProp(SGD):
     def __init__(self, rate: float = 0.005, decay: float = 0.9) -> None:
         self._start(rate, 0, decay)
 
-    def _direction(self, i: int, gradient: float) -> float:
-        return gradient / (math.sqrt(self._mean_square(i, gradient)) + 1e-8)
+    def update(self, weights: "Floats", gradients: "Floats") -> None:
+        _, squares = self._averages(weights)
+        for i, gradient in enumerate(gradients):
+            squares[i] += (1 - self._decay) * (gradient * gradient - squares[i])
+            weights[i] -= self.rate * gradient / (math.sqrt(squares[i]) + 1e-8)
 
 
 class Adam(SGD):
     def __init__(self, rate: float = 0.01, beta1: float = 0.9, beta2: float = 0.999) -> None:
         self._start(rate, beta1, beta2)
 
-    def _direction(self, i: int, gradient: float) -> float:
-        # Both averages are corrected for their start at zero.
-        beta1, beta2, updates = self._momentum, self._decay, self._updates
-        mean = self._velocity(i, gradient) * (1 - beta1) / (1 - beta1**updates)
-        return mean / (math.sqrt(self._mean_square(i, gradient) / (1 - beta2**updates)) + 1e-8)
+    def update(self, weights: "Floats", gradients: "Floats") -> None:
+        means, squares = self._averages(weights)
+        mean_gain, square_gain = 1 - self._momentum, 1 - self._decay
+        # Both means are corrected for their start at zero.
+        rate = self.rate / (1 - self._momentum**self._updates)
+        warmth = 1 - self._decay**self._updates
+        for i, gradient in enumerate(gradients):
+            means[i] += mean_gain * (gradient - means[i])
+            squares[i] += square_gain * (gradient * gradient - squares[i])
+            weights[i] -= rate * means[i] / (math.sqrt(squares[i] / warmth) + 1e-8)
 
 
 # ---- The integer kernels
@@ -617,6 +648,22 @@ def run(self, x, work: ptr32, first: int, stop: int, low, high) -> int:
     except TypeError:
         return 0
     return 1
+"""
+
+# Scale floats as the next kernel scales whole numbers. Those that are not huge are first rounded
+# to single precision, as a board holds them.
+_SCALE = """
+def run(self, numbers, work: ptr32, j: int):
+    single, offsets, shifts, floor, ldexp, low, high = self.parts
+    for value in numbers:
+        if abs(value) <= 1e6:
+            single[0] = value
+            value = single[0]
+        else:
+            value = max(-1e15, min(value, 1e15))
+        value = floor(ldexp(value, shifts[j])) - offsets[j]
+        work[j] = uint(low if value < low else high if value > high else value)
+        j += 1
 """
 
 # Scale x, and stop there if it is a target. Then, for each layer: sum, shift and clamp; if it is
@@ -928,6 +975,8 @@ class IntegerNetwork(_Model):
         self._offsets, self._shifts = _zeros(slots), _zeros(slots)
         self._state = _zeros(4)  # steps, dither, and the rate as 13 bits and some halvings
         self._copy = _kernel(_COPY).run
+        tools = array("f", [0]), self._offsets, self._shifts, math.floor, math.ldexp, -32768, 32767
+        self._scale = _kernel(_SCALE, tools).run
         plan, work = array("i", sum(self._layers, [])), _zeros(slots)
         self.forward_fixed = self._forward(self.inputs, self.outputs, plan, work)
         if self._labels:
@@ -966,6 +1015,7 @@ class IntegerNetwork(_Model):
             self._layers.append(record + [max(0, weight_bits + 15 - spare)])
             row, stride, weight_bits = row + stride * size, (size + 3) // 4 * 4, next_bits
             first += stride
+        self._targets_at = record[0]
         self._layers[0][8] = 9 * len(self._shapes)
         self._weights = _zeros(record[7], "H" if self.bits == 16 else "B")
         return first
@@ -1077,19 +1127,17 @@ class IntegerNetwork(_Model):
     @property
     def points(self) -> "Vector":
         # forward_fixed gives whole numbers: result i is outputs[i] / 2 ** points[i].
-        return self._shifts[self._layers[-1][0] : self._layers[-1][1]]
+        return self._shifts[self._targets_at : self._layers[-1][1]]
 
     def _scale_floats(self, values: "Vector", work: "Vector", first: int) -> None:
-        # What the forward kernel does for whole numbers. `first` is 0 for inputs.
         numbers = _numbers("y" if first else "x", values, self.sizes[-1 if first else 0])
-        for i, value in enumerate(array("f", numbers), first):  # as a board holds them
-            if abs(value) > 1e6:
-                value = _clamp(numbers[i - first], -1e15, 1e15)
-            value = math.floor(math.ldexp(value, self._shifts[i])) - self._offsets[i]
-            work[i] = _clamp(value, -32768, 32767)
+        self._scale(numbers, work, first)
 
     def _outputs(self, x: "Vector") -> "Floats":
-        return [value / 2**point for value, point in zip(self.forward_fixed(x), self.points)]
+        outputs = list(self.forward_fixed(x))
+        for i in range(len(outputs)):
+            outputs[i] = math.ldexp(outputs[i], -self._shifts[self._targets_at + i])
+        return outputs
 
     # Where they apply, kernels take the place of the next three methods.
 
@@ -1219,7 +1267,8 @@ def _read(file: "Any") -> "Any":
         model.rate, model.steps = rate, steps
         model.ranges = model._empty_ranges() if optional else None
         for part in model._parts():
-            part[:] = list(array("d", file.read(8 * len(part))))
+            for i in range(len(part)):
+                (part[i],) = array("d", file.read(8))
     _require(file.seek(0, 1) == size, "its length is wrong")
     _require(not bits or model._is_bounded(), "its numbers are out of range")
     model.frozen, model.notes = frozen, notes
@@ -1234,7 +1283,7 @@ def load(path: "Any") -> "Any":
         path += ".new"
         if _fault(path):
             raise fault
-    gc.collect()  # the checksum's garbage would split the space that the weights need
+    _tidy_heap()  # the checksum's garbage would split the space that the weights need
     with open(path, "rb") as file:
         try:
             return _read(file)
