@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "bench": "benchmarking",
     "demo": "demonstration",
     "deploy": "deployment",
     "evaluate": "evaluation",

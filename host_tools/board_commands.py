@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from host_tools.board import Facts
 
 Port = Annotated[
     str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
@@ -40,10 +43,8 @@ def deploy(
             force=force,
             progress=_transfer("Sending", show),
         )
-    facts = done.facts
     sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
-    print(f"{done.port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
-    print(f"Free RAM: {facts.free_ram:,} bytes")
+    _introduce(done.port, done.facts)
     print(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
     if done.slim:
         print("The whole engine would not fit, so this is the slim one: integer models only.")
@@ -52,6 +53,27 @@ def deploy(
     print("in machine code." if done.native else "in bytecode.")
     print("The board is stopped: reset it to run its main.py. To use the model there:")
     print(f"\n{done.lines}", end="")
+
+
+def bench(
+    model: Annotated[
+        Path | None, Argument(metavar="[MODEL.unn]", help="By default, 4-6-3 and 64-32-10.")
+    ] = None,
+    port: Port = None,
+) -> None:
+    """Time every form of a model on a board."""
+    from host_tools import benchmarking, reporting
+
+    with _status("Connecting") as show:
+        done = benchmarking.bench(model, port, show)
+    _introduce(done.port, done.facts)
+    rows = [
+        [f"{t.shape} {t.form}", t.work, f"{t.microseconds:,.2f}", f"{t.garbage:,}", f"{t.ram:,}"]
+        for t in done.timings
+    ]
+    print(reporting.aligned([["", "", "us a call", "garbage, bytes", "RAM, bytes"], *rows]))
+    for form in done.too_large:
+        print(f"Too large for this board's RAM: {form}")
 
 
 def engine(
@@ -123,6 +145,11 @@ def record(
     if done.skipped:
         print(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
     print(f"Saved {output}")
+
+
+def _introduce(port: str, facts: "Facts") -> None:
+    print(f"{port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
+    print(f"Free RAM: {facts.free_ram:,} bytes")
 
 
 @contextmanager

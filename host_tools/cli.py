@@ -181,6 +181,7 @@ def import_model(
 app.command()(board_commands.deploy)
 app.command()(board_commands.pull)
 app.command()(board_commands.record)
+app.command()(board_commands.bench)
 app.command()(board_commands.engine)
 
 

@@ -158,8 +158,7 @@ def _engine_and_model(
 def _module(
     board: Board, facts: Facts, model: micronn.IntegerNetwork, name: str, force: bool
 ) -> Payload:
-    arch = facts.arch if facts.arch in ARCHITECTURES and facts.mpy & 0xFF == 6 else None
-    arch = arch and _SAFE_ARCHITECTURES.get(arch, arch)
+    arch = compiled_arch(facts)
     source = compile_model(model, arch)
     buffers = 8 * sum(model.sizes)
     return Payload(
@@ -169,6 +168,12 @@ def _module(
         opening=lambda _: "import model\n" if name == "model" else f"import {name} as model\n",
         usage=_usage(model),
     )
+
+
+def compiled_arch(facts: Facts) -> str | None:
+    """What to compile a model for, so that this board is sure to run it."""
+    arch = facts.arch if facts.arch in ARCHITECTURES and facts.mpy & 0xFF == 6 else None
+    return arch and _SAFE_ARCHITECTURES.get(arch, arch)
 
 
 def _module_name(given: str | None, stem: str) -> str:

@@ -108,7 +108,7 @@ class Installation:
     @contextmanager
     def staged(self, progress: FileProgress | None = None) -> Iterator[None]:
         """Send the files to STAGING, and move them into place if the block succeeds."""
-        self._clear_staging()
+        clear_staging(self._board)
         try:
             if self.changed:
                 self._make_room()
@@ -122,7 +122,7 @@ class Installation:
         finally:
             with suppress(OSError):  # if the cable is out, the next installation clears up
                 self._board.reset()
-                self._clear_staging()
+                clear_staging(self._board)
 
     def _make_room(self) -> None:
         free, block = self._board.flash()
@@ -163,11 +163,12 @@ class Installation:
         # One program, which the board finishes even if the link drops.
         self._board.exec("\n".join(["import os", *steps, "if hasattr(os, 'sync'): os.sync()"]))
 
-    def _clear_staging(self) -> None:
-        if self._board.stat(STAGING):
-            paths = [f"{STAGING}/{name}" for name in self._board.names(STAGING)]
-            self._board.exec(f"import os\nfor _name in {paths!r}: os.remove(_name)")
-            self._board.exec(f"os.rmdir({STAGING!r})")
+
+def clear_staging(board: Board) -> None:
+    if board.stat(STAGING):
+        paths = [f"{STAGING}/{name}" for name in board.names(STAGING)]
+        board.exec(f"import os\nfor _name in {paths!r}: os.remove(_name)")
+        board.exec(f"os.rmdir({STAGING!r})")
 
 
 def _digest(data: bytes) -> str:

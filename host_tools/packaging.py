@@ -29,7 +29,7 @@ def helper_sources(model: micronn.IntegerNetwork) -> dict[str, str]:
     return {name: (folder / f"{name}.py").read_text("utf-8") for name in needed if needed[name]}
 
 
-def model_bytes(model: micronn.IntegerNetwork) -> bytes:
+def model_bytes(model: micronn.Network | micronn.IntegerNetwork) -> bytes:
     """The contents of the model's .unn file."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.unn")

@@ -76,7 +76,7 @@ def describe_scores(scores: Scores, unit: str) -> str:
             [t.name, f"{t.r2:.4f}", f"{t.rmse:.4g}", f"{t.mae:.4g}", f"{t.max_error:.4g}"]
             for t in scores.targets
         ]
-        table = _aligned([["", "R2", "RMS error", "mean error", "worst error"], *rows])
+        table = aligned([["", "R2", "RMS error", "mean error", "worst error"], *rows])
         return f"R2 {scores.r2:.4f} on {samples}.\n{table}"
     return f"Accuracy {scores.accuracy:.1%} on {samples}.\n{_confusion(scores)}"
 
@@ -140,7 +140,7 @@ def _confusion(scores: ClassScores) -> str:
     counts = dict(zip(labels, scores.confusion, strict=True))
     if len(labels) <= _LARGEST_MATRIX:
         rows = [[label, *map(str, row)] for label, row in counts.items()]
-        return _aligned([["true \\ predicted", *labels], *rows])
+        return aligned([["true \\ predicted", *labels], *rows])
     mistakes = [
         (count, true, predicted)
         for true, row in counts.items()
@@ -149,10 +149,10 @@ def _confusion(scores: ClassScores) -> str:
     ]
     commonest = sorted(mistakes, reverse=True)[:_LARGEST_MATRIX]
     rows = [[true, predicted, str(count)] for count, true, predicted in commonest]
-    return _aligned([["true", "mistaken for", "rows"], *rows]) if rows else "No mistakes."
+    return aligned([["true", "mistaken for", "rows"], *rows]) if rows else "No mistakes."
 
 
-def _aligned(rows: Iterable[Sequence[str]]) -> str:
+def aligned(rows: Iterable[Sequence[str]]) -> str:
     """A table as plain text, so that no label is cut, wrapped or taken for markup."""
     cells = [list(map(tidy, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]

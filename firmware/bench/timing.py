@@ -1,0 +1,71 @@
+# What `micronn bench` runs on a board: each function prints a row for each thing that it times.
+
+import gc
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Work = Callable[[], object]
+
+_LEAST_MICROSECONDS = 20000
+_MOST_CALLS = 1000
+
+
+def _free() -> int:
+    gc.collect()
+    return gc.mem_free()
+
+
+def _spent(works: "list[Work]", rounds: int) -> int:
+    started = time.ticks_us()
+    for _ in range(rounds):
+        for work in works:
+            work()
+    return time.ticks_diff(time.ticks_us(), started)
+
+
+def _report(name: str, works: "list[Work]", ram: int) -> None:
+    # The mean over `works` in turn, collections included, less the cost of an empty lambda.
+    before = _free()
+    works[0]()
+    garbage = max(before - gc.mem_free(), 0)
+    rounds = 1
+    while rounds * len(works) < _MOST_CALLS and _spent(works, rounds) < _LEAST_MICROSECONDS:
+        rounds *= 4
+    spent = _spent(works, rounds) - _spent([lambda: None] * len(works), rounds)
+    print(repr((name, spent / rounds / len(works), garbage, ram)))
+
+
+def _lesson(y: "Any") -> "Work":
+    if hasattr(model, "inputs"):
+        return lambda: model.learn(model.inputs, y)
+    return lambda: model.learn(floats, y)
+
+
+def run(opening: "Callable[[], Any]", whole: "list[int]", answers: "Any") -> None:
+    # Time the model that `opening` gives, through each of the methods that it has.
+    global model, readings, floats
+    readings, floats = whole, [value + 0.5 for value in whole]
+    before = _free()
+    model = opening()
+    ram = before - _free()
+    if hasattr(model, "inputs"):
+        for i, value in enumerate(whole):
+            model.inputs[i] = value
+        _report("predict(inputs)", [lambda: model.predict(model.inputs)], ram)
+        _report("forward_fixed(inputs)", [lambda: model.forward_fixed(model.inputs)], ram)
+        _report("forward(inputs)", [lambda: model.forward(model.inputs)], ram)
+        _report("predict(integers)", [lambda: model.predict(readings)], ram)
+    _report("predict(floats)", [lambda: model.predict(floats)], ram)
+    if answers:
+        # The answers disagree, so that the error never dies away and lets a step skip its work.
+        _report("learn", [_lesson(y) for y in answers], ram)
+
+
+# Globals, as in a user's main.py.
+model: "Any" = None
+readings: "Any" = None
+floats: "Any" = None

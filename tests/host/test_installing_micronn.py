@@ -1,0 +1,51 @@
+"""The demo, from the checkout and from each way of installing."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("sklearn")
+
+from runtimes import ROOT
+
+from host_tools import demo
+
+
+def test_the_demo_runs_the_model_on_micropython(unix):
+    assert " of 150 right, in viper" in demo()
+
+
+def test_the_demo_says_when_it_ran_on_cpython(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    said = demo().partition("ran on CPython:\n")[2]
+    assert float(said.removeprefix("Accuracy ").partition("%")[0]) >= 95
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
+    pytest.importorskip("hatchling")
+    pytest.importorskip("pip")
+    pip = sys.executable, "-m", "pip"
+    offline = "--no-deps", "--no-build-isolation", "--no-index"
+    if source == "wheel":
+        run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("micronn-*.whl")
+    elif shutil.which("git") and (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("needs git and a clone")
+    site = tmp_path / "site"
+    run(*pip, "install", *offline, "--target", site, package)
+    elsewhere = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+    where = "import firmware, host_tools, micronn as m; print(firmware, host_tools, m)"
+    assert run(sys.executable, "-c", where, **elsewhere).count(site.name + os.sep) == 3
+    assert "Network: 4-6-3" in run(shutil.which("micronn", path=site / "bin"), "demo", **elsewhere)
