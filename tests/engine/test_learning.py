@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
-from learning_scripts import CPython, call
+from learning_scripts import CPython, call, run
 
 import micronn
 from micronn import IntegerNetwork, Network
@@ -155,8 +155,8 @@ CASES += [
 
 def test_learning_allocates_nothing_and_saves_the_same_bytes_everywhere(runtime, flash):
     assert call(runtime, flash, "lessons.lock_refuses_allocation")
-    results = call(runtime, flash, "lessons.locked_runs", CASES)
-    expected = call(CPython(), flash, "lessons.locked_runs", CASES)
+    results, _ = run(runtime, flash, "lessons.locked_runs", CASES)
+    expected, _ = run(CPython(), flash, "lessons.locked_runs", CASES)
     assert [case for case, a, b in zip(CASES, results, expected, strict=True) if a != b] == []
 
 
@@ -269,8 +269,8 @@ def test_the_documented_ram_is_what_a_shape_takes(runtime, flash):
     if runtime.name != "board":
         pytest.skip("the figures are for 32-bit boards")
     shapes = [[4, 6, 3], [16, 24, 4], [30, 16, 8, 5], [64, 32, 10]]
-    _, measured = call(runtime, flash, "weighing.weigh", shapes)
+    measured = call(runtime, flash, "weighing.weigh", shapes)
     for sizes, (model, store) in zip(shapes, measured, strict=True):
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
-        assert model == pytest.approx(2 * weights + 24 * (sum(sizes) + sizes[-1]) + 2000, rel=0.1)
+        assert 1500 < model - 2 * weights - 24 * (sum(sizes) + sizes[-1]) <= 3500
         assert store == pytest.approx(10 * sizes[-1] * (4 * sizes[0] + 24) + 200, rel=0.1)

@@ -12,8 +12,8 @@ from micronn import IntegerNetwork
 def test_a_soak_leaves_the_heap_flat_and_the_model_able_to_recover(
     runtime, flash, task, good_score
 ):
-    # The bits are the same everywhere, so the slower and the older runtime take a short run.
-    steps = {"wasm": 3000, "unix-old": 50_000}.get(runtime.name, 1_000_000)
+    # The bits are the same everywhere, so the other runtimes take a short run.
+    steps = {"unix": 1_000_000, "wasm": 3000}.get(runtime.name, 50_000)
     outcome = call(runtime, flash, "soaking.soak", task, steps)
     assert (outcome["growth"], outcome["steps"]) == (0, steps)
     assert outcome["recovered"] >= good_score

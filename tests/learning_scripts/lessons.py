@@ -56,8 +56,9 @@ def _locked_run(sizes, hidden, output, labels, rate, frozen):
 
 
 def locked_runs(cases):
-    """For each case, the summed loss and the file after learning with the heap locked."""
-    return [_locked_run(*case) for case in cases]
+    """For each case, print the summed loss and the file after learning with the heap locked."""
+    for case in cases:
+        print(_locked_run(*case))
 
 
 def learn_from_floats():

@@ -31,7 +31,7 @@ def _soak(model, xs, ys, wrong_answers, steps, seed):
 
 
 def soak(task, steps, seed=0):
-    """Heap growth, and held-out scores after the soak and after a default fit on clean samples."""
+    """Heap growth, and held-out scores after the soak and after 4,000 clean samples."""
     xs, ys, held_xs, held_ys = iris()
     if task == "classify":
         model, wrong_answers = iris_model(seed), SPECIES
@@ -44,5 +44,5 @@ def soak(task, steps, seed=0):
     model.save("soaked.unn")
     model = micronn.load("soaked.unn")  # which checks the overflow bound
     outcome["soaked"] = model.score(held_xs, held_ys)
-    outcome["recovered"] = model.fit(xs, ys).score(held_xs, held_ys)
+    outcome["recovered"] = model.fit(xs, ys, steps=500).score(held_xs, held_ys)
     return outcome

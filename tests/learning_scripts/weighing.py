@@ -15,16 +15,14 @@ def _held(make):
     return made, gc.mem_alloc() - before
 
 
+def _weigh(sizes):
+    # The middle of three, because the interpreter's own tables grow now and then.
+    ranges = [(0, 100)] * sizes[0]
+    models = [_held(lambda: micronn.IntegerNetwork(sizes, ranges)) for _ in range(3)]
+    return sorted(size for _, size in models)[1], _held(lambda: Replay(models[0][0]))[1]
+
+
 def weigh(shapes):
-    """Bytes of the kernels, and for each shape of the model and of a store of 10 a class."""
-    kept = []  # so that nothing is freed while the next is weighed
-
-    def weigh_model(sizes):
-        model, size = _held(lambda: micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0]))
-        replay, store_size = _held(lambda: Replay(model))
-        kept.append(replay)
-        return size, store_size
-
-    with_kernels = weigh_model(shapes[0])[0]
-    sizes = [weigh_model(shape) for shape in shapes]
-    return with_kernels - sizes[0][0], sizes
+    """For each shape, the bytes of the model and of a store of 10 a class."""
+    _weigh(shapes[0])  # compiles the kernels
+    return [_weigh(sizes) for sizes in shapes]
