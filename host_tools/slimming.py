@@ -63,6 +63,8 @@ def _pruned(form: str, *also: str) -> ast.Module:
     left_out = (*FORMS[form][0], *also)
     module = ast.parse(engine_source())
     module.body = [node for node in module.body if _name(node) not in left_out]
+    if form != "float":
+        _drop_float_arithmetic(module)
     _drop_unused(module)
     title = form if form == "float" else f"{form}-bit integer"
     module.body += ast.parse(_REFUSAL.format(form=title, names=" = ".join(left_out))).body
@@ -76,6 +78,16 @@ def _precompiled(name: str, bits: int, arch: str | None) -> str:
         engine._spell(source, bits, bool(arch), arch == "x64")
         + f"_kernels[{name!r}, {bits}] = type('Kernel', (), {{'run': run, 'native': {bool(arch)}}})"
     )
+
+
+def _drop_float_arithmetic(module: ast.Module) -> None:
+    """The integer form needs only an activation's number, and only SGD's rate."""
+    numbers = {name: entry[:1] for name, entry in engine._ACTIVATIONS.items()}
+    for node in module.body:
+        if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == "_ACTIVATIONS":
+            node.value = ast.parse(repr(numbers), mode="eval").body
+        elif isinstance(node, ast.ClassDef) and node.name == "SGD":
+            node.body = [method for method in node.body if _name(method) != "update"]
 
 
 def _drop_unused(module: ast.Module) -> None:
