@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import micronn
+from host_tools.compiler import compile_model
 from host_tools.files import replacing
+from host_tools.packaging import compile_mpy
 
 Model = micronn.Network | micronn.IntegerNetwork
 ModelSource = Model | str | Path
@@ -35,12 +37,25 @@ def integer_form(source: ModelSource, bits: int | None = None) -> micronn.Intege
 
 
 def export(
-    model: ModelSource, output: str | Path, bits: int | None = None
+    model: ModelSource, output: str | Path, bits: int | None = None, arch: str | None = None
 ) -> micronn.IntegerNetwork:
-    """Write the integer form of a model to `output`, a .unn file, and return it."""
-    check_output(output, (".unn",), model)
+    """Write the integer form of a model to `output`, and return it.
+
+    A .unn file is for the engine. A .py or .mpy file is a compiled module, for the processor that
+    mpy-cross calls `arch`, or else in portable Python.
+    """
+    check_output(output, (".unn", ".py", ".mpy"), model)
+    suffix = Path(output).suffix.lower()
+    if suffix == ".unn" and arch is not None:
+        raise ValueError("a .unn file suits every board: --arch is for a .py or .mpy file")
     integer = integer_form(model, bits)
-    save_model(integer, output)
+    if suffix == ".unn":
+        save_model(integer, output)
+        return integer
+    source = compile_model(integer, arch)
+    data = compile_mpy("model", source, arch) if suffix == ".mpy" else source.encode()
+    with replacing(output) as temporary:
+        temporary.write_bytes(data)
     return integer
 
 

@@ -28,6 +28,7 @@ _TARGETS = {
     "xtensa": _Target(_VIPER_32, (9,)),
     "xtensawin": _Target(_VIPER_32, (10,)),
     "rv32imc": _Target(_VIPER_32, (11,)),
+    "armv6": _Target(_VIPER_32, (3,)),
     "x86": _Target(_VIPER_32, (1,)),
     "x64": _Target(_VIPER_64, (2,)),
 }

@@ -103,6 +103,11 @@ class Program:
     input_high: int  # where a scaled input saturates
     classifies: bool
 
+    @property
+    def has_many_inputs(self) -> bool:
+        """Whether reading them is worth the bytes of machine code."""
+        return self.sizes[0] > 4
+
 
 def describe(model: IntegerNetwork) -> Program:
     """The steps that give the same bits as the model's own forward_fixed and predict."""
@@ -194,7 +199,7 @@ def _pick(count: int) -> Loop:
     if count == 1:
         body = "top = value\nbest = 0\nif value > 0:\n    best = 1\n"
         return Loop("Pick the class", 1, "sums", None, body)
-    start = f"top = {-(2**_SUM_BITS)}\nunit = 0\nbest = 0\n"
+    start = f"top = {-(2**_SUM_BITS)}\nunit = 0\n"
     return Loop("Pick the class", count, "sums", None, _PICK, start)
 
 

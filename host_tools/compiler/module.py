@@ -14,24 +14,27 @@ _HEAD = """\
 from array import array
 {builtins}from math import floor, ldexp
 {guard}
-labels = {labels!a}
+labels = {labels}
 points = {points}
-inputs = {inputs}
 outputs = {outputs}
 """
 
 _BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
+_QUICK_SCALE = """\
+@micropython.native
+def _scale(x, abs=abs, float=float, floor=floor, ldexp=ldexp, _values=_values):"""
 _MISMATCH = '"%s has %d values, but %d are needed"'
 
 # Like the engine, _scale rounds a float to single precision, as a board holds it.
 _READING = """\
-def _scale(x):
+{scale}
     single = array("f", [0])
     limit = 1e15
     i = 0
     for value in x:
-        single[0] = value = float(value)
-        if abs(single[0]) <= 1000000:
+        value = float(value)
+        if abs(value) <= 1000000:
+            single[0] = value
             value = single[0]
         elif value - value:
             raise ValueError("x holds NaN or infinity")
@@ -97,12 +100,12 @@ def write(model: IntegerNetwork, program: Program, code: Code, arch: str | None,
         count=fan_in,
         builtins=_BUILTINS if arch else "",
         guard=guard,
-        labels=model.labels,
+        labels=model.labels and f"[{', '.join(map(_label, model.labels))}]",
         points=tuple(model.points),
-        inputs=zeros(fan_in),
         outputs=zeros(fan_out),
     )
     reading = _READING.format(
+        scale="def _scale(x):" if code.small else _QUICK_SCALE,
         offset=code.scaling.format("i + i"),
         zoom=code.scaling.format("i + i + 1"),
         mismatch=_MISMATCH,
@@ -124,3 +127,9 @@ def write(model: IntegerNetwork, program: Program, code: Code, arch: str | None,
     else:
         predict = "predict = forward\n"
     return "\n\n".join([head + code.text, reading, entry + predict])
+
+
+def _label(label: str | int) -> str:
+    if isinstance(label, str) and label.startswith("\ndef "):  # `strip` would take it for a kernel
+        return f"{label[0]!a} + {label[1:]!a}"
+    return ascii(label)

@@ -3,7 +3,17 @@
 import re
 
 from host_tools.compiler.arithmetic import Loop, Product, Program
-from host_tools.compiler.text import CLAMP, Code, bracketed, indent, literal, pack, table, zeros
+from host_tools.compiler.text import (
+    CLAMP,
+    Code,
+    bracketed,
+    indent,
+    literal,
+    pack,
+    scratch,
+    table,
+    zeros,
+)
 
 _CHUNK_WEIGHTS = 2048  # so that a heap in pieces can hold a large layer
 _COMPARISONS = r"if \1 > \3:\n    \1 = \3\nelif \1 < \2:\n    \1 = \2"
@@ -24,7 +34,8 @@ class Portable:
     def __init__(self, program: Program) -> None:
         self.program = program
         sizes = program.sizes
-        self.data = f"_values = {zeros(sizes[0])}\n_sums = {zeros(max(sizes[1:]))}\n"
+        self.data = f"inputs = {zeros(sizes[0])}\n"
+        self.data += f"_values = {scratch(sizes[0])}\n_sums = {scratch(max(sizes[1:]))}\n"
 
     def code(self) -> Code:
         program = self.program
@@ -40,6 +51,7 @@ class Portable:
             source="x if x is inputs else _read(x)",
             label_plan="None",
             outputs_plan="outputs",
+            small=True,
         )
 
     def _loop(self, loop: Loop) -> str:

@@ -16,11 +16,11 @@ CLAMP = re.compile(r"^(\w+) = clamp\(\1, (\S+), (\S+)\)$", re.MULTILINE)
 class Code:
     """A back end's share of a module. `text` defines:
 
-    - `_values`, the scaled inputs;
+    - `inputs`, and `_values`, the scaled inputs;
     - `_copy(x)`, which returns a buffer with the numbers of x if they are all small integers;
     - `_run(source, plan)`, where `source` is that buffer, or 0 if `_values` is ready.
 
-    The other fields are expressions.
+    The other strings are expressions.
     """
 
     text: str
@@ -28,6 +28,7 @@ class Code:
     label_plan: str  # the `plan` with which `_run` returns a label
     outputs_plan: str  # the one with which it fills and returns `outputs`
     scaling: str = "_scaling[{}]"  # one of the scaling loop's numbers, given its index
+    small: bool = False  # whether to leave the scaling of floats as bytecode
 
 
 def indent(text: str, levels: int = 1) -> str:
@@ -55,5 +56,10 @@ def table(loop: Loop, code: str = "i") -> str:
     return "array" + bracketed([f'"{code}"', literal(pack(code, loop.numbers))])
 
 
-def zeros(count: int, code: str = "i") -> str:
-    return f'array("{code}", bytes({count * struct.calcsize(code)}))'
+def zeros(count: int) -> str:
+    return f'array("i", bytes({4 * count}))'
+
+
+def scratch(count: int, code: str = "i") -> str:
+    """An array whose first contents do not matter. A range needs no temporary copy."""
+    return f'array("{code}", range({count}))'

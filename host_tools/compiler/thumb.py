@@ -11,7 +11,8 @@ from operator import mul
 
 from host_tools.compiler.arithmetic import Loop, Product, Program
 from host_tools.compiler.assembler import LR, Assembler, names
-from host_tools.compiler.text import Code, bracketed, indent, literal, pack, table, zeros
+from host_tools.compiler.text import Code, bracketed, indent, literal, pack, scratch, table, zeros
+from host_tools.compiler.viper import COPY
 
 _DATA = 12  # where an array or bytes keeps the address of its data, in the ABI of .mpy version 6
 _FEW_WEIGHTS = 64  # a layer of no more is not worth the bytes of an unrolled loop
@@ -29,8 +30,8 @@ _VARIABLES = {
 }
 
 # The assembler is given the address of a buffer, or of the items of a list or tuple. An item with
-# its lowest bit set is a small integer. `| 0` refuses a float, and makes a bool an integer.
-_COPY = """\
+# its lowest bit set is a small integer.
+_UNBOX = """\
 @micropython.asm_thumb
 def _unbox(r0, r1):
 {unbox}
@@ -38,6 +39,10 @@ def _unbox(r0, r1):
 def _copy(x):
     if type(x) is list and _unbox(x, _values):
         return _values
+"""
+
+# `| 0` refuses a float, and makes a bool an integer.
+_COPY_THROUGH_LIST = """\
     i = 0
     for value in x:
         _items[i] = value | 0
@@ -45,12 +50,30 @@ def _copy(x):
     return _unbox(_items, _values) and _values
 """
 
-_ODD = """\
+_IN_PLACE = """\
 # Bytes that are frozen, or in ROMFS, may be at any address.
 @micropython.asm_thumb
-def _odd(r0):
-    lsl(r0, r0, 31)
-    lsr(r0, r0, 31)
+def _misalignment(r0):
+    lsl(r0, r0, 30)
+    lsr(r0, r0, 30)
+
+
+@micropython.asm_thumb
+def _number(r0, r1):
+    lsl(r1, r1, 2)
+    add(r0, r0, r1)
+    ldr(r0, [r0, 0])
+
+
+_scaling = (
+{scaling}
+)
+if _misalignment(_scaling):
+    _scaling = bytearray(_scaling)
+"""
+
+_ALIGN_PLAN = """\
+_plan = tuple(bytearray(part) if _misalignment(part) & 1 else part for part in _plan)
 """
 
 
@@ -88,21 +111,33 @@ class Thumb1:
         asm.emit(*[f"pop({names(_HELD)})"] * self.wide)
 
         sizes = program.sizes
-        room = max(4 * sizes[0] // self.value_size, max(sizes[:-1]) + 3)  # _unbox writes words
-        buffers = f"_values = {zeros(room, self.value_code)}\n"
-        buffers += f"_sums = {zeros(max(sizes[1:]) + len(_SUMS))}\n_items = [0] * {sizes[0]}\n"
-        buffers += f"{program.scaling.table} = {table(program.scaling)}\n"
-        parts = [buffers, _COPY.format(unbox=indent(self._unbox()))]
+        whole_room = 4 * sizes[0] // self.value_size  # _copy writes words
+        room = max(whole_room, (max(sizes[:-1]) + 3) // 4 * 4)
+        buffers = f"inputs = {zeros(sizes[0])}\n"
+        buffers += f"_values = {scratch(room, self.value_code)}\n"
+        buffers += f"_sums = {scratch(max(sizes[1:]) + len(_SUMS))}\n"
+        if self.tiny:
+            scaling = f"_scaling = {table(program.scaling)}\n"
+        else:  # an array would be a second copy
+            scaling = _IN_PLACE.format(scaling=indent(literal(pack("i", program.scaling.numbers))))
+        copy = _UNBOX.format(unbox=indent(self._unbox()))
+        if program.has_many_inputs:
+            copy += "    return _copy_any(x)\n\n\n" + COPY.format(name="_copy_any", count=sizes[0])
+        else:
+            buffers += f"_items = [0] * {sizes[0]}\n"
+            copy += _COPY_THROUGH_LIST
+        parts = [buffers, copy, scaling]
         plan = f"# What _run works on, in the order that it does.\n_plan = {bracketed(shared)}\n"
         if self.strict and not self.tiny:
-            parts.append(_ODD)
-            plan += "_plan = tuple(bytearray(part) if _odd(part) else part for part in _plan)\n"
+            plan += _ALIGN_PLAN
         network = f"@micropython.asm_thumb\ndef _run(r0, r1) -> object:\n{indent(asm.text)}"
         return Code(
             text="\n\n".join([*parts, plan, network]),
             source="x is inputs or _read(x)",
-            label_plan="_plan + (0,) + tuple(labels)",
+            label_plan="_plan + tuple([0] + labels)",
             outputs_plan=f"_plan + ({', '.join(self.plan)}, outputs)",
+            small=not program.has_many_inputs,
+            scaling="_scaling[{}]" if self.tiny else "_number(_scaling, {})",
         )
 
     def _unbox(self) -> str:

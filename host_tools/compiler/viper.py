@@ -9,13 +9,30 @@ register, so pointers move instead. From 1.23 to 1.28, -x overwrites x.
 import re
 
 from host_tools.compiler.arithmetic import Loop, Product, Program
-from host_tools.compiler.text import CLAMP, Code, bracketed, indent, literal, pack, zeros
+from host_tools.compiler.text import CLAMP, Code, bracketed, indent, literal, pack, scratch, zeros
 
 _BLOCK_UNITS = 4
 _UNROLL = 16  # products for each turn of the inner loop
 _FEW_WEIGHTS = 64  # a layer of no more has its weights written into the code
 
 # int() refuses a float, but would cut a long integer short. Nothing checks a pointer's bounds.
+COPY = """\
+_SMALL = -0x40000000, 0x3FFFFFFF
+
+
+@micropython.viper
+def {name}(x):
+    target = ptr32(_values)
+    low, high = _SMALL
+    i = 0
+    for value in x:
+        if value < low or value > high or i == {count}:
+            return None
+        target[i + 0] = int(value)
+        i += 1
+    return _values
+"""
+
 _HELPERS = """\
 @micropython.viper
 def _address(data: ptr8) -> uint:
@@ -30,19 +47,6 @@ def _aligned(data, size):
 @micropython.viper
 def _number(table: ptr32, i: int) -> int:
     return table[i + 0]{signed}
-
-
-@micropython.viper
-def _copy(x):
-    target = ptr32(_values)
-    low, high = _SMALL
-    i = 0
-    for value in x:
-        if value < low or value > high or i == {count}:
-            return None
-        target[i + 0] = int(value)
-        i += 1
-    return _values
 """
 
 
@@ -70,12 +74,13 @@ class Viper:
 def _run(weights: {self.pointer}, value: int, plan):
     {", ".join(self.plan)}, outputs, answers = plan
 {indent(body)}"""
-        buffers = f"_values = {zeros(max(sizes[:-1]))}\n_sums = {zeros(max(sizes[1:]) + 3)}\n"
-        buffers += "_SMALL = -0x40000000, 0x3FFFFFFF\n"
-        helpers = _HELPERS.format(count=sizes[0], signed=self.signed)
+        buffers = f"inputs = {zeros(sizes[0])}\n"
+        buffers += f"_values = {scratch(max(sizes[:-1]))}\n_sums = {scratch(max(sizes[1:]) + 3)}\n"
+        copy = COPY.format(name="_copy", count=sizes[0])
+        helpers = _HELPERS.format(signed=self.signed)
         plan = f"_plan = {bracketed(self.plan.values())}\n"
         return Code(
-            text="\n\n".join([buffers, helpers, self.data + plan, network]),
+            text="\n\n".join([buffers, copy, helpers, self.data + plan, network]),
             source="x if x is inputs else _read(x), 0",
             label_plan="_plan + (outputs, labels)",
             outputs_plan="_plan + (outputs, outputs)",

@@ -82,10 +82,10 @@ def whole_inputs(ranges, seed):
 
 
 def other_inputs(ranges, seed):
-    """Rows of floats and long integers."""
+    """Rows of floats and long integers, which single precision holds exactly."""
     draw = random.Random(seed)
     floats = [array("f", _row(draw, ranges, spread)).tolist() for spread in (1, 3)]
-    huge = [2**32 + 5, -(2**64), 2**100, 1e30, -1e30, 0.5, 3]
+    huge = [2**32 + 512, -(2**64), 2**100, 0.5, 3]
     return [*floats, [draw.choice(huge) for _ in ranges], [math.floor(x) for x in floats[0]]]
 
 

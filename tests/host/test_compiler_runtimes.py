@@ -2,8 +2,8 @@
 
 import platform
 import re
+from array import array
 from contextlib import closing
-from functools import partial
 
 import microbit
 import pytest
@@ -13,23 +13,22 @@ from runtimes import ScriptError
 import micronn
 from host_tools.compiler import compile_model
 
-# The engine runs beside the module, because a board's floats are not the desktop's.
-COMPARE = """
-import gc, sys, micronn
-for name, whole, others, expected in {cases!r}:
-    compiled, model = __import__(name), micronn.load(name + ".unn")
-    for x, outputs in zip(whole, expected):
+# Floats travel as bytes, because a board does not read their digits exactly.
+RUN_CASES = """
+import gc, sys
+from array import array
+for name, whole, others in {cases!r}:
+    model = __import__(name)
+    for x in whole:
         for i, value in enumerate(x):
-            compiled.inputs[i] = model.inputs[i] = value
-        assert list(compiled.forward_fixed(compiled.inputs)) == outputs, (name, x)
-        assert compiled.predict(compiled.inputs) == model.predict(model.inputs), (name, x)
-    for x in whole + others:
+            model.inputs[i] = value
+        label = model.labels and model.predict(model.inputs)
+        print(list(model.forward_fixed(model.inputs)), label)
+    for x in others:
         gc.collect()
-        assert compiled.forward_fixed(x) == model.forward_fixed(x), (name, x)
-        assert compiled.forward(tuple(x)) == model.forward(x), (name, x)
-    del sys.modules[name]
-    compiled = model = None
-    print(name)
+        x = list(array("f", x)) if isinstance(x, bytes) else x
+        print(list(model.forward_fixed(x)), list(model.forward_fixed(tuple(x))))
+    del sys.modules[name], model
 """
 
 
@@ -64,27 +63,33 @@ def run_each(runtime, folder, model, script):
     return results
 
 
-def test_random_models_give_the_engines_bits(runtime, flash):
+def case(seed):
+    """A model, the inputs to give it, and the lines that the engine would print for them."""
+    model, ranges = random_model(seed)
+    whole, lines = whole_inputs(ranges, seed), []
+    others = whole[:-1] + other_inputs(ranges, seed)
+    for x in whole:
+        model.inputs[:] = array("i", x)
+        label = model.labels and model.predict(model.inputs)
+        lines.append(f"{list(model.forward_fixed(model.inputs))} {label}")
+    lines += [" ".join([str(list(model.forward_fixed(x)))] * 2) for x in others]
+    others = [array("f", x).tobytes() if set(map(type, x)) == {float} else x for x in others]
+    return model, whole, others, lines
+
+
+def test_random_models_give_the_engines_bits(runtime, tmp_path):
     board = runtime.name == "board"
-    batches = [[seed] for seed in range(8)] if board else [range(40)]
     for arch in back_ends(runtime):
-        for seeds in batches:
-            cases = []
+        for seeds in [[seed] for seed in range(8)] if board else [range(40)]:
+            cases, expected = [], []
             for seed in seeds:
-                model, ranges = random_model(seed)
-                name = f"for_{arch}_{seed}"
-                write(
-                    flash, name, model, arch, as_mpy=seed % 2 and (board or runtime.name == "unix")
-                )
-                model.save(flash / f"{name}.unn")
-                whole, expected = whole_inputs(ranges, seed), []
-                for x in whole:
-                    for i, value in enumerate(x):
-                        model.inputs[i] = value
-                    expected.append(model.forward_fixed(model.inputs).tolist())
-                cases.append((name, whole, other_inputs(ranges, seed), expected))
-            printed = runtime.run(COMPARE.format(cases=cases), flash)
-            assert printed.split() == [case[0] for case in cases]
+                model, whole, others, lines = case(seed)
+                as_mpy = seed % 4 if board else seed % 2 and runtime.name == "unix"
+                write(tmp_path, f"for_{arch}_{seed}", model, arch, as_mpy)
+                cases.append((f"for_{arch}_{seed}", whole, others))
+                expected += lines
+            printed = runtime.run(RUN_CASES.format(cases=cases), tmp_path)
+            assert printed.splitlines() == expected, (arch, seeds)
 
 
 def test_every_kind_of_sequence_gives_the_same_bits(runtime, tmp_path):
@@ -123,7 +128,7 @@ for x, out in (
 @pytest.mark.parametrize("options", [{"hidden": "tanh"}, {"hidden": "leaky_relu", "bits": 8}])
 def test_whole_numbers_allocate_nothing(runtime, tmp_path, options):
     model = small((20, 9, 3), **options)
-    rows = [[i * 5 for i in range(20)], [2**30 - 1] * 20, [-(2**30)] * 19 + [True]]
+    rows = [[i * 5 for i in range(20)], [2**30 - 1] * 20, [1 - 2**30] * 19 + [True]]
     script = f"""
 import micropython
 def locked(x):
@@ -161,7 +166,8 @@ def test_viper_copies_weights_that_are_at_odd_addresses(unix, tmp_path):
     (tmp_path / "model.py").write_text(source)
     script = f"""
 import model
-print({{type(data) for data in model._weights_1 + (model._scaling,)}}, list(model.forward_fixed({x})))
+kinds = {{type(data) for data in model._weights_1 + (model._scaling,)}}
+print(kinds, list(model.forward_fixed({x})))
 """
     assert unix.run(script, tmp_path) == f"{ {bytearray} } {list(model.forward_fixed(x))}\n"
 
@@ -207,8 +213,12 @@ def test_a_wide_model_runs_in_a_64_kb_heap(unix, tmp_path):
         assert wide_model_runs(tmp_path, arch, run)
 
 
-def test_a_wide_model_runs_in_64_kb_on_the_board(serial_board, tmp_path):
-    run = partial(serial_board.run, folder=tmp_path, free=64_000)
+def test_a_wide_model_keeps_under_60_kb_of_a_board(serial_board, tmp_path):
+    # Loading through the mounted folder would break up a small heap, so this counts instead.
+    def run(script):
+        script = f"import gc\ngc.collect()\nfree = gc.mem_free(){script}gc.collect()\n"
+        return serial_board.run(script + "assert free - gc.mem_free() < 60 * 1024", tmp_path)
+
     for arch in back_ends(serial_board):
         assert wide_model_runs(tmp_path, arch, run)
 

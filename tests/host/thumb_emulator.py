@@ -5,6 +5,7 @@ access outside them fails, as does a misaligned one that the processor would not
 """
 
 import ast
+import operator
 import struct
 from array import array
 from types import SimpleNamespace
@@ -28,7 +29,11 @@ PRESERVED = [getattr(arm, f"UC_ARM_REG_R{number}") for number in range(4, 12)]
 def load(source, arch, odd_bytes=False):
     """The module's namespace. `odd_bytes` puts bytes at odd addresses, as freezing may."""
     tree, emulator = ast.parse(source), Emulator(arch, odd_bytes)
-    scope = {"micropython": SimpleNamespace(viper=lambda function: function)}
+    scope = {  # enough of viper for the functions around the assembler
+        "micropython": SimpleNamespace(viper=lambda same: same, native=lambda same: same),
+        "ptr32": lambda buffer: memoryview(buffer).cast("B").cast("i"),
+        "int": operator.index,
+    }
     for node in list(tree.body):
         if "micropython.asm_thumb" in map(ast.unparse, getattr(node, "decorator_list", ())):
             tree.body.remove(node)
@@ -69,7 +74,7 @@ class Emulator:
                 view = memoryview(buffer).cast("B")
                 view[:] = self.cpu.mem_read(address, len(view))
         result = self.cpu.reg_read(arm.UC_ARM_REG_R0)
-        return self.objects[result] if returns_object else result
+        return self.objects[result] if returns_object else (result ^ 2**31) - 2**31
 
     def _argument(self, value):
         if isinstance(value, int):
