@@ -11,7 +11,7 @@ from micronn import IntegerNetwork
 # predicts in viper. tests/host/test_footprint.py checks them on a board.
 _RAM_PER_MPY_BYTE = 1.4
 _RAM_PER_SOURCE_BYTE = 3.9  # while the board compiles it; most is free again afterwards
-_KERNEL_RAM = 31_500  # compiling the kernels, and their machine code
+_KERNEL_RAM = 35_000  # compiling the kernels, and their machine code
 _LOADING_RAM = 9_000  # in their place, with the slim engine
 _HELPER_RAM = 10_000
 _RAM_PER_INPUT = 16  # an input given as a float is an object

@@ -47,7 +47,7 @@ def slim_source(form: str) -> str:
 def precompiled_source(form: str, arch: str | None) -> str:
     """The same, with its kernels as ordinary functions for mpy-cross to compile."""
     module, bits = _pruned(form, "_compile"), FORMS[form][1]
-    kernels = []
+    kernels = [engine._CONSTANTS]
     for node in module.body:
         text = getattr(node, "value", None)
         if isinstance(text, ast.Constant) and str(text.value).startswith("\ndef run"):

@@ -62,9 +62,28 @@ _ACTIVATIONS: "Any" = {
 # ---- Kernels
 #
 # The viper decorator is a syntax error where there is no emitter, so each hot loop is source text,
-# compiled on first use with the decorator or without. Its comments stand outside the text, where
-# they cost no RAM. SIGNED restores the sign that a 64-bit load drops.
+# compiled on first use with the decorator or without. _spell fills in NATIVE, WIDTH (the bytes in
+# four weights) and SIGNED, which restores the sign that a 64-bit load drops. Viper tests `a - b` in
+# half the instructions of `a != b`.
 
+# Where each field is in a layer's record (see _lay_out), and the activations' numbers.
+_CONSTANTS = """
+_STOP = const(1)
+_KIND = const(2)
+_BITS = const(3)
+_HIGH = const(4)
+_POINT = const(5)
+_SUMS = const(6)
+_ROW = const(7)
+_LEAST = const(8)
+_RECORD = const(9)
+_LINEAR = const(1)
+_LEAKY = const(2)
+_STEP = const(3)
+_TANH = const(4)
+_SIGMOID = const(5)
+_SOFTMAX = const(6)
+"""
 _kernels: "Any" = {}
 
 # Viper takes an address much faster than the array that has it.
@@ -83,9 +102,10 @@ def _spell(source: str, bits: int, native: bool, wide: bool) -> str:
 
 
 def _compile(source: str, bits: int, native: bool) -> "Any":
-    scope: Any = {"ptr32": None, "uint": None}
+    scope: Any = {"const": int, "ptr32": None, "uint": None}
+    source = _CONSTANTS + _spell(source, bits, native, sys.maxsize >> 32 > 0)
     _tidy_heap()  # so that what the compiler keeps is packed low in the heap
-    exec(_spell(source, bits, native, sys.maxsize >> 32 > 0), scope)
+    exec(source, scope)
     _tidy_heap()
     return type("Kernel", (), {"run": scope["run"], "native": native})
 
@@ -666,9 +686,9 @@ def run(self, numbers, work: ptr32, j: int):
         j += 1
 """
 
-# Scale x, and stop there if it is a target. Then, for each layer: sum, shift and clamp; if it is
-# the last, pick the class, and return its label unless outputs are wanted; apply a bounded
-# activation. All of those come from exp(-power): halvings, and a cubic for the part of one.
+# Scale x, and stop there if it is a target. Then run the layers, and return the label, or fill
+# `outputs` if there are any. Every bounded activation comes from exp(-power): a shift for the
+# halvings in it, and a cubic for the part of one that is left.
 _FORWARD = """
 def run(self, x):
     total = 0
@@ -678,9 +698,11 @@ def run(self, x):
     plan = ptr32(uint(plan_))
     work = ptr32(uint(work_))
     first = plan[0]
-    stop = plan[1]
-    high = plan[4]
+    stop = plan[_STOP]
+    high = plan[_HIGH]
     outside = -1 - high
+
+    # Scale x
     raw = 1
     if x is inputs:
         source = ptr32(x)
@@ -712,25 +734,28 @@ def run(self, x):
         j += 1
     if first:
         return outputs
+
     w = ptr16(uint(weights_))
-    last = plan[8]
+    last = plan[_LEAST]
     layer = 0
     row = 0
     while True:
-        layer += 9
+        layer += _RECORD
         start = first
         first = plan[layer]
         j = first
-        stop = plan[layer + 1]
-        kind = plan[layer + 2]
-        excess = given << plan[layer + 3]
-        high = plan[layer + 4]
+        stop = plan[layer + _STOP]
+        kind = plan[layer + _KIND]
+        excess = given << plan[layer + _BITS]
+        high = plan[layer + _HIGH]
         outside = -1 - high
         bounded = high >> 27
         given = 0
         if NATIVE:
             begin = (start << 2) + int(work)
             end = (first << 2) + int(work) - 16
+
+        # Sum, shift and clamp each unit
         while True:
             total = offsets[j]
             total -= excess
@@ -753,9 +778,9 @@ def run(self, x):
             if total & outside:
                 if total > 0:
                     total = high
-                elif not kind:
+                elif not kind:  # relu
                     total = 0
-                elif kind == 2:
+                elif kind == _LEAKY:
                     total = total * 41 + 2048 >> 12 if total > -99 * high else outside
                 elif total < outside:
                     total = outside
@@ -765,6 +790,8 @@ def run(self, x):
             j += 1
             if not j - stop:
                 break
+
+        # Pick the class
         if not layer - last:
             j -= 1
             best = j - first
@@ -777,31 +804,35 @@ def run(self, x):
                     best = j - first
             if not outputs:
                 return labels[best]
+
+        # Apply a bounded activation
         if bounded:
             top = total
             for j in range(first, stop):
                 total = work[j] >> SIGNED
-                power = top - total if kind == 6 else total if total > 0 else 0 - total
+                power = top - total if kind == _SOFTMAX else total if total > 0 else 0 - total
                 power = power * 5909 >> 12 if power < 45000 else 65535
                 total = power & 4095
                 total = (11330 - ((3785 - (total * 647 >> 12)) * total >> 12)) * total >> 12
                 total = 16384 - total >> (power >> 12)
-                if kind - 6:
-                    total = (total << 15) // (total + 16384) if kind - 3 else 0
+                if kind - _SOFTMAX:
+                    total = (total << 15) // (total + 16384) if kind - _STEP else 0
                     if work[j] >> SIGNED > 0:
                         total = 32768 - total
-                    if kind == 4:
+                    if kind == _TANH:
                         total += total - 32768
-                    total = (total >> 14 - plan[layer + 5]) + 1 >> 1
+                    total = (total >> 14 - plan[layer + _POINT]) + 1 >> 1
                 work[j] = total
                 given += total
         if not layer - last:
             break
+
+    # Give the outputs
     source = ptr32(outputs)
-    centres = plan[layer + 9]
+    centres = plan[layer + _RECORD]
     for i in range(stop - first):
         total = work[first + i]
-        if kind == 6:
+        if kind == _SOFTMAX:
             work[first + i] = total = ((total << 12) + (given >> 1)) // given
         source[i] = total + offsets[centres + i]
     return outputs
@@ -819,10 +850,9 @@ def run(self, x, y):
     return backward(0, hot)
 """
 
-# Backpropagation towards class `carry`, or if that is negative the targets in `errors`. For each
-# unit: limit its error and apply the slope, move its bias, then pass the error back through each
-# weight and move that. What a weight is too coarse to take is carried to the next one, from a
-# dithered start, so small updates add up.
+# Backpropagation towards class `carry`, or if that is negative the targets in `errors`. What a
+# weight is too coarse to take is carried to the next one, from a dithered start, so small updates
+# add up.
 _BACKWARD = """
 def run(self, j: int, carry: int) -> int:
     net, state_, errors_, weights_, offsets_, shifts_, plan_, work_ = self.parts
@@ -833,15 +863,17 @@ def run(self, j: int, carry: int) -> int:
     shifts = ptr32(uint(shifts_))
     plan = ptr32(uint(plan_))
     work = ptr32(uint(work_))
-    layer = plan[8]
+
+    # The outputs' errors, times the rate
+    layer = plan[_LEAST]
     first = plan[layer]
-    stop = plan[layer + 1]
+    stop = plan[layer + _STOP]
     hot = first + (carry if stop - first - 1 else 1 - carry)
     loss = 0
     j = first
     while j - stop:
         if carry < 0:
-            error = errors[j - first + plan[layer + 9]]
+            error = errors[j - first + plan[layer + _RECORD]]
         else:
             error = 0 if j - hot else 4096
         error = error - work[j + 0] >> SIGNED
@@ -849,37 +881,41 @@ def run(self, j: int, carry: int) -> int:
         loss += (error >> 2) * error >> 14
         j += 1
     state[0] = state[0] + 1 & 0x1FFFFFFF
+
     halvings = (state[3] >> SIGNED) + 28
-    kind = plan[layer + 2]
-    if kind > 4:
-        kind = 1
-    last = 9 + 9 * int(net._frozen)
+    kind = plan[layer + _KIND]
+    if kind >= _SIGMOID:  # cross-entropy cancels its slope
+        kind = _LINEAR
+    last = _RECORD * (int(net._frozen) + 1)
     while True:
         deeper = layer - last
-        start = plan[layer - 9]
-        end = plan[layer - 8]
-        point = plan[layer - 4]
-        dense = plan[layer - 7] if deeper else 0
-        zero = 1 << plan[layer + 3]
+        before = layer - _RECORD
+        start = plan[before]
+        end = plan[before + _STOP]
+        point = plan[before + _POINT]
+        dense = plan[before + _KIND] if deeper else 0
+        zero = 1 << plan[layer + _BITS]
         outside = 0 - zero - zero
-        row = plan[layer + 7] - start
+        row = plan[layer + _ROW] - start
         unit = first
         while unit - stop:
             error = errors[unit] >> SIGNED
             errors[unit] = 0
-            if not (kind or work[unit]):
+            if not (kind or work[unit]):  # a dead relu
                 error = 0
             if error:
                 if error + 32767 >> 16:
                     error = 32767 if error > 0 else -32767
-                if kind >> 1:
-                    value = work[unit] >> SIGNED << 14 - plan[layer + 5]
-                    if kind == 2:
+                if kind >> 1:  # neither relu nor linear
+                    value = work[unit] >> SIGNED << 14 - plan[layer + _POINT]
+                    if kind == _LEAKY:
                         value = 16384 if value > 0 else 164
                     else:
-                        value = (value if kind & 1 else 16384) - (value * value >> 14)
+                        value = (value if kind == _SIGMOID else 16384) - (value * value >> 14)
                     error = error * value + 8192 >> 14
-                scale = shifts[unit] + plan[layer + 6]
+
+                # Move the bias
+                scale = shifts[unit] + plan[layer + _SUMS]
                 fine = halvings - scale
                 shift = fine + point + point - 14
                 carry = state[1] + 165902235 & 0xFFFFFFF
@@ -896,10 +932,12 @@ def run(self, j: int, carry: int) -> int:
                 value = ((carry >> 28 - fine) + (push << 14) >> fine) + offsets[unit] >> SIGNED
                 if not value + 0x10000000 >> 29:
                     offsets[unit] = value
+
+                # Pass the error back through each weight, and move it
                 if deeper:
                     scale -= point
-                    if scale < plan[layer + 8]:
-                        scale = plan[layer + 8]
+                    if scale < plan[layer + _LEAST]:
+                        scale = plan[layer + _LEAST]
                     half = 1 << scale >> 1
                 mask = (1 << shift) - 1
                 carry >>= 28 - shift
@@ -923,7 +961,7 @@ def run(self, j: int, carry: int) -> int:
             unit += 1
         if not deeper:
             return loss
-        layer -= 9
+        layer = before
         first = start
         stop = end
         kind = dense
@@ -984,7 +1022,7 @@ class IntegerNetwork(_Model):
         if bits == 16 and "step" not in self.activations:
             # Learning has buffers of its own, so that an interrupt may predict meanwhile.
             work, errors, self._y = _zeros(slots), _zeros(slots), [0]
-            self._scale_targets = self._forward(None, None, plan[-9:], errors)
+            self._scale_targets = self._forward(object(), None, plan[-9:], errors)
             forward = self._forward(self.inputs, _zeros(sizes[-1]), plan, work)
             arrays = self._state, errors, self._weights, self._offsets, self._shifts, plan, work
             self._backward = _kernel(_BACKWARD, (self,), arrays).run
@@ -995,9 +1033,11 @@ class IntegerNetwork(_Model):
             self._start(ranges, output_ranges, seed)
 
     def _lay_out(self) -> int:
-        # A record for the inputs, each layer and the targets: first slot, end slot, activation (7
-        # for the targets), bits in a weight, largest value or sum, binary point of a value and of a
-        # sum, first weight, least shift of an error (for the inputs, where the output's record is).
+        # A record for the inputs, for each layer and for the targets. It holds the first slot and
+        # the one to STOP at; the KIND of activation, or 7 for the targets; the BITS of a weight;
+        # the HIGH limit of a value, or of a bounded activation's sum; the binary POINT of values,
+        # and that of SUMS; the weights' first ROW; and the LEAST shift of an error passed back,
+        # which for the inputs says where the output's record is.
         self._layers: Rows = []
         first = row = stride = weight_bits = 0
         kinds = [1] + [_ACTIVATIONS[name][0] for name in self.activations] + [7]

@@ -180,13 +180,14 @@ KERNELS = {name: text for name, text in vars(engine).items() if str(text).starts
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_kernel_text_passes_the_linter(name):
     pytest.importorskip("ruff")
-    names = "builtins=['NATIVE', 'SIGNED', 'WIDTH', 'ptr16', 'ptr32', 'uint']"
+    names = "builtins=['NATIVE', 'SIGNED', 'WIDTH', 'const', 'ptr16', 'ptr32', 'uint']"
     casts_and_branches = (
         "--ignore=RUF046,SIM108"  # viper needs the one, and is faster for the other
     )
     command = [sys.executable, "-m", "ruff", "check", "--config", names, casts_and_branches]
     command += ["--stdin-filename", ENGINE]
-    done = subprocess.run(command, input=KERNELS[name], capture_output=True, text=True)
+    source = engine._CONSTANTS + KERNELS[name]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
