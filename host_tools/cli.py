@@ -145,7 +145,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
-    from host_tools import reporting
+    from host_tools import packaging, reporting
 
     integer = host_tools.export(model, output, bits, arch)
     if output.suffix.lower() == ".unn":
@@ -153,6 +153,8 @@ def export(
     else:
         purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
         print(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
+    for helper in packaging.helper_sources(integer, compiled=output.suffix.lower() != ".unn"):
+        print(f"Copy firmware/lib/{helper}.py to the board too.")
     print(f"Saved {output}")
 
 

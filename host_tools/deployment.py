@@ -16,7 +16,7 @@ from host_tools.board import Board, BoardError, Facts, ProgramError, connect
 from host_tools.compiler import ARCHITECTURES, compile_model
 from host_tools.exporting import Model, ModelSource, check_output, integer_form
 from host_tools.files import replacing
-from host_tools.footprint import footprint, slim_footprint
+from host_tools.footprint import footprint, helpers_ram, slim_footprint
 from host_tools.installing import SPARE, STAGING, File, FileProgress, Installation, module_file
 from host_tools.notes import Notes
 from host_tools.packaging import compile_mpy, engine_source, helper_sources, model_bytes, package
@@ -107,10 +107,6 @@ def deploy(
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
     integer = integer_form(model, bits)
-    if compiled and Notes.of(integer).has_recipe:
-        raise ValueError(
-            "a model with a window or an anomaly score needs the engine: leave out --compiled"
-        )
     with connect(port) as board:
         board.reset()
         facts = board.facts()
@@ -146,8 +142,9 @@ def _engine_and_model(
         slim = File(*package("micronn", source, facts), source)
         if is_slim := slim.name.endswith(".mpy"):
             engine, ram = slim, slim_footprint(model, facts.arch).ram
+    helpers = _module_files(board, facts, helper_sources(model), force)
     return Payload(
-        files=[engine, File(name, model_bytes(model)), *_helpers(board, facts, model, force)],
+        files=[engine, File(name, model_bytes(model)), *helpers],
         ram=ram,
         slim=is_slim,
         opening=lambda path_of: f"import micronn\nmodel = micronn.load({path_of(name)!a})\n",
@@ -162,8 +159,8 @@ def _module(
     source = compile_model(model, arch)
     buffers = 8 * sum(model.sizes)
     return Payload(
-        files=[module_file(board, facts, name, source, force)],
-        ram=len(compile_mpy(name, source, arch)) + buffers,
+        files=_module_files(board, facts, {name: source, **helper_sources(model, True)}, force),
+        ram=len(compile_mpy(name, source, arch)) + buffers + helpers_ram(model, True),
         native=str(bool(arch)),
         opening=lambda _: "import model\n" if name == "model" else f"import {name} as model\n",
         usage=_usage(model),
@@ -185,8 +182,8 @@ def _module_name(given: str | None, stem: str) -> str:
     return name
 
 
-def _helpers(board: Board, facts: Facts, model: micronn.IntegerNetwork, force: bool) -> list[File]:
-    return [module_file(board, facts, *helper, force) for helper in helper_sources(model).items()]
+def _module_files(board: Board, facts: Facts, sources: dict[str, str], force: bool) -> list[File]:
+    return [module_file(board, facts, name, source, force) for name, source in sources.items()]
 
 
 def _usage(model: micronn.IntegerNetwork) -> str:

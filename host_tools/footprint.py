@@ -13,7 +13,7 @@ _RAM_PER_MPY_BYTE = 1.4
 _RAM_PER_SOURCE_BYTE = 3.9  # while the board compiles it; most is free again afterwards
 _KERNEL_RAM = 35_000  # compiling the kernels, and their machine code
 _LOADING_RAM = 9_000  # in their place, with the slim engine
-_HELPER_RAM = 10_000
+_HELPER_RAM = 18_000  # the larger of them, while it compiles its kernels
 _RAM_PER_INPUT = 16  # an input given as a float is an object
 _RAM_PER_OUTPUT = 48
 
@@ -49,10 +49,10 @@ def slim_footprint(model: IntegerNetwork, arch: str | None = "armv7m") -> Footpr
     return _footprint(model, len(compile_mpy("micronn", source, arch)), _LOADING_RAM)
 
 
-def helpers_ram(model: IntegerNetwork) -> int:
+def helpers_ram(model: IntegerNetwork, compiled: bool = False) -> int:
     """What the optional modules that the model calls for take, with its window."""
     notes = Notes.of(model)
-    return _HELPER_RAM * len(helper_sources(model)) + 4 * notes.window * len(notes.scales)
+    return _HELPER_RAM * len(helper_sources(model, compiled)) + 4 * notes.window * len(notes.scales)
 
 
 def _footprint(model: IntegerNetwork, engine_size: int, working_ram: int) -> Footprint:

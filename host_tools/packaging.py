@@ -16,15 +16,18 @@ from host_tools.notes import Notes
 if TYPE_CHECKING:
     from host_tools.board import Facts
 
+_KERNEL_STARTS = "\ndef ", "\n@micropython.viper\n"
+
 
 def engine_source() -> str:
     """The text of micronn.py."""
     return Path(micronn.micronn.__file__).read_text(encoding="utf-8")
 
 
-def helper_sources(model: micronn.IntegerNetwork) -> dict[str, str]:
+def helper_sources(model: micronn.IntegerNetwork, compiled: bool = False) -> dict[str, str]:
     """The name and text of each optional board-side module that the model calls for."""
-    needed = {"micronn_sense": Notes.of(model).has_recipe, "micronn_replay": bool(model.memory)}
+    rehearses = bool(model.memory) and not compiled
+    needed = {"micronn_sense": Notes.of(model).has_recipe, "micronn_replay": rehearses}
     folder = files("firmware.lib")
     return {name: (folder / f"{name}.py").read_text("utf-8") for name in needed if needed[name]}
 
@@ -100,10 +103,11 @@ class _Stripper(ast.NodeTransformer):
                     argument.annotation = None
         return self.generic_visit(node)
 
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
         # A kernel's source stays in RAM. Its spacing is kept, as the engine edits it as text.
-        if isinstance(node.value, str) and node.value.startswith("\ndef "):
-            node.value = "\n" + _squeeze(node.value)
+        text = node.value
+        if isinstance(text, ast.Constant) and str(text.value).startswith(_KERNEL_STARTS):
+            text.value = "\n" + _squeeze(str(text.value))
         return node
 
 

@@ -1,12 +1,11 @@
 """Fixtures for real runtimes and for data."""
 
 import csv
-import os
 import shutil
 
 import pytest
 import runtimes
-from runtimes import ENGINE, ROOT
+from runtimes import ENGINE, ROOT, missing
 
 try:
     from hypothesis import settings
@@ -25,11 +24,6 @@ def pytest_generate_tests(metafunc):
     if "runtime" in metafunc.fixturenames:
         names = ["unix", "unix-old", "wasm"] + ["board"] * bool(metafunc.config.option.board)
         metafunc.parametrize("runtime", names, indirect=True)
-
-
-def missing(what):
-    """Skip for want of a runtime, except in CI, which must have them all."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 def _runtime(name):

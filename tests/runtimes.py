@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 ENGINE = ROOT / "micronn" / "micronn.py"
 TIMEOUT = 600
@@ -92,6 +94,11 @@ class Board(Runtime):
         if error:
             raise ScriptError(f"board:\n{printed.decode()}{error.decode()}")
         return printed.decode()
+
+
+def missing(what):
+    """Skip for want of a runtime, except in CI, which must have them all."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 def find(name):

@@ -2,6 +2,7 @@
 
 from host_tools.compiler.arithmetic import Program
 from host_tools.compiler.text import Code, zeros
+from host_tools.notes import Notes
 from micronn import IntegerNetwork
 
 _HEAD = """\
@@ -100,7 +101,7 @@ def write(model: IntegerNetwork, program: Program, code: Code, arch: str | None,
         count=fan_in,
         builtins=_BUILTINS if arch else "",
         guard=guard,
-        labels=model.labels and f"[{', '.join(map(_label, model.labels))}]",
+        labels=model.labels and f"[{', '.join(map(ascii, model.labels))}]",
         points=tuple(model.points),
         outputs=zeros(fan_out),
     )
@@ -126,10 +127,9 @@ def write(model: IntegerNetwork, program: Program, code: Code, arch: str | None,
         predict = _SINGLE_OUTPUT.format(exponent=-model.points[0])
     else:
         predict = "predict = forward\n"
-    return "\n\n".join([head + code.text, reading, entry + predict])
+    return "\n\n".join([head + _recipe(model) + code.text, reading, entry + predict])
 
 
-def _label(label: str | int) -> str:
-    if isinstance(label, str) and label.startswith("\ndef "):  # `strip` would take it for a kernel
-        return f"{label[0]!a} + {label[1:]!a}"
-    return ascii(label)
+def _recipe(model: IntegerNetwork) -> str:
+    """A window or anomaly model keeps its notes, for micronn_sense.Sensor to read."""
+    return f"notes = {model.notes!a}\n" if Notes.of(model).has_recipe else ""

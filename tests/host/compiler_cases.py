@@ -1,23 +1,15 @@
 """Seeded random models and inputs that reach the corners of the integer arithmetic."""
 
 import math
-import os
 import random
 from array import array
 from itertools import pairwise
-
-import pytest
 
 import micronn
 
 HIDDEN = ["relu", "leaky_relu", "linear", "step", "tanh", "sigmoid"]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 41]
 EXTREMES = [0, 1, -1, 2**29, -(2**29), 2**30 - 1, -(2**30), 2**30, 2**31 - 1, -(2**31)]
-
-
-def missing(what):
-    """Skip for want of an emulator, except in CI, which must have them all."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 def small(sizes=(4, 6, 3), **options):

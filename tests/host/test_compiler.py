@@ -5,7 +5,8 @@ from array import array
 from types import SimpleNamespace
 
 import pytest
-from compiler_cases import missing, other_inputs, random_model, small, whole_inputs
+from compiler_cases import other_inputs, random_model, small, whole_inputs
+from runtimes import missing
 
 import micronn
 from host_tools.compiler import ARCHITECTURES, compile_model

@@ -1,6 +1,5 @@
 """`micronn export` to a module, and `micronn deploy --compiled`."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -93,10 +92,3 @@ def test_the_users_module_of_that_name_is_kept(pty_board):
     with pytest.raises(BoardError, match="not sent by deploy"):
         deploy(MODEL, device.port, compiled=True)
     assert (device.folder / "model.py").read_text() == "mine"
-
-
-def test_a_sensor_recipe_is_not_dropped_silently():
-    model = small()
-    model.notes = json.dumps({"window": 8, "hop": 4})
-    with pytest.raises(ValueError, match="needs the engine"):
-        deploy(model, "unused", compiled=True)

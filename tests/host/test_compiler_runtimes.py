@@ -7,8 +7,8 @@ from contextlib import closing
 
 import microbit
 import pytest
-from compiler_cases import missing, other_inputs, random_model, small, whole_inputs
-from runtimes import ScriptError
+from compiler_cases import other_inputs, random_model, small, whole_inputs
+from runtimes import ScriptError, missing
 
 import micronn
 from host_tools.compiler import compile_model

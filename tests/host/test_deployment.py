@@ -145,15 +145,17 @@ def test_the_slim_engine_goes_where_the_whole_one_would_not_fit(device, monkeypa
     assert answer_on(device) == answer_of(network())
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("task", ["classify", "anomaly"])
-def test_a_window_model_brings_its_helper_and_its_lines_run(device, tmp_path, task):
+def test_a_window_model_brings_its_helper_and_its_lines_run(device, tmp_path, task, compiled):
     pd = pytest.importorskip("pandas")
     from host_tools import train
 
     table = pd.DataFrame({"a": [i * i % 17 * (1 + 5 * (i > 400)) / 4 for i in range(800)]})
     if task == "classify":
         table["label"] = ["calm"] * 400 + ["wild"] * 400
-    done = deploy(train(table, task=task, window=16).model, device.port)
+    done = deploy(train(table, task=task, window=16).model, device.port, compiled=compiled)
+    assert ("micronn.mpy" in done.sent) != compiled
     assert "micronn_sense.mpy" in done.sent
     (tmp_path / "lines.py").write_text(done.lines)
     assert device.mpremote("run", tmp_path / "lines.py") in ANSWERS[task]
