@@ -34,6 +34,7 @@ def range_of(values: "Any") -> "tuple[int, int]":
 def main() -> None:
     if MODEL in os.listdir():
         raise ValueError(MODEL + " exists: delete it to teach new gestures")
+    micronn.IntegerNetwork([1, 2], None)  # compiles its kernels, before examples break up the heap
     window = micronn_sense.Window(motion.LIMITS, 64, 16)
     xs, ys = [], []
     for gesture in GESTURES:

@@ -308,6 +308,7 @@ def learn_normal(read: "Callable[[], Any]", window: "Any" = None, answers: int =
     # describe normal, and as many again set the threshold.
     if answers < 20:
         raise ValueError("learning normal needs 20 answers or more")
+    _blank_layer(1)  # compiles the engine's kernels, before the samples break up the heap
     source = window or _NoWindow()
     samples = [array("f", list(x)) for x in _stream(source, read, answers)]
     if len(set(map(len, samples))) > 1:
@@ -339,12 +340,16 @@ def stagger(answer: "Any", hop: int) -> "Any":
     return answer * (answer + 1) // 2 % hop
 
 
-def _whitening(samples: "Any", independent: float, window: "Any") -> "Any":
-    # A layer whose outputs have unit variance and no correlation. Standardises `samples` in place.
+def _blank_layer(units: int) -> "Any":
     import micronn  # only here, because a compiled model runs without the engine
 
+    return micronn.IntegerNetwork([units, units], None, output="linear")
+
+
+def _whitening(samples: "Any", independent: float, window: "Any") -> "Any":
+    # A layer whose outputs have unit variance and no correlation. Standardises `samples` in place.
     count = len(samples[0])
-    model: Any = micronn.IntegerNetwork([count, count], None, output="linear")
+    model = _blank_layer(count)
     origins, steps = [], []
     for i in range(count):
         column = [x[i] for x in samples]
