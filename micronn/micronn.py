@@ -1176,7 +1176,8 @@ class IntegerNetwork(_Model):
     def _outputs(self, x: "Vector") -> "Floats":
         outputs = list(self.forward_fixed(x))
         for i in range(len(outputs)):
-            outputs[i] = math.ldexp(outputs[i], -self._shifts[self._targets_at + i])
+            exponent = -self._shifts[self._targets_at + i]
+            outputs[i] = math.ldexp(outputs[i], exponent)
         return outputs
 
     # Where they apply, kernels take the place of the next three methods.
