@@ -5,6 +5,7 @@ from typing import Any
 
 _MODULE_OF = {
     "bench": "benchmarking",
+    "compile_model": "compiler",
     "demo": "demonstration",
     "deploy": "deployment",
     "evaluate": "evaluation",

@@ -32,7 +32,10 @@ def fit_normal(samples: Samples, seed: int) -> micronn.Network:
         raise ValueError(f"learning normal needs {FEWEST_SAMPLES} samples or more, not {count}")
     if np.ptp(samples.rows) < (_FEWEST_WINDOWS - 1) * samples.notes.window:
         needed = _FEWEST_WINDOWS * samples.notes.window
-        raise ValueError(f"learning normal needs {needed:,} rows or more, besides those held out")
+        raise ValueError(
+            f"learning normal needs {needed:,} rows or more, besides those held out: "
+            "record more, or lower --window or --holdout"
+        )
     samples = samples.take(some_rows(count, _FITTED_ROWS))
     # Short stretches, so that no trial misses a whole mode, yet most windows do not overlap it.
     folds = np.unique(samples.rows // (3 * samples.notes.window or 1), return_inverse=True)[1]

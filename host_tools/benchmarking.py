@@ -14,7 +14,8 @@ from host_tools.compiler import compile_model
 from host_tools.deployment import compiled_arch
 from host_tools.exporting import Model, ModelSource, integer_form, open_model
 from host_tools.installing import STAGING, clear_staging
-from host_tools.packaging import engine_source, model_bytes, package
+from host_tools.notes import Notes
+from host_tools.packaging import engine_source, helper_sources, model_bytes, package
 from host_tools.verifying import known_inputs
 
 STANDARD_SHAPES = ([4, 6, 3], [64, 32, 10])
@@ -26,6 +27,8 @@ try:
     import timing
     {imports}
     timing.run(lambda: {opening}, {x}, {answers!a})
+    if {windowed} and hasattr(timing.model, "inputs"):
+        timing.sense()
 finally:
     sys.path.pop(0)
 """
@@ -73,6 +76,7 @@ def bench(
         try:
             board.exec(f"import os\nos.mkdir({STAGING!r})")
             sources = {name: _bench_source(name) for name in ("timing", "with_ulab")}
+            sources |= helper_sources(integer_form(models[0]), compiled=True)
             for name, source in {"micronn": engine_source(), **sources}.items():
                 _put(board, *package(name, source, result.facts))
             for net in models:
@@ -107,6 +111,7 @@ def _time_forms(
             imports=form.imports,
             opening=form.opening.format(x=rows[0]),
             x=rows[0],
+            windowed=bool(Notes.of(net).window),
             answers=answers if form.learns else None,
         )
         try:

@@ -108,7 +108,7 @@ def pull(
         pulled = deployment.pull(
             name, output, port, force=force, progress=_transfer("Fetching", show)
         )
-    print(f"Saved the board's {pulled.name} as {pulled.path} ({pulled.model.steps:,} steps learnt)")
+    print(f"Saved the board's {pulled.name} as {pulled.path}")
 
 
 def record(

@@ -45,7 +45,7 @@ def train(
     data: DataPath,
     output: Output,
     target: Annotated[
-        Columns, _column("What to predict, by name or number; the last by default. Repeatable.")
+        Columns, _column("What to predict, by name or number; else label, or the last. Repeatable.")
     ] = None,
     ignore: Annotated[Columns, _column("Not an input. Repeatable.")] = None,
     keep: Annotated[Columns, _column("An input, though it would be left out. Repeatable.")] = None,

@@ -10,6 +10,9 @@ from host_tools.notes import Notes
 from host_tools.tables import Table, counted, listed
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
+_WITH_UNIT = re.compile(
+    r"[A-Za-z_]+ ?[:=] ?-?[\d.,]+|-?\d[\d.,]* ?(%|°|°?[^\W\d_]{1,4}(/\w{1,3})?)"
+)
 _IDENTIFIERS = {"#", "id", "idx", "index", "row", "timestamp", "unnamed"}
 _RECORDINGS = {"recording", "session", "subject", "trial"}
 _CLOCKS = _IDENTIFIERS | {
@@ -103,6 +106,11 @@ def _why_not_numbers(table: Table, column: int) -> str | None:
     if not filled:
         return "it is empty"
     if not table.is_numeric(column):
+        if 2 * sum(bool(_WITH_UNIT.fullmatch(text.strip())) for text in filled) > len(filled):
+            raise ValueError(
+                f"{table.source}: {table.title(column)} holds numbers with a unit or a name, such "
+                f"as {quoted(filled[0])}: make them plain numbers, or --ignore it"
+            )
         return f"it holds text such as {quoted(filled[0])}"
     return "most of it is empty" if 2 * len(filled) < len(sample) else None
 

@@ -29,11 +29,12 @@ def _run(folder: Path) -> str:
     if not (micropython := shutil.which("micropython")):
         scores = evaluate(folder / "iris.unn", folder / "iris.csv").scores
         return (
-            "There is no micropython on PATH, so the exported model ran on CPython:\n"
+            "There is no micropython on PATH, so the model ran on CPython, for all the flowers:\n"
             + describe_scores(scores, "row")
         )
     done = subprocess.run([micropython, "main.py"], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         cause = (done.stdout + done.stderr).strip().rpartition("\n")[2]
         raise OSError(f"{micropython} could not run the model: {cause}")
-    return f"The exported model ran on MicroPython, with the heap locked:\n{done.stdout.strip()}"
+    heading = "The exported model ran on MicroPython, for all the flowers, with the heap locked:"
+    return f"{heading}\n{done.stdout.strip()}"

@@ -219,7 +219,8 @@ def _too_large(payload: Payload, facts: Facts, model: micronn.IntegerNetwork) ->
         amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
     else:
         amounts = f"{facts.free_ram:,} bytes are free, and it ran out of them in the trial"
-    if any(file.name == "micronn.py" for file in payload.files) and facts.mpy:
+    as_source = any(file.name == "micronn.py" for file in payload.files)
+    if as_source and facts.mpy and slim_footprint(model).ram < facts.free_ram:
         advice = "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
     else:
         advice = "try --bits 8, or fewer units" if model.bits == 16 else "try fewer units"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from host_tools.cells import name_key
 from host_tools.columns import model_columns, presence, recording_column, target_columns
-from host_tools.exporting import Model, ModelSource, open_model
+from host_tools.exporting import Model, ModelSource, input_limits, integer_form, open_model
 from host_tools.notes import Notes
 from host_tools.running import Progress, anomaly_scores, quietly, run
 from host_tools.samples import (
@@ -87,6 +87,7 @@ def predict(model: ModelSource, data: TableSource, progress: Progress = quietly)
     rows = np.arange(len(x))
     samples = Samples(x, no_answers(table), None, _recordings(table, notes), notes, rows)
     samples = some_windows(samples.take(complete), progress=progress)
+    table.remarks += _beyond_training(model, notes, samples.x)
     frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
     index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
     if notes.window:
@@ -94,6 +95,16 @@ def predict(model: ModelSource, data: TableSource, progress: Progress = quietly)
     frame = frame.reindex(rows).set_axis(index[rows])
     frame.attrs["remarks"] = table.remarks
     return frame
+
+
+def _beyond_training(model: Model, notes: Notes, x: np.ndarray) -> list[str]:
+    """A remark on the samples that a board would saturate. For an anomaly model that is no news."""
+    if notes.modes or not (model.bits or getattr(model, "ranges", None)):
+        return []
+    lows, highs = np.array(input_limits(integer_form(model))).T
+    count = int(((x < lows) | (x > highs)).any(axis=1).sum())
+    remark = f"Far outside the training range, and so unreliable: {counted(count, 'prediction')}."
+    return [remark] if count else []
 
 
 def _recordings(table: Table, notes: Notes) -> np.ndarray | None:

@@ -36,6 +36,13 @@ def integer_form(source: ModelSource, bits: int | None = None) -> micronn.Intege
     return model.quantize(bits=bits or 16)
 
 
+def input_limits(model: micronn.IntegerNetwork, share: float = 1) -> list[tuple[float, float]]:
+    """For each input, the (low, high) at which it saturates, or that `share` of the way there."""
+    reach = model._layers[0][4] * share
+    windows = zip(model._offsets[: model.sizes[0]], model._shifts, strict=False)
+    return [((centre - reach) / 2**zoom, (centre + reach) / 2**zoom) for centre, zoom in windows]
+
+
 def export(
     model: ModelSource, output: str | Path, bits: int | None = None, arch: str | None = None
 ) -> micronn.IntegerNetwork:
@@ -48,6 +55,8 @@ def export(
     suffix = Path(output).suffix.lower()
     if suffix == ".unn" and arch is not None:
         raise ValueError("a .unn file suits every board: --arch is for a .py or .mpy file")
+    if suffix != ".unn" and not Path(output).stem.isidentifier():
+        raise ValueError(f"cannot write {output}: `import` needs letters, digits and _ in its name")
     integer = integer_form(model, bits)
     if suffix == ".unn":
         save_model(integer, output)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from host_tools.cells import is_missing, is_number, name_key, tidy
+from host_tools.cells import is_missing, is_number, name_key, quoted, tidy
 
 SEPARATORS = "\t;|, "  # the earlier wins a tie, since the later ones also occur inside cells
 _JUDGED_CELLS = 20_000  # enough to tell, and quick for the widest table
@@ -45,10 +45,13 @@ def numbered_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, R
 def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
     """The layout of a table that starts with `lines`. A row with `expected` names is its header."""
     splits = {separator: _first_rows(lines, separator) for separator in SEPARATORS}
-    separator = max(splits, key=lambda separator: _count_numbers(splits[separator]))
+    separator = max(splits, key=lambda separator: _count_numbers(splits[separator], separator))
     rows = splits[separator]
-    if not _count_numbers(rows):
-        raise ValueError("there are no rows of numbers" if any(splits.values()) else "it is empty")
+    if not _count_numbers(rows, separator):
+        if not any(splits.values()):
+            raise ValueError("it is empty")
+        example = quoted(max(lines[:20], key=len))
+        raise ValueError(f"there are no rows of numbers, only lines such as {example}")
 
     body = _of_usual_width(rows)
     start = _first_data_line(body)
@@ -92,11 +95,11 @@ def _of_usual_width(rows: dict[int, Row]) -> dict[int, Row]:
     return {line: row for line, row in rows.items() if len(row) == usual}
 
 
-def _count_numbers(rows: dict[int, Row]) -> tuple[int, int] | tuple[()]:
-    """How well a separator does: the numbers it yields, and then the fewer other cells."""
+def _count_numbers(rows: dict[int, Row], separator: str) -> tuple[int, ...]:
+    """How well a separator does: more numbers, then not being a space, then fewer words."""
     cells = [cell for row in _of_usual_width(rows).values() for cell in row]
     numbers = sum(map(is_number, cells))
-    return (numbers, numbers - len(cells)) if numbers else ()
+    return (numbers, separator != " ", numbers - len(cells)) if numbers else ()
 
 
 def _first_data_line(body: dict[int, Row]) -> int:

@@ -104,11 +104,19 @@ class _Stripper(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        # ast.unparse would put `a, b = b, a` in brackets, for which MicroPython allocates a tuple.
+        node.targets, node.value = list(map(_bare, node.targets)), _bare(node.value)
         # A kernel's source stays in RAM. Its spacing is kept, as the engine edits it as text.
         text = node.value
         if isinstance(text, ast.Constant) and str(text.value).startswith(_KERNEL_STARTS):
             text.value = "\n" + _squeeze(str(text.value))
         return node
+
+
+def _bare(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.Tuple) and len(node.elts) > 1:
+        return ast.Name(", ".join(map(ast.unparse, node.elts)))
+    return node
 
 
 def _squeeze(source: str) -> str:

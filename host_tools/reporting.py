@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from host_tools.training import Training
 
 _LARGEST_MATRIX = 20
+_NO_BETTER = "That is no better than one answer for everything: check the target and the inputs."
 _FORMULA = re.compile(r"[=+\-@\t\r].", re.DOTALL)
 
 
@@ -46,11 +47,18 @@ def describe_training(training: "Training") -> str:
         f"Trained on {counted(training.training_rows, unit)}; {rows}.",
         "",
         describe_scores(training.scores, unit),
+        *[_NO_BETTER] * _is_no_better_than_a_constant(training.scores),
         "",
         *_float_against_integer(training),
         describe_needs(facts),
     ]
     return "\n".join(lines)
+
+
+def _is_no_better_than_a_constant(scores: Scores) -> bool:
+    if isinstance(scores, ClassScores):
+        return scores.accuracy <= max(map(sum, scores.confusion)) / scores.rows < 1
+    return isinstance(scores, RegressionScores) and scores.r2 <= 0
 
 
 def _float_against_integer(training: "Training") -> list[str]:
@@ -84,7 +92,7 @@ def describe_scores(scores: Scores, unit: str) -> str:
 def describe_model(facts: dict[str, Any]) -> str:
     """The result of `inspect`, in words."""
     form = f"{facts['bits']}-bit integer" if facts["bits"] else "float"
-    learnt = f", {counted(facts['steps'], 'sample')} learnt since" if facts["steps"] else ""
+    learnt = f", {counted(facts['steps'], 'sample')} learnt" if facts["steps"] else ""
     return "\n".join(
         [f"Form: {form}{learnt if facts['bits'] else ''}", *_shape(facts), describe_needs(facts)]
     )
@@ -125,6 +133,8 @@ def _shape(facts: dict[str, Any]) -> list[str]:
         lines.append(f"Inputs, in order: {listed(facts['columns'])}")
     if facts["window"]:
         lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
+    if facts["threshold"]:
+        lines.append(f"Threshold: {facts['threshold']}")
     sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
     return [*lines, f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
 

@@ -16,6 +16,8 @@ MAX_CELLS = 100_000_000
 MAX_LINE_LENGTH = 1_000_000
 _HEAD_LINES = 300
 _CHUNK_CELLS = 100_000
+_WRAPPED = re.compile(r"\d\d:\d\d:\d\d\.\d+ -> |[(\[](?P<sequence>[^()\[\]]*,[^()\[\]]*)[)\]]\s*$")
+_QUOTED = re.compile(r"'([^'\"]*)'")
 _SUMMARY = re.compile(r"(grand)?totals?:?|sum:?|mean:?|average:?")
 
 
@@ -52,7 +54,15 @@ class _Lines:
                 raise ValueError(f"a line is over the limit of {MAX_LINE_LENGTH:,} characters")
             self.count += 1
             self.last = line
-            yield line
+            yield _unwrapped(line)
+
+
+def _unwrapped(line: str) -> str:
+    """A logged line without the Arduino monitor's clock, or the brackets of a printed sequence."""
+    if wrapped := _WRAPPED.match(line):
+        cells = wrapped["sequence"]
+        return line[wrapped.end() :] if cells is None else _QUOTED.sub(r'"\1"', cells) + "\n"
+    return line
 
 
 def _collect(lines: Iterable[str], layout: Layout) -> Rows:

@@ -14,6 +14,7 @@ from host_tools.tables import Table, counted
 TASKS = ("classify", "regress", "anomaly")
 MAX_CLASSES = 1000
 _CLASS_WORDS = re.compile(r"label|class|category|digit|gesture|species|activity")
+_TARGET_NAMES = {"label", "class", "target"}
 _VERDICT_WORDS = re.compile(_CLASS_WORDS.pattern + "|target|anomal")
 
 Label = str | int
@@ -59,8 +60,7 @@ def make_samples(
     if task == "anomaly" and targets:
         raise ValueError("an anomaly model learns from normal rows alone, and takes no --target")
     if task != "anomaly" and not targets:
-        targets = [len(table.names) - 1]
-        table.remarks.append(f"Took the last one, {table.title(targets[0])}, as the target.")
+        targets = [_default_target(table)]
     task = task or _guess_task(table, targets)
     y, labels, present = _answers(table, targets, task)
 
@@ -78,8 +78,12 @@ def make_samples(
     if targets:
         copies = [column for column in readings if _repeats_target(table.numbers(column), y)]
     else:
-        copies = [column for column in readings if _marks_normal(table, column)]
-    why = "it only repeats the target" if targets else "it only marks the rows as normal"
+        copies = [column for column in readings if _is_named_like_a_label(table, column)]
+    why = (
+        "it only repeats the target"
+        if targets
+        else "it is a label, and every row is taken for normal"
+    )
     table.remarks += [f"Left out {table.title(column)}: {why}." for column in copies]
     inputs = sorted({*readings, *kept} - set(copies))
     if not inputs:
@@ -101,6 +105,15 @@ def make_samples(
     complete = table.complete_rows(presence(x, inputs) | present)
     samples = Samples(x, y, labels, groups, notes, np.arange(len(x))).take(complete)
     return _checked(samples, table.title(targets[0])) if targets else samples
+
+
+def _default_target(table: Table) -> int:
+    named = [column for column, name in enumerate(table.names) if name_key(name) in _TARGET_NAMES]
+    last = len(table.names) - 1
+    column = named[0] if len(named) == 1 and table.is_numeric(last) else last
+    which = f"the last one, {table.title(last)}," if column == last else table.title(column)
+    table.remarks.append(f"Took {which} as the target.")
+    return column
 
 
 def _guess_task(table: Table, targets: list[int]) -> str:
@@ -141,10 +154,8 @@ def no_answers(table: Table) -> np.ndarray:
     return np.empty((len(table.lines), 0))
 
 
-def _marks_normal(table: Table, column: int) -> bool:
-    values = table.numbers(column)
-    is_named_so = _VERDICT_WORDS.search(name_key(table.names[column]))
-    return bool(is_named_so) and np.nanmin(values) == np.nanmax(values)
+def _is_named_like_a_label(table: Table, column: int) -> bool:
+    return bool(_VERDICT_WORDS.search(name_key(table.names[column])))
 
 
 def _repeats_target(values: np.ndarray, y: np.ndarray) -> bool:

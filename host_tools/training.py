@@ -1,7 +1,7 @@
 """`micronn train`: table, samples, split, fit, scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +124,8 @@ def train(
 def _split(
     samples: Samples, share: float, seed: int, remarks: list[str]
 ) -> tuple[Samples, Samples]:
+    if samples.notes.task == "anomaly":  # a group may be the only example of a normal state
+        samples = replace(samples, groups=None)
     held = held_out_rows(samples, share, seed)
     if samples.groups is None:
         held &= len(samples) >= FEWEST_TO_HOLD_OUT
@@ -143,7 +145,7 @@ def _split_windows(
 ) -> tuple[Samples, Samples]:
     """Rows are parted before they become windows, so that no reading is on both sides."""
     held = np.zeros(len(samples), bool)
-    if samples.groups is not None:
+    if samples.groups is not None and samples.notes.task != "anomaly":
         held = held_out_rows(samples, share, seed)
     held_out = windows_of(samples, held)
     if len(held_out):
@@ -151,7 +153,8 @@ def _split_windows(
     else:
         held = last_stretches(samples, share)
         held_out = windows_of(samples, held)
-        remarks += [f"Held out the last {share:.0%} of the time."] * bool(len(held_out))
+        whole = "each stretch" if samples.notes.task == "anomaly" else "the time"
+        remarks += [f"Held out the last {share:.0%} of {whole}."] * bool(len(held_out))
     training = some_windows(samples, ~held, densely=True, progress=progress)
     if samples.labels and (lost := set(samples.y) - set(training.y)):
         raise ValueError(

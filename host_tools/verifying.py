@@ -6,6 +6,7 @@ from array import array
 
 from firmware.lib import micronn_sense
 from host_tools.board import Board, BoardError
+from host_tools.exporting import input_limits
 from host_tools.notes import Notes
 from micronn import IntegerNetwork
 
@@ -40,9 +41,7 @@ print(measure(model.predict, model.inputs))
 
 def input_ranges(model: IntegerNetwork) -> list[tuple[float, float]]:
     """For each input, roughly the (low, high) that the model was scaled for."""
-    reach = model._layers[0][4] / 2  # an input saturates at about twice the reach of its data
-    windows = zip(model._offsets[: model.sizes[0]], model._shifts, strict=False)
-    return [((centre - reach) / 2**zoom, (centre + reach) / 2**zoom) for centre, zoom in windows]
+    return input_limits(model, 0.5)  # an input saturates at about twice the reach of its data
 
 
 def known_inputs(model: IntegerNetwork) -> list[array]:

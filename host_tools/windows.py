@@ -11,6 +11,7 @@ from firmware.lib.micronn_sense import FEATURES, Window, stagger
 from host_tools.running import Progress, as_on_a_board, quietly
 from host_tools.samples import Samples
 
+_MOST_PARTS = 8
 _ENOUGH_WINDOWS = 4000
 _STRETCHES = 4
 
@@ -55,11 +56,24 @@ def last_stretches(samples: Samples, share: float) -> np.ndarray:
     """A mask of the end of each label's time, where that leaves a window on both sides."""
     held, size = np.zeros(len(samples), bool), samples.notes.window
     kinds = samples.y if samples.labels else np.zeros(len(samples))
+    if samples.notes.task == "anomaly":
+        kinds = _parts_of_recordings(samples)
     for kind in np.unique(kinds) if share else ():
         rows = np.flatnonzero(kinds == kind)
         count = max(round(share * len(rows)), size)
         held[rows[-count:]] = len(rows) - count >= size
     return held
+
+
+def _parts_of_recordings(samples: Samples) -> np.ndarray:
+    """Any recording, or any long part of one, may be the only example of a normal state."""
+    groups = np.zeros(len(samples), int) if samples.groups is None else samples.groups
+    parts = np.empty(len(samples), int)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        count = int(np.clip(len(rows) // (20 * samples.notes.window), 1, _MOST_PARTS))
+        parts[rows] = group * _MOST_PARTS + np.arange(len(rows)) * count // len(rows)
+    return parts
 
 
 def windows_of(

@@ -157,7 +157,12 @@ def _numbers(what: str, values: "Vector", needed: int) -> "Floats":
 
 
 def _is_single(y: "Answer") -> bool:
-    return isinstance(y, (int, float, str)) or getattr(y, "ndim", 1) == 0
+    return isinstance(y, (int, bool, float, str)) or getattr(y, "ndim", 1) == 0
+
+
+def _by_position(rows: "Rows") -> "Rows":
+    # pandas would look a row number up among its labels.
+    return rows.to_numpy() if hasattr(rows, "to_numpy") else rows
 
 
 def _times(a: float, b: float) -> float:
@@ -190,12 +195,12 @@ class _Model:
     notes = ""  # saved with the model, for other tools
 
     def __init__(self, sizes: "Vector", hidden: "Names", output: "Name", labels: "Rows") -> None:
-        self.sizes = sizes = list(map(int, sizes))
+        self.sizes = sizes = list(map(int, _floats("sizes", sizes)))
         _require(
             1 < len(sizes) < 34 and min(sizes) > 0 and max(sizes) <= MAX_UNITS,
             "sizes must give the inputs and 1 to 32 layers, each of 1 to 4096 units",
         )
-        names = [hidden] * (len(sizes) - 2) if isinstance(hidden, str) else list(hidden)
+        names: Any = [hidden] * (len(sizes) - 2) if _is_single(hidden) else list(hidden)
         _check_length("hidden", names, len(sizes) - 2)
         _require("softmax" not in names, "softmax is for the output only")
         names.append(output or ("softmax" if sizes[-1] > 1 else "linear"))
@@ -243,7 +248,7 @@ class _Model:
 
     def _random_rows(self, seed: int) -> "Iterator[Floats]":
         # He or Xavier weights, from a generator of our own, so that every runtime starts alike.
-        seed = (int(seed) * 747796405 + 743852805) % 0x3F000000 + 1
+        seed = (int(seed or 0) * 747796405 + 743852805) % 0x3F000000 + 1
         for fan_in, units, name in self._shapes:
             bound = int(math.sqrt(393216 // (fan_in if "relu" in name else fan_in + units)))
             row: Floats = []
@@ -268,7 +273,7 @@ class _Model:
     def _targets(self, xs: "Rows", ys: "Rows") -> "Iterator[Floats]":
         _require(len(xs), "there are no samples")
         _check_length("ys", ys, len(xs))
-        return map(self._target, ys)
+        return map(self._target, _by_position(ys))
 
     def _target(self, y: "Answer") -> "Floats":
         # What forward should give for y.
@@ -276,6 +281,9 @@ class _Model:
         if not _is_single(y):
             return _numbers("y", y, count)
         if not self._labels:
+            _require(
+                not isinstance(y, str), "%r is a label: give each an output, or use sigmoid", y
+            )
             return _numbers("y", [y], count)
         hot = self._class_of(y)
         return [unit == hot for unit in range(count)] if count > 1 else [hot]
@@ -298,7 +306,7 @@ class _Model:
 
     def score(self: "Any", xs: "Rows", ys: "Rows") -> float:
         # Accuracy, or for regression R2 averaged over the outputs.
-        targets, total = self._targets(xs, ys), 0.0
+        xs, targets, total = _by_position(xs), self._targets(xs, ys), 0.0
         if self._labels:
             for x, target in zip(xs, targets):
                 total += self.predict(x) == self._decide(target)
@@ -375,6 +383,7 @@ def run(self, inputs, errors, earlier, weights, into, end: int) -> int:
 class Network(_Model):
     # A multilayer perceptron in plain lists of floats.
 
+    _scaled = False  # whether fit or set_weights has settled the scaling
     steps = 0  # samples learnt
     rate = 0.01  # of learn
     loss = 0.0  # of the latest step of fit
@@ -422,7 +431,7 @@ class Network(_Model):
             for row, bias in zip(rows, _numbers("biases", biases, units)):
                 flat += [bias] + _numbers("a row", row, fan_in)
         self._weights[:] = flat
-        self.ranges, self.steps = None, 1  # no longer new, so fit leaves the scaling alone
+        self.ranges, self._scaled = None, True
 
     def _outputs(self, x: "Vector") -> "Floats":
         outputs = self._run(x)
@@ -476,6 +485,8 @@ class Network(_Model):
 
     def learn(self, x: "Vector", y: "Answer") -> float:
         # One step of gradient descent on one sample. Returns the loss before it.
+        if not self._scaled and self.steps < 100:
+            self._make_room(x, y)
         self._last_good[:] = self._weights
         loss = self._backward(x, y, self._weights, -self.rate)
         self._check_health(True)
@@ -492,13 +503,15 @@ class Network(_Model):
         progress: "Progress" = None,
     ) -> "Network":
         # Train on mini-batches, calling progress(step, loss) after each.
-        spans, optimizer = self._spans(xs), optimizer or Adam()
-        if not self.steps:
+        xs, ys, optimizer = _by_position(xs), _by_position(ys), optimizer or Adam()
+        _require(isinstance(optimizer, SGD), "the optimizer must be one such as Adam(0.01)")
+        spans = self._spans(xs)
+        if not (self._scaled or self.steps):
             self._adopt(xs, ys, spans)
         varied = len(set(map(tuple, self._targets(xs, ys)))) > 1
-        weights, gradients = self._weights, self._gradients
+        weights, gradients, self._scaled = self._weights, self._gradients, True
         self._last_good[:] = weights
-        for step in range(steps):
+        for step in range(int(steps)):
             loss = 0.0
             for i in range(len(gradients)):
                 gradients[i] = 0.0
@@ -540,6 +553,16 @@ class Network(_Model):
                 self.output_offset[i] = sum(column) / len(xs)
                 self.output_scale[i] = (max(column) - min(column)) / 4 or 1.0
 
+    def _make_room(self, x: "Vector", y: "Answer") -> None:
+        # With no data to choose the scaling from, keep the first samples within 2 units of zero.
+        for i, value in enumerate(_numbers("x", x, self.sizes[0])):
+            self.input_scale[i] /= max(
+                abs(value - self.input_offset[i]) * self.input_scale[i] / 2, 1
+            )
+        if self.activations[-1] == "linear" and not self._labels:
+            for i, value in enumerate(self._target(y)):
+                self.output_scale[i] = max(self.output_scale[i], abs(value) / 2)
+
     def _spans(self, xs: "Rows") -> "Rows":
         # The lows and the highs of the inputs.
         _require(len(xs), "there are no samples")
@@ -552,6 +575,7 @@ class Network(_Model):
 
     def calibrate(self, xs: "Rows") -> None:
         # Widen `ranges`, which quantize needs, to cover these samples.
+        xs = _by_position(xs)
         self._widen_ranges(xs, self._spans(xs))
 
     def _widen_ranges(self, xs: "Rows", spans: "Rows") -> None:
@@ -660,11 +684,11 @@ def run(self, x, work: ptr32, first: int, stop: int, low, high) -> int:
     try:
         if int(len(x)) != stop - first:
             return 0
-        for i in range(stop - first):
-            value = x[i]
-            if value < low or value > high:
+        for value in x:
+            if value < low or value > high or first == stop:
                 return 0
-            work[first + i] = uint(value)
+            work[first] = uint(value)
+            first += 1
     except TypeError:
         return 0
     return 1
@@ -1186,7 +1210,7 @@ class IntegerNetwork(_Model):
         return self._decide(self._outputs(x))
 
     def learn(self, x: "Vector", y: "Answer") -> int:
-        raise ValueError("neither an 8-bit model nor step can learn")
+        raise ValueError("to learn, a model needs 16 bits and no step activation")
 
     def _aim(self, y: "Answer") -> int:
         # Returns the class to learn; a regressor scales its targets instead, and returns -1.
@@ -1208,12 +1232,13 @@ class IntegerNetwork(_Model):
         progress: "Progress" = None,
     ) -> "IntegerNetwork":
         # Learn steps * batch_size samples, calling progress(step, loss) after each batch.
+        xs, ys = _by_position(xs), _by_position(ys)
         for x, _ in zip(xs, self._targets(xs, ys)):
             _numbers("x", x, self.sizes[0])
         if optimizer:
             _require(type(optimizer) is SGD, "the integer form learns by SGD only")
             self.rate = optimizer.rate
-        for step in range(steps):
+        for step in range(int(steps)):
             loss = 0
             for row in self._batch(xs, batch_size):
                 loss += self.learn(xs[row], ys[row])
@@ -1262,7 +1287,7 @@ def _write(model: "Any", path: str) -> None:
     fields += [("'%s" if isinstance(label, str) else "%d") % label for label in model._labels]
     text, bits = "\0".join(fields).encode(), model.bits
     _require(text.count(b"\0") < len(fields), "labels and notes cannot hold NUL")
-    optional = len(model.memory if bits else model.ranges or ())
+    optional = len(model.memory) if bits else model._scaled + 2 * bool(model.ranges)
     header = struct.pack(_HEADER, bits, model.frozen, model.steps, optional, len(text), model.rate)
     file = open(path, "w+b")  # noqa: SIM115 - closed before it is removed
     try:
@@ -1305,8 +1330,8 @@ def _read(file: "Any") -> "Any":
             file.readinto(part)
     else:
         model = Network(sizes, hidden, output, 0, labels)
-        model.rate, model.steps = rate, steps
-        model.ranges = model._empty_ranges() if optional else None
+        model.rate, model.steps, model._scaled = rate, steps, optional & 1
+        model.ranges = model._empty_ranges() if optional & 2 else None
         for part in model._parts():
             for i in range(len(part)):
                 (part[i],) = array("d", file.read(8))

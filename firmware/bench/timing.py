@@ -65,7 +65,22 @@ def run(opening: "Callable[[], Any]", whole: "list[int]", answers: "Any") -> Non
         _report("learn", [_lesson(y) for y in answers], ram)
 
 
+def sense() -> None:
+    # Time the window of the model that `run` opened, on noise.
+    global sensor, readings
+    before = _free()
+    sensor = __import__("micronn_sense").Sensor(model)
+    ram = before - _free()
+    channels = range(len(sensor.window.scales))
+    for i in range(sensor.window.size):
+        readings = [(i + channel) ** 2 * 7919 % 201 - 100 for channel in channels]
+        sensor.push(readings)
+    _report("sensor.predict()", [lambda: sensor.predict()], ram)
+    _report("sensor.push(integers)", [lambda: sensor.push(readings)], ram)
+
+
 # Globals, as in a user's main.py.
 model: "Any" = None
+sensor: "Any" = None
 readings: "Any" = None
 floats: "Any" = None

@@ -71,6 +71,17 @@ def test_numpy_tables_train_like_lists(iris):
         assert list(map(type, nets[0].labels)) == list(map(type, nets[1].labels))
 
 
+def test_a_shuffled_pandas_table_is_read_by_position(iris):
+    pd = pytest.importorskip("pandas")
+    xs = pd.DataFrame(iris[0], columns=[3, 2, 1, 0]).sample(frac=1, random_state=0)
+    ys = pd.Series(iris[1])[xs.index]
+    net = micronn.Network([4, 6, 3]).fit(xs, ys, steps=300)
+    fresh = micronn.IntegerNetwork([4, 6, 3], [(0, 80)] * 4, labels=net.labels).fit(xs, ys, 300)
+    for model in net, net.quantize(xs), fresh:
+        assert model.score(xs, ys) == model.score(*iris[:2]) > 0.9
+        assert model.forward(xs.iloc[0]) == model.forward(list(xs.iloc[0]))
+
+
 def test_renamed_labels_are_used(iris):
     q = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=100).quantize()
     q.labels = ["s", "ve", "vi"]

@@ -111,6 +111,17 @@ def test_first_weights_have_he_and_xavier_spread():
     assert micronn.Network([2, 2], seed=1).get_weights() != micronn.Network([2, 2]).get_weights()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_new_network_learns_online_from_raw_readings(iris, seed):
+    net = micronn.Network([4, 6, 3], seed=seed, labels=sorted(set(iris[1])))
+    curve = micronn.Network([1, 8, 1], seed=seed)
+    for step in range(5000):
+        net.learn(iris[0][step * 37 % 90], iris[1][step * 37 % 90])
+        curve.learn([step % 10], (step % 10) ** 2)
+    assert net.score(*iris[2:]) > 0.9
+    assert curve.score(*SQUARES) > 0.9
+
+
 def test_frozen_layers_stay(iris):
     net = micronn.Network([4, 6, 3])
     before = net.get_weights()
@@ -190,7 +201,10 @@ def test_dead_outputs_are_named(iris):
         (lambda: micronn.Network([4, 3], labels="ab"), "do not fit 3 outputs"),
         (lambda: micronn.Network([4, 2], labels=[0.5, 1]), "string or integer"),
         (lambda: micronn.Network([2, 2]).fit(PAIRS, "abca"), "do not fit 2 outputs"),
-        (lambda: micronn.Network([2, 1]).fit(PAIRS, "abab"), "y must be"),
+        (lambda: micronn.Network([2, 1]).fit(PAIRS, "abab"), "'a' is a label"),
+        (lambda: micronn.Network(4, 6, 3), "sizes must be a sequence"),
+        (lambda: micronn.Network([2, 4, 2], hidden=8), "8 is not one of"),
+        (lambda: micronn.Network([2, 2]).fit(PAIRS, XOR, optimizer="adam"), "such as Adam"),
         (lambda: micronn.Network([2, 2]).fit(PAIRS, [0, 1]), "ys has 2 values, but 4"),
         (lambda: micronn.Network([2, 2]).fit(PAIRS, []), "ys has 0 values, but 4"),
         (lambda: micronn.Network([2, 2]).fit([], []), "no samples"),

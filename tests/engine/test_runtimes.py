@@ -138,6 +138,15 @@ net.quantize().save("integer.unn")
         assert micronn.load(flash / name).score(iris[0], [row // 30 for row in range(90)]) > 0.93
 
 
+def test_booleans_are_labels(runtime, flash):
+    script = """
+import micronn
+xs, ys = [[0], [1]], [False, True]
+print(micronn.Network([1, 2]).fit(xs, ys, steps=200).quantize().fit(xs, ys, 9).score(xs, ys))
+"""
+    assert runtime.run(script, flash).strip() == "1.0"
+
+
 def test_single_precision_survives_extreme_sums(runtime, flash):
     script = """
 import micronn

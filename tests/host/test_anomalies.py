@@ -37,6 +37,15 @@ def test_each_imu_motion_is_told_from_the_others(shared):
     assert min(separations(dict(list(table.groupby("target_name"))))) >= 0.98
 
 
+@pytest.mark.parametrize("recorded_apart", [False, True])
+@pytest.mark.parametrize("rows", [3000, 600])
+def test_no_normal_state_is_lost_to_the_held_out_part(recorded_apart, rows):
+    states = [machine(3000).assign(recording=1), machine(rows, hertz=40).assign(recording=2)]
+    table = pd.concat(states) if recorded_apart else pd.concat(states).drop(columns="recording")
+    model = train(table, task="anomaly", window=64).model
+    assert max(flagged(model, state) for state in states) <= 0.06
+
+
 def test_each_made_up_motion_is_told_from_the_others():
     motions = {
         name: pd.DataFrame([row for seed in range(15) for row in gesture(name, 160, seed)])

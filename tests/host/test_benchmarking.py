@@ -1,13 +1,15 @@
-import pytest
-
-pytest.importorskip("mpremote")
-np = pytest.importorskip("numpy")
-
 import sys
 from array import array
 from types import SimpleNamespace
 
+import pytest
+
+pytest.importorskip("mpremote")
+
+import numpy as np
+
 import micronn
+from firmware.lib.micronn_sense import FEATURES, Window
 from host_tools.benchmarking import bench, untrained
 from host_tools.cli import main
 
@@ -35,6 +37,15 @@ def test_the_command_takes_an_integer_regressor(pty_board, tmp_path, capsys):
     assert "1-4-1 16-bit compiled" in printed
     assert "learn" in printed
     assert "8-bit" not in printed
+
+
+def test_a_window_is_timed_with_its_model(pty_board):
+    model = micronn.IntegerNetwork([2 * len(FEATURES), 2], [(0, 99)] * 2 * len(FEATURES))
+    model.notes = Window([32768] * 2, 8, 4).recipe()
+    timings = [t for t in bench(model, pty_board().port).timings if t.work.startswith("sensor.")]
+    assert [(t.form, t.garbage) for t in timings] == [("16-bit", 0)] * 2 + [
+        ("16-bit compiled", 0)
+    ] * 2
 
 
 def test_a_form_that_does_not_fit_is_named(pty_board):

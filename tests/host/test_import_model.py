@@ -86,7 +86,7 @@ def test_extra_column_is_left_out_and_reported(tmp_path, at, name, values, heade
     remarks = []
     net = import_model(CLASSIFIER, calibrate=tmp_path / "data.csv", report=remarks.append)
     assert_measured(net)
-    assert json.loads(net.notes)["columns"] == (list(FRAME) if header else [])
+    assert json.loads(net.notes).get("columns", []) == (list(FRAME) if header else [])
     assert values.dtype.kind == "U" or remarks[0].startswith("Left out")
 
 

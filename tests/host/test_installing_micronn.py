@@ -20,7 +20,7 @@ def test_the_demo_runs_the_model_on_micropython(unix):
 
 def test_the_demo_says_when_it_ran_on_cpython(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    said = demo().partition("ran on CPython:\n")[2]
+    said = demo().partition("ran on CPython, for all the flowers:\n")[2]
     assert float(said.removeprefix("Accuracy ").partition("%")[0]) >= 95
 
 

@@ -45,6 +45,19 @@ def k(n: int):
     ]
 
 
+def test_a_stripped_swap_still_allocates_nothing(runtime, tmp_path):
+    source = """
+import micropython
+def swapped(a, b):
+    micropython.heap_lock()
+    a, b = b, a
+    micropython.heap_unlock()
+    return a
+print(swapped(1, 2))
+"""
+    assert runtime.run(strip(source), tmp_path).strip() == "2"
+
+
 def test_viper_keeps_its_types():
     assert "def twice(n: int) -> int:" in strip(VIPER)
 

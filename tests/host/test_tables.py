@@ -104,6 +104,25 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, marks, header):
     assert table.matrix(range(3)).tolist() == [list(row) for row in values]
 
 
+@pytest.mark.parametrize("line", ["12:00:01.123 -> {},{},{}", "({}, {}, '{}')", "[{}, {}, '{}']"])
+def test_lines_as_serial_monitors_show_them(load, line):
+    samples, _ = load("".join(line.format(*row.split(",")) + "\n" for row in BODY.split()))
+    assert (samples.x.tolist(), samples.labels) == (X, ["idle", "run"])
+
+
+@pytest.mark.parametrize("cell", ["{} C", "{}%", "{}°C", "{} m/s", "volts:{}"])
+def test_a_column_with_units_is_not_left_out_quietly(load, cell):
+    rows = (row.partition(",") for row in BODY.split())
+    text = HEADER + "".join(f"{cell.format(volts)},{rest}\n" for volts, _, rest in rows)
+    with pytest.raises(ValueError, match="column 'volts' holds numbers with a unit"):
+        load(text)
+    assert load(text, ignore=["volts"])[0].notes.columns == ["counts"]
+
+
+def test_a_column_named_label_is_the_default_target(load):
+    assert load("Label,a,b\nx,1,5\ny,2,7\nx,0,4\ny,3,9\n")[0].notes.targets == ["Label"]
+
+
 def test_headerless_and_gzipped(write):
     table = read_table(write(gzip.compress(BODY.encode()), "data.csv.gz"))
     assert make_samples(table).x.tolist() == X

@@ -82,6 +82,21 @@ def test_a_wild_target_does_not_bend_the_curve():
     assert evaluate(result.model, thermistor(1)).scores.targets[0].max_error < 0.2
 
 
+def test_predictions_far_outside_the_training_range_are_counted():
+    model = train(pd.DataFrame({"c": range(100), "f": [c * 1.8 + 32 for c in range(100)]})).model
+    assert predict(model, pd.DataFrame({"c": [0, 99, 105]})).attrs["remarks"] == []
+    (remark,) = predict(model, pd.DataFrame({"c": [50, 200, -1000]})).attrs["remarks"]
+    assert "2 predictions" in remark
+
+
+def test_a_useless_model_is_called_so(trained):
+    from host_tools.reporting import describe_training
+
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "y"])
+    assert "no better than" in describe_training(train(noise))
+    assert "no better than" not in describe_training(trained)
+
+
 def test_squares():
     model = train(pd.DataFrame({"x": range(10), "y": np.arange(10) ** 2})).integer_model
     assert [round(model.predict([x])) for x in range(10)] == [x * x for x in range(10)]
