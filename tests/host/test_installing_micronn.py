@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -49,3 +50,10 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     where = "import firmware, host_tools, micronn as m; print(firmware, host_tools, m)"
     assert run(sys.executable, "-c", where, **elsewhere).count(site.name + os.sep) == 3
     assert "Network: 4-6-3" in run(shutil.which("micronn", path=site / "bin"), "demo", **elsewhere)
+
+
+def test_pytest_takes_a_port_that_is_a_path():
+    if not entry_points(group="pytest11", name="micronn"):
+        pytest.skip("needs micronn to be installed")
+    command = sys.executable, "-m", "pytest", "--board", os.devnull, "--collect-only", "-q"
+    assert "test_the_folder_runs_as_it_is_copied[board]" in run(*command, cwd=ROOT)
