@@ -1,15 +1,16 @@
 """Lets `pytest --board /dev/ttyACM0` work in a checkout of micronn, and does nothing elsewhere."""
 
-from typing import Any
+from collections.abc import Generator
+
+import pytest
 
 
-def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
-    """pytest takes a port for a test path, and would miss the conftest that knows --board."""
-    is_checkout = (early_config.invocation_params.dir / "micronn" / "micronn.py").exists()
-    paths = early_config.known_args_namespace.file_or_dir
-    if (
-        is_checkout
-        and "--board" in args[:-1]
-        and (port := args[args.index("--board") + 1]) in paths
-    ):
-        paths.remove(port)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """pytest has taken the port for a test path and /dev for the project, so start it afresh."""
+    call = early_config.invocation_params
+    if "--board" in call.args[:-1] and (call.dir / "micronn" / "micronn.py").exists():
+        at = call.args.index("--board")
+        joined = [*call.args[:at], f"--board={call.args[at + 1]}", *call.args[at + 2 :]]
+        raise SystemExit(pytest.main(joined))
+    return (yield)
