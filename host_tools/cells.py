@@ -23,8 +23,8 @@ def tidy(text: str) -> str:
 
 
 def name_key(name: str | int) -> str:
-    """Equal for names that differ only in case or spaces, and for 1 and 1.0."""
-    key = tidy(str(name)).casefold().replace(" ", "")
+    """Equal for names that differ only in case, spaces or letter width, and for 1 and 1.0."""
+    key = unicodedata.normalize("NFKC", tidy(str(name))).casefold().replace(" ", "")
     whole = re.fullmatch(r"(-?\d+)[.,]0+", key)
     return whole[1] if whole else key
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
@@ -35,7 +36,9 @@ class Runtime:
     def run(self, script, folder, free=None):
         """Run `script` in `folder` with `free` bytes of heap, and return what it printed."""
         if free:
-            script = _BALLAST.format(free=free) + script
+            # A board needs the RAM back afterwards, to unmount the folder.
+            body = indent(script, "    ")
+            script = f"{_BALLAST.format(free=free)}try:\n{body}\nfinally:\n    _ballast = None\n"
         return self._run(script, Path(folder)).replace("\r\n", "\n")
 
     def _call(self, command, folder):
