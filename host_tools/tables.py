@@ -76,7 +76,7 @@ class Table:
     def sample(self, column: int, size: int = 200) -> list[str]:
         """Cells from all over a column."""
         rows = np.linspace(0, len(self.lines) - 1, min(size, len(self.lines))).astype(int)
-        return list(self.cells[rows, column])
+        return list(self.cells[:, column][rows])  # in one step, NumPy 2.2 garbles long strings
 
     def is_numeric(self, column: int) -> bool:
         """Whether a column is meant to hold numbers, though some of its cells may not."""
