@@ -15,9 +15,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from firmware.lib.micronn_replay import Replay
 from host_tools import from_sklearn
 from micronn import IntegerNetwork, Network
+from micronn_replay import Replay
 
 SHOWN = 10  # drifted samples of each class that the user teaches
 ROUNDS = 100  # of rehearsal, after teaching

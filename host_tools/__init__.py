@@ -4,22 +4,24 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
-    "bench": "benchmarking",
-    "compile_model": "compiler",
-    "demo": "demonstration",
-    "deploy": "deployment",
-    "evaluate": "evaluation",
-    "export": "exporting",
+    "bench": "board.benchmark",
+    "compile_model": "compiler.module",
+    "deploy": "board.deployment",
+    "evaluate": "train.evaluation",
+    "export": "compiler.export",
     "from_sklearn": "importers.scikit",
-    "import_model": "importers",
-    "inspect": "inspection",
-    "predict": "evaluation",
-    "pull": "deployment",
-    "record": "recording",
-    "slim_engine": "slimming",
-    "train": "training",
+    "import_model": "train.calibration",
+    "inspect": "board.inspection",
+    "predict": "train.evaluation",
+    "pull": "board.pull",
+    "record": "board.recorder",
+    "train": "train.trainer",
 }
 __all__ = list(_MODULE_OF)
+
+# `train` is a folder too, which would take the function's name on its first import.
+import_module(f"{__name__}.train")
+del globals()["train"]
 
 
 def __getattr__(name: str) -> Any:

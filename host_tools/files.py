@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and never over an input."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +16,17 @@ def replacing(path: str | Path) -> Iterator[Path]:
         temporary = Path(folder, path.name)
         yield temporary
         temporary.replace(path)
+
+
+def check_output(output: str | Path, suffixes: tuple[str, ...], *sources: object) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace a source file."""
+    output = Path(output)
+    for source in sources:
+        if isinstance(source, str | Path) and output.exists() and output.samefile(source):
+            raise ValueError(f"cannot write {output}: that would replace the input")
+    if output.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot write {output}: its name must end in {' or '.join(suffixes)}")
+    if output.is_dir():
+        raise IsADirectoryError(f"cannot write {output}: it is a folder")
+    if not output.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")

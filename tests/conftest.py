@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import runtimes
-from runtimes import ENGINE, ROOT, missing
+from runtimes import BOARD_FILES, ROOT, missing
 
 try:
     from hypothesis import settings
@@ -21,9 +21,13 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
+    board = ["board"] * bool(metafunc.config.option.board)
     if "runtime" in metafunc.fixturenames:
-        names = ["unix", "unix-old", "wasm"] + ["board"] * bool(metafunc.config.option.board)
-        metafunc.parametrize("runtime", names, indirect=True)
+        metafunc.parametrize(
+            "runtime", ["unix", "unix-old", "unix-32", "wasm", *board], indirect=True
+        )
+    if "runtime_32" in metafunc.fixturenames:
+        metafunc.parametrize("runtime_32", ["unix-32", *board], indirect=True)
 
 
 def _runtime(name):
@@ -33,6 +37,16 @@ def _runtime(name):
 @pytest.fixture
 def runtime(request):
     """Each MicroPython in turn."""
+    return _chosen(request)
+
+
+@pytest.fixture
+def runtime_32(request):
+    """Each one with viper and a 32-bit heap, in which RAM is as on a board."""
+    return _chosen(request)
+
+
+def _chosen(request):
     name = request.param
     return request.getfixturevalue("serial_board") if name == "board" else _runtime(name)
 
@@ -47,14 +61,15 @@ def unix():
 def serial_board(pytestconfig):
     """The board given with --board."""
     if not pytestconfig.option.board:
-        pytest.skip("needs --board PORT")
+        pytest.skip("needs --board=PORT")
     return runtimes.Board(pytestconfig.option.board)
 
 
 @pytest.fixture
 def flash(tmp_path):
-    """A folder that holds the engine, as a board's filesystem would."""
-    shutil.copy(ENGINE, tmp_path)
+    """A folder that holds the engine and its add-ons, as a board's filesystem would."""
+    for path in BOARD_FILES:
+        shutil.copy(path, tmp_path)
     return tmp_path
 
 

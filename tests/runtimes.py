@@ -3,13 +3,16 @@
 import os
 import shutil
 import subprocess
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 ENGINE = ROOT / "micronn" / "micronn.py"
+BOARD_FILES = sorted(ENGINE.parent.glob("*.py"))  # the engine and its add-ons
 TIMEOUT = 600
 
 # Takes all but `free` bytes of the heap, so that a large heap can stand in for a small one.
@@ -35,11 +38,20 @@ class Runtime:
 
     def run(self, script, folder, free=None):
         """Run `script` in `folder` with `free` bytes of heap, and return what it printed."""
+        self.heap = "256K" if free else "8M"  # filling a large one would be slow
         if free:
             # A board needs the RAM back afterwards, to unmount the folder.
             body = indent(script, "    ")
             script = f"{_BALLAST.format(free=free)}try:\n{body}\nfinally:\n    _ballast = None\n"
         return self._run(script, Path(folder)).replace("\r\n", "\n")
+
+    @cached_property
+    def mpy(self):
+        """Its sys.implementation._mpy."""
+        with TemporaryDirectory() as folder:
+            return int(
+                self.run("import sys\nprint(getattr(sys.implementation, '_mpy', 0))", folder)
+            )
 
     def _call(self, command, folder):
         done = subprocess.run(
@@ -51,14 +63,13 @@ class Runtime:
 
 
 class Unix(Runtime):
-    bits = 64
-
     def __init__(self, name, program):
         self.name, self.program = name, program
+        self.bits = 32 if name == "unix-32" else 64
 
     def _run(self, script, folder):
         (folder / "_script.py").write_text(script, encoding="utf-8")
-        return self._call([self.program, "-X", "heapsize=8M", "_script.py"], folder)
+        return self._call([self.program, "-X", f"heapsize={self.heap}", "_script.py"], folder)
 
 
 class WebAssembly(Runtime):
@@ -109,5 +120,6 @@ def find(name):
     if name == "wasm":
         module = os.environ.get("MICRONN_WASM")
         return WebAssembly(module) if module and shutil.which("node") else None
-    program = "micropython" if name == "unix" else os.environ.get("MICRONN_OLD_MICROPYTHON")
+    variable = {"unix-old": "MICRONN_OLD_MICROPYTHON", "unix-32": "MICRONN_32_BIT_MICROPYTHON"}
+    program = "micropython" if name == "unix" else os.environ.get(variable[name])
     return Unix(name, program) if program and shutil.which(program) else None

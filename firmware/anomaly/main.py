@@ -6,8 +6,9 @@ import os
 import micronn
 
 # isort: split
-import micronn_sense  # after the engine, which needs the most room to compile
 import vibration
+
+import micronn_sense  # after the engine, which needs the most room to compile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

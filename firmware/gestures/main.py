@@ -3,8 +3,9 @@
 import micronn
 
 # isort: split
-import micronn_sense  # after the engine, which needs the most room to compile
 import motion
+
+import micronn_sense  # after the engine, which needs the most room to compile
 
 MODEL = "gestures.unn"
 CONFIDENCE = 0.8  # below this, the answer is "unknown"

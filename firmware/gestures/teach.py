@@ -8,8 +8,9 @@ import time
 import micronn
 
 # isort: split
-import micronn_sense  # after the engine, which needs the most room to compile
 import motion
+
+import micronn_sense  # after the engine, which needs the most room to compile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,9 +1,18 @@
-"""The part of a compiled module that every back end shares: its data and public functions."""
+"""A model as a whole module: a back end's code, with its data and public functions around it."""
 
-from host_tools.compiler.arithmetic import Program
-from host_tools.compiler.text import Code, zeros
+import inspect
+
+from host_tools.compiler import literals
+from host_tools.compiler.code import Function, Given
+from host_tools.compiler.lowering import lower
+from host_tools.compiler.mpy import without_annotations
+from host_tools.compiler.targets import architectures
+from host_tools.compiler.targets.python import Python
+from host_tools.compiler.targets.target import Code
+from host_tools.graph.networks import graph_of
 from host_tools.notes import Notes
-from micronn import IntegerNetwork
+from micronn_integer import IntegerNetwork
+from micronn_kernels import scale_floats
 
 _HEAD = """\
 # A {shape} network in {bits}-bit integers, compiled by micronn {purpose}.
@@ -17,57 +26,42 @@ from array import array
 {guard}
 labels = {labels}
 points = {points}
+inputs = {inputs}
 outputs = {outputs}
+centres = {centres}
+zooms = {zooms}
 """
 
 _BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
-_QUICK_SCALE = """\
-@micropython.native
-def _scale(x, abs=abs, float=float, floor=floor, ldexp=ldexp, _values=_values):"""
-_MISMATCH = '"%s has %d values, but %d are needed"'
 
-# Like the engine, _scale rounds a float to single precision, as a board holds it.
-_READING = """\
-{scale}
-    single = array("f", [0])
-    limit = 1e15
-    i = 0
-    for value in x:
-        value = float(value)
-        if abs(value) <= 1000000:
-            single[0] = value
-            value = single[0]
-        elif value - value:
-            raise ValueError("x holds NaN or infinity")
-        else:
-            value = max(-limit, min(value, limit))
-        if i < {count}:
-            value = floor(ldexp(value, {zoom})) - {offset}
-            _values[i] = {low} if value < {low} else {high} if value > {high} else value
-        i += 1
-    if i != {count}:
-        raise ValueError({mismatch} % ("x", i, {count}))
-    return 0
+# mpy-cross -O drops this check, which the board makes of any .mpy file for itself.
+_GUARD = """
+if __debug__:
+    import sys
 
+    _mpy = getattr(sys.implementation, "_mpy", 0)
+    if _mpy & 255 != 6 or _mpy >> 10 & 15 not in {numbers}:
+        raise ImportError("this model needs {name} and .mpy version 6: export it for this board")
+"""
 
+_READ = """\
 def _read(x):
     try:
-        source = len(x) == {count} and _copy(x)
+        if len(x) == {count} and _copy(x):
+            return {copied}
     except TypeError:
-        source = 0
-    try:
-        return source or _scale(x)
-    except TypeError:
-        raise ValueError("x must be a sequence of numbers")
+        pass
+    scale_floats("x", x, _values, centres, zooms, {high})
+    return {scaled}
 """
 
 # A closure reaches its variables faster than globals, and allocates nothing with up to four.
 _ENTRY = """\
 def _entry(inputs, _read, _run, _plan):
-{viper}    def call(x):
-        return _run({source}, _plan)
+{viper}    def __call__(x):
+        return _run(x is inputs or _read(x), {arguments})
 
-    return call
+    return __call__
 
 
 def forward(x, out=None):
@@ -75,7 +69,7 @@ def forward(x, out=None):
     if out is None:
         out = list(outputs)
     elif len(out) != {count}:
-        raise ValueError({mismatch} % ("out", len(out), {count}))
+        raise ValueError("out" + " has %d values, but %d are needed" % (len(out), {count}))
     for i in range({count}):
         out[i] = ldexp(outputs[i], -points[i])
     return out
@@ -91,45 +85,59 @@ def predict(x):
 """
 
 
-def write(model: IntegerNetwork, program: Program, code: Code, arch: str | None, guard: str) -> str:
-    """The whole module around a back end's `code`. `guard` runs before any of that."""
-    fan_in, fan_out, high = model.sizes[0], model.sizes[-1], program.input_high
+def compile_model(model: IntegerNetwork, arch: str | None = None) -> str:
+    """The source of a module for `arch`, an mpy-cross name, or in portable Python for None."""
+    if not isinstance(model, IntegerNetwork):
+        raise ValueError("only the integer form of a model can be compiled: quantize it first")
+    architecture = None if arch is None else architectures.named(arch)
+    target = (architecture and architecture.target) or Python()
+    function = lower(graph_of(model), target.value_type)
+    code = target.translate(function)
+    head = _head(model, function, architecture) + code.text
+    return "\n\n".join([head, *_reading(model, code), _entries(model, code)])
+
+
+def _head(
+    model: IntegerNetwork, function: Function, architecture: architectures.Architecture | None
+) -> str:
+    guard = ""
+    if architecture:
+        guard = _GUARD.format(numbers=architecture.numbers, name=architecture.name)
+        guard += architecture.check
     head = _HEAD.format(
         shape="-".join(map(str, model.sizes)),
         bits=model.bits,
-        purpose=f"for {arch}" if arch else "to portable Python",
-        count=fan_in,
-        builtins=_BUILTINS if arch else "",
+        purpose=f"for {architecture.name}" if architecture else "to portable Python",
+        count=model.sizes[0],
+        builtins=_BUILTINS if architecture else "",
         guard=guard,
         labels=model.labels and f"[{', '.join(map(ascii, model.labels))}]",
         points=tuple(model.points),
-        outputs=zeros(fan_out),
+        inputs=literals.zeros(model.sizes[0]),
+        outputs=literals.zeros(model.sizes[-1]),
+        centres=literals.table(function.centres),
+        zooms=literals.table(function.zooms),
     )
-    reading = _READING.format(
-        scale="def _scale(x):" if code.small else _QUICK_SCALE,
-        offset=code.scaling.format("i + i"),
-        zoom=code.scaling.format("i + i + 1"),
-        mismatch=_MISMATCH,
-        count=fan_in,
-        low=-1 - high,
-        high=high,
-    )
-    entry = _ENTRY.format(
-        viper="    @micropython.viper\n" if arch else "",
-        source=code.source,
-        mismatch=_MISMATCH,
-        count=fan_out,
+    # A window or anomaly model keeps its notes, for micronn_sense.Sensor to read.
+    return head + f"notes = {model.notes!a}\n" * Notes.of(model).has_recipe
+
+
+def _reading(model: IntegerNetwork, code: Code) -> tuple[str, str]:
+    count, high = model.sizes[0], model.input_layer.high
+    decorator = "@micropython.native\n" * (code.is_native and not code.is_small)
+    read = _READ.format(count=count, high=high, copied=int(Given.COPIED), scaled=int(Given.SCALED))
+    return decorator + without_annotations(inspect.getsource(scale_floats)), read
+
+
+def _entries(model: IntegerNetwork, code: Code) -> str:
+    entries = _ENTRY.format(
+        viper="    @micropython.viper\n" * code.is_native,
+        arguments=code.arguments,
+        count=model.sizes[-1],
         plan=code.outputs_plan,
     )
     if model.labels:
-        predict = f"predict = _entry(inputs, _read, _run, {code.label_plan})\n"
-    elif fan_out == 1:
-        predict = _SINGLE_OUTPUT.format(exponent=-model.points[0])
-    else:
-        predict = "predict = forward\n"
-    return "\n\n".join([head + _recipe(model) + code.text, reading, entry + predict])
-
-
-def _recipe(model: IntegerNetwork) -> str:
-    """A window or anomaly model keeps its notes, for micronn_sense.Sensor to read."""
-    return f"notes = {model.notes!a}\n" if Notes.of(model).has_recipe else ""
+        return entries + f"predict = _entry(inputs, _read, _run, {code.label_plan})\n"
+    if model.sizes[-1] == 1:
+        return entries + _SINGLE_OUTPUT.format(exponent=-model.points[0])
+    return entries + "predict = forward\n"

@@ -1,16 +1,14 @@
-"""Models of other libraries, as engine networks. docs/importing.md lists what is supported."""
+"""Models of other libraries, as engine networks. docs/reference/importing.md lists what is supported."""
 
 import struct
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import micronn
-from host_tools.importers import calibration
-from host_tools.importers.chain import Chain
+from host_tools.graph.chain import Chain
 from host_tools.importers.walk import MAX_FILE_BYTES
 
 READERS = {".onnx": "onnx_file", ".tflite": "tflite_file"}
@@ -35,18 +33,8 @@ ADVICE = {
 DAMAGE = (struct.error, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError)
 
 
-def import_model(
-    path: str | Path,
-    calibrate: Any = None,
-    labels: Sequence[str | int] | None = None,
-    report: Callable[[str], object] | None = None,
-) -> micronn.Network:
-    """Convert an .onnx or .tflite file.
-
-    `calibrate` is typical input, which quantising needs: rows of numbers, a DataFrame or the path
-    of a table. `labels` names the classes in output order, and makes a classifier of a model that
-    ends in raw scores. `report` is told of each row and column of the table that is left out.
-    """
+def read_model(path: str | Path, labels: Sequence[str | int] | None = None) -> micronn.Network:
+    """Translate an .onnx or .tflite file."""
     path = Path(path)
     if isinstance(labels, str):
         raise ValueError(f"labels must be a list with one name for each class, not {labels!r}")
@@ -55,16 +43,11 @@ def import_model(
         with np.errstate(all="ignore"):  # the chain refuses the NaN or infinity that results
             chain = read(path)
             chain.labels = chain.labels if labels is None else labels
-            net = chain.network()
+            return chain.network()
     except ValueError as error:
         raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
     except DAMAGE as error:
         raise ValueError(f"{path}: the file is damaged or cut short") from error
-    if calibrate is not None:
-        for remark in calibration.calibrate(net, calibrate):
-            if report:
-                report(remark)
-    return net
 
 
 def _reader(path: Path) -> Callable[[Path], Chain]:

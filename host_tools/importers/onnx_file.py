@@ -11,8 +11,8 @@ import onnx
 from onnx import NodeProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from host_tools.graph.chain import Chain, unsupported
 from host_tools.importers import onnx_graph
-from host_tools.importers.chain import Chain, unsupported
 from host_tools.importers.walk import ONE_PATH, Walk
 
 DOMAINS = ("", "ai.onnx", "ai.onnx.ml")

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils.validation import check_is_fitted
 
 import micronn
-from host_tools.importers.chain import Chain, unsupported
+from host_tools.graph.chain import Chain, unsupported
 
 ACTIVATIONS = {
     "identity": "linear",

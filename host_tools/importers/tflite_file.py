@@ -10,7 +10,7 @@ import tflite
 from tflite import ActivationFunctionType as Fused
 from tflite import TensorType
 
-from host_tools.importers.chain import Array, Chain, unsupported
+from host_tools.graph.chain import Array, Chain, unsupported
 from host_tools.importers.walk import ONE_PATH, Walk
 
 TYPE_NAMES = {code: name for name, code in vars(TensorType).items() if name.isupper()}

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from host_tools.importers.chain import Array, Chain
+from host_tools.graph.chain import Array, Chain
 
 MAX_FILE_BYTES = 64_000_000
 MAX_BATCH = 4096

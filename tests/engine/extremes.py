@@ -17,18 +17,16 @@ def extreme_model(random, widths=(1, 2, 3, 4, 5, 8, 16, 33, 64)):
         return random.choice([low, high, random.randint(low, high)])
 
     for slot in range(sizes[0]):
-        q._offsets[slot] = random.choice([0, pick(-(2**28), 2**28 - 1)])
-        q._shifts[slot] = random.choice([0, 3, pick(-31, 61)])
-    for before, (first, stop, _, bits, *_, at, _) in zip(q._layers, q._layers[1:-1], strict=False):
-        stride = first - before[0]
-        for unit in range(stop - first):
-            q._offsets[first + unit] = random.choice([0, pick(-(2**28), 2**28 - 1)])
-            q._shifts[first + unit] = pick(0, 18)
-            same = random.choice([None, 0, (2 << bits) - 1])
-            for i in range(stride):
-                q._weights[at + unit * stride + i] = (
-                    pick(0, (2 << bits) - 1) if same is None else same
-                )
+        q.offsets[slot] = random.choice([0, pick(-(2**28), 2**28 - 1)])
+        q.shifts[slot] = random.choice([0, 3, pick(-31, 61)])
+    for layer in q.layers:
+        highest = (2 << layer.weight_bits) - 1
+        for unit in range(layer.size):
+            q.offsets[layer.first + unit] = random.choice([0, pick(-(2**28), 2**28 - 1)])
+            q.shifts[layer.first + unit] = pick(0, 18)
+            same = random.choice([None, 0, highest])
+            for i in range(layer.row_start(unit), layer.row_start(unit + 1)):
+                q.weights[i] = pick(0, highest) if same is None else same
     return q
 
 
@@ -40,17 +38,17 @@ def extreme_inputs(random, count):
 
 
 def first_sums(q, x):
-    """The first layer's shifted sums, as docs/arithmetic.md defines them, in unbounded integers."""
-    limit = q._layers[0][4] + 1
+    """The first layer's shifted sums, as docs/reference/arithmetic.md defines them, in unbounded integers."""
+    limit = q.input_layer.high + 1
     inputs = [
         min(max((value << 64 >> 64 - zoom) - centre, -limit), limit - 1)
-        for value, centre, zoom in zip(x, q._offsets, q._shifts, strict=False)
+        for value, centre, zoom in zip(x, q.offsets, q.shifts, strict=False)
     ]
-    first, stop, _, bits, *_ = q._layers[1]
+    first, stop, bits = q.layers[0].first, q.layers[0].stop, q.layers[0].weight_bits
     sums = []
     for unit in range(stop - first):
-        row = q._weights[unit * first :]
+        row = q.weights[unit * first :]
         total = sum((weight - 2**bits) * value for weight, value in zip(row, inputs, strict=False))
         assert abs(total) <= 2**29
-        sums.append(total + q._offsets[first + unit] >> q._shifts[first + unit])
+        sums.append(total + q.offsets[first + unit] >> q.shifts[first + unit])
     return sums

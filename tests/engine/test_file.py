@@ -100,7 +100,7 @@ def test_a_missing_file_is_an_os_error(tmp_path):
 
 
 def test_numbers_beyond_the_overflow_bound_are_refused(tmp_path):
-    for table, value in ("_weights", 2**15), ("_offsets", 2**28 + 1), ("_shifts", -1):
+    for table, value in ("weights", 2**15), ("offsets", 2**28 + 1), ("shifts", -1):
         q = micronn.IntegerNetwork([4, 3], [(0, 9)] * 4)
         getattr(q, table)[4] = value
         q.save(tmp_path / "m.unn")

@@ -28,16 +28,14 @@ def fresh(sizes, hidden="relu", output=None, labels="", seed=0):
 def real_layers(model):
     """For each layer and unit: the real weights, the real bias, and the step between weights."""
     layers = []
-    for fan_in, before, record in zip(
-        model.sizes[:-1], model._layers, model._layers[1:], strict=False
-    ):
-        first, stop, _, bits, _, _, sum_point, start, _ = record
+    for layer in model.layers:
         units = []
-        for unit in range(first, stop):
-            at, shift = start + (unit - first) * (first - before[0]), model._shifts[unit]
-            step = 2.0 ** (before[5] - sum_point - shift)
-            row = [(stored - 2**bits) * step for stored in model._weights[at : at + fan_in]]
-            bias = (model._offsets[unit] - 2**shift // 2) / 2 ** (shift + sum_point)
+        for unit, slot in enumerate(range(layer.first, layer.stop)):
+            at, shift = layer.row_start(unit), model.shifts[slot]
+            step = 2.0 ** (layer.before.point - layer.sum_point - shift)
+            stored = model.weights[at : at + layer.before.size]
+            row = [(weight - 2**layer.weight_bits) * step for weight in stored]
+            bias = (model.offsets[slot] - 2**shift // 2) / 2 ** (shift + layer.sum_point)
             units.append((row, bias, step))
         layers.append(units)
     return layers
@@ -47,8 +45,8 @@ def as_float(model):
     """The float network that computes the same function with the same weights."""
     net = Network(model.sizes, model.activations[:-1], model.activations[-1], labels=model.labels)
     net.set_weights([list(zip(*units, strict=True))[:2] for units in real_layers(model)])
-    zooms = model._shifts[: model.sizes[0]]
-    net.input_scale = [2.0 ** (zoom - model._layers[0][5]) for zoom in zooms]
+    zooms = model.shifts[: model.sizes[0]]
+    net.input_scale = [2.0 ** (zoom - model.input_layer.point) for zoom in zooms]
     net.output_scale = [2.0 ** (12 - point) for point in model.points]
     net.rate = model.rate
     return net
@@ -189,20 +187,19 @@ def test_a_huge_step_saturates_in_the_right_direction():
         for _ in range(3):
             model.learn(x, label)
         assert model.predict(x) == label
-    assert {0, 2 ** (model._layers[1][3] + 1) - 1} == set(model._weights)
+    assert {0, 2 ** (model.layers[0].weight_bits + 1) - 1} == set(model.weights)
 
 
 def assert_no_sum_can_wrap(model):
     """Whatever the inputs, a bias and its products stay within MicroPython's small integers."""
-    for k, fan_in in enumerate(model.sizes[:-1]):
-        before, (first, stop, _, bits, _, _, _, start, _) = model._layers[k : k + 2]
-        largest = 2 ** before[5] if before[2] > 2 else before[4] + 1
-        for unit in range(stop - first):
-            at = start + unit * (first - before[0])
-            row = model._weights[at : at + fan_in]
+    for layer in model.layers:
+        before, first, bits = layer.before, layer.first, layer.weight_bits
+        largest = 2**before.point if before.is_bounded else before.high + 1
+        for unit in range(layer.size):
+            row = model.weights[layer.row_start(unit) :][: before.size]
             assert max(row) < 2 ** (bits + 1)
             reach = largest * sum(abs(stored - 2**bits) for stored in row)
-            assert abs(model._offsets[first + unit]) + reach < 2**30
+            assert abs(model.offsets[first + unit]) + reach < 2**30
 
 
 def test_the_bound_holds_after_any_updates(tmp_path):
@@ -229,7 +226,7 @@ def test_the_bound_holds_after_any_updates(tmp_path):
                 model.learn(values[: sizes[0]], y)
             assert_no_sum_can_wrap(model)
         model.save(tmp_path / "model.unn")
-        assert micronn.load(tmp_path / "model.unn")._parts() == model._parts()
+        assert micronn.load(tmp_path / "model.unn").parts() == model.parts()
 
     check()
 
@@ -262,7 +259,7 @@ def test_a_bad_sample_is_refused_and_changes_nothing(x, y):
     with pytest.raises(ValueError, match=r"values|NaN|labels"):
         model.learn(x, y)
     assert model.learn([5, 6, 7], "b") == untouched.learn([5, 6, 7], "b")
-    assert model._parts() == untouched._parts()
+    assert model.parts() == untouched.parts()
 
 
 def test_the_documented_ram_is_what_a_shape_takes(runtime, flash):

@@ -3,16 +3,14 @@
 import ast
 import json
 import random
+import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 from extremes import extreme_inputs, extreme_model, first_sums
-from runtimes import ENGINE
+from runtimes import BOARD_FILES, ENGINE
 
 import micronn
-from micronn import micronn as engine
 
 LOCKED = """
 import gc, json, micronn, micropython
@@ -66,7 +64,7 @@ def test_the_widest_layer_does_not_wrap(runtime, flash):
         pytest.skip("4,096 inputs need more RAM than a board has beside the engine's source")
     q = micronn.IntegerNetwork([4096, 2], [(0, 9)] * 4096)
     for i in range(8192):
-        q._weights[i] = 0 if i < 4096 else (2 << q._layers[1][3]) - 1
+        q.weights[i] = 0 if i < 4096 else (2 << q.layers[0].weight_bits) - 1
     assert_same_bits_with_the_heap_locked(runtime, flash, [(q, [[-99] * 4096, [99] * 4096])])
 
 
@@ -183,26 +181,76 @@ print(micronn.load("large.unn").sizes)
     assert unix.run(script, flash).strip() == "[100, 100, 4]"
 
 
-KERNELS = {name: text for name, text in vars(engine).items() if str(text).startswith("\ndef run")}
-
-
-@pytest.mark.parametrize("name", KERNELS)
-def test_the_kernel_text_passes_the_linter(name):
-    pytest.importorskip("ruff")
-    names = "builtins=['NATIVE', 'SIGNED', 'WIDTH', 'const', 'ptr16', 'ptr32', 'uint']"
-    casts_and_branches = (
-        "--ignore=RUF046,SIM108"  # viper needs the one, and is faster for the other
-    )
-    command = [sys.executable, "-m", "ruff", "check", "--config", names, casts_and_branches]
-    command += ["--stdin-filename", ENGINE]
-    source = engine._CONSTANTS + KERNELS[name]
-    done = subprocess.run(command, input=source, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_a_plain_mpy_cross_build_runs_viper_where_there_is_any(runtime, tmp_path):
+def test_a_plain_mpy_cross_build_runs_viper_where_there_is_any(runtime, flash):
     mpy_cross = pytest.importorskip("mpy_cross")
-    shutil.copy(ENGINE, tmp_path / "source.py")
-    assert mpy_cross.run("-o", "micronn.mpy", "source.py", cwd=tmp_path).wait() == 0
+    (flash / "micronn.py").rename(flash / "source.py")
+    assert mpy_cross.run("-o", "micronn.mpy", "source.py", cwd=flash).wait() == 0
     script = "import micronn\nprint(micronn.IntegerNetwork([1, 2], [(0, 1)]).native)"
-    assert runtime.run(script, tmp_path).strip() == str(runtime.native)
+    assert runtime.run(script, flash).strip() == str(runtime.native)
+
+
+def test_the_engine_alone_trains_saves_and_loads_a_float_network(runtime, tmp_path, iris):
+    shutil.copy(ENGINE, tmp_path)
+    net = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=100)
+    net.save(tmp_path / "desktop.unn")
+    script = f"""
+import micronn
+print([micronn.load("desktop.unn").predict(x) for x in {iris[2][::10]}])
+xs, ys = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+micronn.Network([2, 4, 2]).fit(xs, ys, steps=400, batch_size=4).save("xor.unn")
+print(micronn.load("xor.unn").score(xs, ys))
+"""
+    expected = [str(list(map(net.predict, iris[2][::10]))), "1.0"]
+    assert runtime.run(script, tmp_path).splitlines() == expected
+
+
+FIRST_USES = {
+    "micronn_loader": ("micronn.IntegerNetwork", "micronn_integer"),
+    "micronn_integer": ("micronn.load('q.unn')", "micronn_integer"),
+    "micronn_kernels": ("micronn.load('q.unn')", "micronn_kernels"),
+    "micronn_backprop": ("micronn.load('q.unn')", "micronn_backprop"),
+    "micronn_curves": ("micronn.IntegerNetwork([1, 2, 2], [(0, 1)], 'tanh')", "micronn_curves"),
+    "micronn_weights": ("micronn.IntegerNetwork([1, 2], [(0, 1)])", "micronn_weights"),
+    "micronn_quantize": ("micronn.Network([1, 2]).quantize([[0], [1]])", "micronn_quantize"),
+}
+
+
+@pytest.mark.parametrize("absent", FIRST_USES)
+def test_a_missing_add_on_is_named_and_works_once_it_is_copied(runtime, flash, absent):
+    use, named = FIRST_USES[absent]
+    micronn.IntegerNetwork([1, 2], [(0, 1)]).save(flash / "q.unn")
+    (flash / f"{absent}.py").rename(flash / "aside")
+    script = f"""
+import micronn, os
+try:
+    {use}
+except ImportError as error:
+    print(error)
+os.rename("aside", "{absent}.py")
+print(bool({use}))
+"""
+    complaint, works = runtime.run(script, flash).splitlines()
+    assert complaint == f"copy {named}.py and the other micronn_*.py files too"
+    assert works == "True"
+
+
+def test_a_program_loads_only_the_add_ons_that_it_uses(runtime, flash):
+    micronn.IntegerNetwork([1, 2], [(0, 1)], bits=8).save(flash / "q.unn")
+    script = """
+import micronn, sys
+def loaded():
+    print(sorted(name for name in sys.modules if name.startswith("micronn_")))
+micronn.Network([1, 2]).fit([[0], [1]], [0, 1], steps=1)
+loaded()
+micronn.load("q.unn")
+loaded()
+"""
+    integer = ["micronn_integer", "micronn_kernels", "micronn_loader"]
+    assert runtime.run(script, flash).splitlines() == ["[]", str(integer)]
+
+
+def test_no_board_file_holds_code_in_a_string():
+    for path in BOARD_FILES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                assert not re.search(r"^(def|for|if) .*:$", node.value, re.MULTILINE), path.name

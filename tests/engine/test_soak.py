@@ -43,7 +43,7 @@ def test_a_prediction_between_any_two_lines_of_learn_uses_the_weights_of_the_mom
     probe, seen = [90, 5, 40], []
 
     def interrupt(frame, event, argument):
-        mirror._weights[:], mirror._offsets[:] = model._weights, model._offsets
+        mirror.weights[:], mirror.offsets[:] = model.weights, model.offsets
         seen.append((tuple(model.forward_fixed(probe)), tuple(mirror.forward_fixed(probe))))
         return interrupt
 
@@ -54,6 +54,6 @@ def test_a_prediction_between_any_two_lines_of_learn_uses_the_weights_of_the_mom
     finally:
         sys.settrace(tracer)
     assert loss == calm.learn([10, 70, 30], y)
-    assert model._parts() == calm._parts()
+    assert model.parts() == calm.parts()
     assert all(got == wanted for got, wanted in seen)
     assert len(set(seen)) > 10, "it should have met the weights at many stages of the step"

@@ -37,7 +37,7 @@ def test_iris_learn_trains_from_nothing(runtime, flash, iris):
     expected = micronn.IntegerNetwork([4, 6, 3], ranges, labels=model.labels)
     for row in [first + i for i in range(30) for first in (0, 30, 60)] * 90:
         expected.learn(xs[row], ys[row])
-    assert model._parts() == expected._parts()
+    assert model.parts() == expected.parts()
 
 
 def test_button_learn_learns_and_resumes_after_a_reset(runtime, flash):

@@ -8,7 +8,7 @@ from sensor_bench import boot, sense, store
 from signals import GESTURES, gesture, thermistor, vibration
 
 import micronn
-from firmware.lib.micronn_sense import Sensor
+from micronn_sense import Sensor
 
 
 def train(rows, columns, *targets, **options):

@@ -3,7 +3,6 @@
 import math
 import random
 from array import array
-from itertools import pairwise
 
 import micronn
 
@@ -32,10 +31,9 @@ def random_model(seed):
     targets = [_range(draw, wild) for _ in range(sizes[-1])] if regresses else None
     bits = draw.choice([8, 16])
     model = micronn.IntegerNetwork(sizes, ranges, hidden, output, seed, labels, targets, bits)
-    layers = model._layers
-    for layer, following in pairwise(layers[1:]):
-        _disturb(draw, model, layer, following[7])
-    assert model._is_bounded()
+    for layer in model.layers:
+        _disturb(draw, model, layer)
+    assert model.is_bounded()
     return model, ranges
 
 
@@ -45,23 +43,23 @@ def _range(draw, wild):
     return centre - reach, centre + reach
 
 
-def _disturb(draw, model, layer, end):
-    first, stop, _, bits, _, _, _, start, _ = layer
+def _disturb(draw, model, layer):
+    first, stop, bits = layer.first, layer.stop, layer.weight_bits
     style = draw.choice(["as made", "as made", "random", "extreme", "tied"])
     choices = {
         "extreme": draw.sample([0, 2 ** (bits + 1) - 1], draw.randint(1, 2)),
         "tied": [2**bits],
     }
-    for i in range(start, end) if style != "as made" else ():
-        if model._weights[i]:  # padding stays
-            model._weights[i] = draw.choice(choices.get(style, range(2 ** (bits + 1))))
+    for i in range(layer.first_weight, layer.stop_weight) if style != "as made" else ():
+        if model.weights[i]:  # padding stays
+            model.weights[i] = draw.choice(choices.get(style, range(2 ** (bits + 1))))
     for slot in range(first, stop) if style != "tied" else ():
         if style == "extreme":
-            model._offsets[slot] = draw.choice([-(2**28), 0, 2**28 - 1])
-            model._shifts[slot] = draw.choice([0, 1, 14, 19])
+            model.offsets[slot] = draw.choice([-(2**28), 0, 2**28 - 1])
+            model.shifts[slot] = draw.choice([0, 1, 14, 19])
         else:
-            model._offsets[slot] += draw.randint(-500, 500) << min(model._shifts[slot], 17)
-            model._shifts[slot] += (style == "random") * draw.randint(0, 3)
+            model.offsets[slot] += draw.randint(-500, 500) << min(model.shifts[slot], 17)
+            model.shifts[slot] += (style == "random") * draw.randint(0, 3)
 
 
 def whole_inputs(ranges, seed):

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from runtimes import ENGINE, ROOT, Runtime
+from runtimes import BOARD_FILES, ROOT, Runtime
 
 SCRIPTS = Path(__file__).parent
 
@@ -21,22 +21,18 @@ class CPython(Runtime):
 
 
 def _install(runtime, folder):
-    """Put the replay store, the iris table and the scripts beside the engine in `folder`."""
-    firmware = ROOT / "firmware"
-    for path in firmware / "lib" / "micronn_replay.py", firmware / "iris" / "iris.csv":
+    """Put the iris table and the scripts beside the engine in `folder`."""
+    for path in ROOT / "firmware" / "iris" / "iris.csv", *SCRIPTS.glob("[a-z]*.py"):
         shutil.copy(path, folder)
-    for path in SCRIPTS.glob("[a-z]*.py"):
-        shutil.copy(path, folder)
-    engine = folder / "micronn.py"
-    if runtime.name != "board":
-        shutil.copy(ENGINE, engine)
-    elif engine.exists():  # a third as much to send down the cable
-        from host_tools.packaging import compile_mpy, strip
+    for path in BOARD_FILES:
+        if runtime.name != "board":
+            shutil.copy(path, folder)
+        elif (folder / path.name).exists():  # a third as much to send down the cable
+            from host_tools.board.package import package
 
-        compiled = compile_mpy("micronn", strip(engine.read_text(encoding="utf-8")))
-        if compiled[1] == runtime.mpy & 0xFF:
-            engine.with_suffix(".mpy").write_bytes(compiled)
-            engine.unlink()
+            name, data = package(path.stem, path.read_text(encoding="utf-8"), runtime.mpy)
+            (folder / path.name).unlink()
+            (folder / name).write_bytes(data)
 
 
 def run(runtime, folder, function, *arguments):

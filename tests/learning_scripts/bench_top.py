@@ -70,6 +70,7 @@ def _read(path):
 def _on_flash(source, files, full=False):
     """Run the program on littlefs in RAM, and return the files that it leaves."""
     home = os.getcwd()
+    sys.path.append(home)  # where the add-ons are
     with Flash.formatted("VfsLfs2", 32):
         os.chdir("/disk")
         try:

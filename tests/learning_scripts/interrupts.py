@@ -1,8 +1,9 @@
 """A handler that predicts while the main loop learns."""
 
 import micropython
-from micronn_replay import Replay
 from sampling import LockedHeap, iris, iris_model, saved
+
+from micronn_replay import Replay
 
 _SIGALRM = 14
 

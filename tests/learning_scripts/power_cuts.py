@@ -51,10 +51,10 @@ def _cuts(filesystem, image, model, tear):
 def _loaded(models):
     """The name of the model that loads."""
     try:
-        parts = micronn.load(PATH)._parts()
+        parts = micronn.load(PATH).parts()
     except (OSError, ValueError):
         return "none"
-    return next((name for name in models if models[name]._parts() == parts), "mixed")
+    return next((name for name in models if models[name].parts() == parts), "mixed")
 
 
 def _is_intact(path):

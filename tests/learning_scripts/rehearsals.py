@@ -1,9 +1,9 @@
 """The replay store at work."""
 
-from micronn_replay import Replay
 from sampling import SPECIES, LockedHeap, iris, iris_model, saved
 
 import micronn
+from micronn_replay import Replay
 
 
 def _teach(learner, xs, ys, first, stop):

@@ -4,10 +4,10 @@ import struct
 import sys
 from array import array
 
-import micronn_sense
 from sampling import Dice, LockedHeap
 
 import micronn
+import micronn_sense
 
 
 class PowerOffError(Exception):

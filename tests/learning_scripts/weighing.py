@@ -2,9 +2,8 @@
 
 import gc
 
-from micronn_replay import Replay
-
 import micronn
+from micronn_replay import Replay
 
 
 def _held(make):

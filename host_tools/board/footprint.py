@@ -1,0 +1,81 @@
+"""How much flash and RAM a model needs on a board."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from host_tools.board.package import EVERY_FORM, FORMS, helpers, precompiled, sources
+from host_tools.compiler.mpy import strip
+from host_tools.models import model_bytes
+from host_tools.notes import Notes
+from micronn_integer import IntegerNetwork
+
+# Fitted to the least free heap in which a 32-bit board imports the engine, loads a model and
+# predicts in viper. tests/host_tools/board/test_footprint.py checks them on a board.
+_RAM_PER_MPY_BYTE = 1.3
+_LOADING_RAM = 9_500  # the holes that importing leaves in the heap, and a model's own objects
+_SLIM_SAVES = 4_500
+_ENGINE_SOURCE_RAM = 92_000  # while the board compiles micronn.py; most is free again afterwards
+_KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
+_RAM_PER_INPUT = 16  # an input given as a float is an object
+_RAM_PER_OUTPUT = 48
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes that a 32-bit board needs free, for the engine and the model together."""
+
+    flash: int
+    ram: int  # at the peak
+    model_flash: int  # the model's own share of each
+    model_ram: int
+
+
+def modules_for(model: IntegerNetwork, slim: bool = False) -> list[str]:
+    """What `deploy` sends with a model. Only what a program uses takes RAM."""
+    return list(dict.fromkeys([*(FORMS[str(model.bits)] if slim else EVERY_FORM), *helpers(model)]))
+
+
+def footprint(
+    model: IntegerNetwork,
+    arch: str | None = "armv7m",
+    *,
+    slim: bool = False,
+    as_source: Iterable[str] = (),
+) -> Footprint:
+    """What `model` needs, with each module as an .mpy for `arch` unless it goes `as_source`.
+
+    Flash is exact, before the filesystem rounds it up to blocks. RAM is an estimate.
+    """
+    as_source = set(as_source)
+    model_flash = len(model_bytes(model))
+    flash = model_flash + sum(
+        len(strip(text).encode() if module in as_source else precompiled(module, text, arch))
+        for module, text in sources(modules_for(model, slim)).items()
+    )
+    # Beside what is saved, a word for each value in each working buffer. Learning has its own.
+    buffers = 4 if model.bits == 16 else 2
+    model_ram = model_flash + 4 * buffers * (sum(model.sizes) + model.sizes[-1])
+    ram = _code_ram(_loaded_for(model), arch) + _LOADING_RAM - _SLIM_SAVES * slim
+    if as_source:
+        ram = max(ram + _KERNEL_SOURCE_RAM, _ENGINE_SOURCE_RAM * ("micronn" in as_source))
+    ram += model_ram + helpers_ram(model, arch)
+    ram += _RAM_PER_INPUT * model.sizes[0] + _RAM_PER_OUTPUT * model.sizes[-1]
+    return Footprint(flash, ram, model_flash, model_ram)
+
+
+def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False) -> int:
+    """What the helpers that the model calls for take, with its window."""
+    notes = Notes.of(model)
+    loaded = set(helpers(model, compiled)) - {"micronn_normal"}
+    return _code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
+
+
+def _loaded_for(model: IntegerNetwork) -> list[str]:
+    modules = ["micronn", "micronn_loader", "micronn_integer", "micronn_kernels"]
+    modules += ["micronn_backprop"] * (model.bits == 16)
+    return modules + ["micronn_curves"] * bool({"step", "sigmoid", "tanh"} & set(model.activations))
+
+
+def _code_ram(modules: Iterable[str], arch: str | None) -> int:
+    size = sum(len(precompiled(module, text, arch)) for module, text in sources(modules).items())
+    return round(_RAM_PER_MPY_BYTE * size)

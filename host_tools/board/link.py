@@ -1,0 +1,271 @@
+"""The link to a MicroPython board, through mpremote's serial transport."""
+
+import ast
+import errno
+import io
+import os
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from mpremote.transport import TransportError, TransportExecError
+from mpremote.transport_serial import SerialTransport
+from serial import SerialException
+from serial.tools.list_ports import comports
+
+from host_tools.board import BoardError
+from host_tools.compiler.targets.architectures import reported_by
+
+ANSWER_SECONDS = 5
+PROGRAM_SECONDS = 60
+CHUNK_BYTES = 512
+LONGEST_LINE = 65536
+END_OF_OUTPUT = b"\x04"
+
+Progress = Callable[[int, int], None]  # called with the bytes done and the total
+
+# `f` is the file that mpremote leaves open when a transfer is cut short.
+_FORGET_EVERYTHING = """
+import sys
+if hasattr(globals().get("f"), "close"):
+    f.close()
+sys.modules.clear()
+globals().clear()
+"""
+_FACTS = """
+import gc, sys
+gc.collect()
+_free, _about = gc.mem_free(), sys.implementation
+print(repr((
+    _about.name, _about.version[:3], getattr(_about, "_machine", sys.platform),
+    getattr(_about, "_mpy", 0), _free, sys.path,
+)))
+"""
+
+
+class ProgramError(BoardError):
+    """Code on the board raised an exception. `cause` is the last line of its traceback."""
+
+    def __init__(self, traceback: str) -> None:
+        self.cause = traceback.strip().rpartition("\n")[2]
+        super().__init__(f"the board raised {self.cause}")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a board says about itself."""
+
+    implementation: str
+    version: str
+    machine: str
+    mpy: int  # sys.implementation._mpy, or 0 where the firmware has none
+    free_ram: int
+    import_path: tuple[str, ...]
+
+    @property
+    def arch(self) -> str | None:
+        """mpy-cross's name for the machine code that the board loads, if it loads any."""
+        architecture = reported_by(self.mpy)
+        return architecture.name if architecture else None
+
+    @property
+    def takes_mpy(self) -> int:
+        """`mpy`, or 0 where that describes another format, as on CircuitPython."""
+        return self.mpy if self.implementation == "micropython" else 0
+
+
+def find_port() -> str:
+    """The only USB serial port. mpremote's `auto` chooses among the same ports."""
+    ports = sorted(port.device for port in comports() if None not in (port.vid, port.pid))
+    if not ports:
+        raise BoardError("no board found: plug one in, or name its port with --port")
+    if len(ports) > 1:
+        raise BoardError(f"several boards are plugged in ({', '.join(ports)}): choose with --port")
+    return ports[0]
+
+
+@contextmanager
+def connect(port: str | None = None) -> Iterator["Board"]:
+    """Open the board at `port`, or the only one plugged in. Its program is left running."""
+    with closing(Board(port or find_port())) as board:
+        yield board
+
+
+class Board:
+    """An open serial link. Only `lines` works before `stop` or `reset` has been called."""
+
+    def __init__(self, port: str) -> None:
+        self.port = port
+        try:
+            self._transport = SerialTransport(port, timeout=ANSWER_SECONDS)
+        except TransportError:
+            raise BoardError(_why_closed(port)) from None
+        self._transport.serial.write_timeout = ANSWER_SECONDS
+
+    def close(self) -> None:
+        """Hand back the ordinary REPL, if it was taken, and release the port."""
+        with suppress(OSError):  # the cable may be out
+            if self._transport.in_raw_repl:
+                self._transport.exit_raw_repl()
+            self._transport.close()
+        self._transport.serial.close()
+
+    def stop(self) -> None:
+        """Interrupt the running program, and leave its variables as they are."""
+        with self._talking():
+            # Ask first, as mpremote waits for ever on a device that keeps printing.
+            self._transport.serial.write(b"\r\x03\r\x01")
+            if not any("raw REPL" in line for line in _split_lines(self._chunks(ANSWER_SECONDS))):
+                raise TransportError
+            self._transport.enter_raw_repl(soft_reset=False)
+
+    def reset(self) -> None:
+        """Interrupt the running program and free its RAM and modules. main.py does not restart."""
+        self.stop()
+        with self._talking():
+            # Not `exec`: a full heap or a timer that prints must not prevent the reset.
+            platform, _ = self._transport.exec_raw("import sys\nprint(sys.platform)")
+            if platform.strip() in (b"linux", b"darwin"):
+                self.exec(_FORGET_EVERYTHING)  # a soft reset would end the unix port's process
+            else:
+                self._transport.enter_raw_repl(soft_reset=True)
+
+    def exec(self, program: str) -> str:
+        """Run `program` to its end and return what it printed."""
+        with self._talking():
+            output, traceback = self._transport.exec_raw(program, timeout=PROGRAM_SECONDS)
+        if traceback:
+            raise ProgramError(traceback.decode(errors="replace"))
+        return output.decode(errors="replace")
+
+    def ask(self, program: str) -> Any:
+        """Run `program`, which prints the repr of one value, and return that value."""
+        output = self.exec(program).strip()
+        try:
+            return ast.literal_eval(output)
+        except (SyntaxError, ValueError):
+            raise BoardError(f"the board's answer is garbled: {output[:80]!r}") from None
+
+    def facts(self) -> Facts:
+        """The firmware's version and architecture, and the RAM that is free now."""
+        name, version, machine, mpy, free_ram, path = self.ask(_FACTS)
+        return Facts(name, ".".join(map(str, version)), machine, mpy, free_ram, tuple(path))
+
+    def flash(self) -> tuple[int, int]:
+        """The free bytes and the block size of the filesystem that holds the current folder."""
+        _, block, _, _, free_blocks, *_ = self.ask("import os\nprint(os.statvfs(os.getcwd()))")
+        return free_blocks * block, block
+
+    def stat(self, path: str) -> os.stat_result | None:
+        """The status of a file or folder, or None if there is none."""
+        with self._talking(), suppress(FileNotFoundError, NotADirectoryError):
+            return self._transport.fs_stat(path)
+        return None
+
+    def names(self, folder: str = "") -> list[str]:
+        """The names in a folder, by default the current one."""
+        with self._talking():
+            return sorted(entry.name for entry in self._transport.fs_listdir(folder))
+
+    def digest(self, path: str) -> str:
+        """A file's SHA-256, in hexadecimal."""
+        with self._talking():
+            return self._transport.fs_hashfile(path, "sha256").hex()
+
+    def get(self, path: str, progress: Progress | None = None) -> bytes:
+        """A file's contents."""
+        with self._talking():
+            return bytes(self._transport.fs_readfile(path, CHUNK_BYTES, progress))
+
+    def put(self, path: str, data: bytes, progress: Progress | None = None) -> None:
+        """Write a file in place."""
+        with self._talking():
+            self._transport.fs_writefile(path, data, CHUNK_BYTES, progress)
+
+    def lines(
+        self, seconds: float | None = None, program: str | None = None
+    ) -> Generator[str, None, None]:
+        """Yield each whole line that the board prints, for `seconds` or without end.
+
+        A `program` is run meanwhile: the lines end when it does, and it is interrupted when they
+        do. An exception that ends it, or ends whatever the board was running, is a ProgramError.
+        """
+        chunks = self._chunks(seconds) if program is None else self._output_of(program, seconds)
+        with closing(chunks):
+            lines = _split_lines(chunks)
+            for line in lines:
+                if "Traceback (most recent call last):" in line:
+                    causes = (line for line in lines if not line.startswith(" "))
+                    raise ProgramError(next(causes, "an exception"))
+                yield line
+
+    def _output_of(self, program: str, seconds: float | None) -> Generator[bytes, None, None]:
+        with self._talking():
+            self._transport.exec_raw_no_follow(program)
+        ends = 0  # one follows the output, and another the traceback
+        try:
+            for chunk in self._chunks(seconds):
+                ends += chunk.count(END_OF_OUTPUT)
+                yield chunk.replace(END_OF_OUTPUT, b"")
+                if ends >= 2:
+                    return
+        finally:
+            with suppress(OSError):
+                self._transport.serial.write(b"\x03")
+
+    def _chunks(self, seconds: float | None) -> Generator[bytes, None, None]:
+        serial = self._transport.serial
+        started = time.monotonic()
+        while seconds is None or time.monotonic() - started < seconds:
+            with self._talking():
+                chunk = serial.read(serial.in_waiting)
+            if chunk:
+                yield chunk
+            else:
+                time.sleep(0.005)
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        """Turn the failures of mpremote and pyserial into plain messages."""
+        try:
+            with redirect_stdout(io.StringIO()):  # mpremote prints the bytes that it did not expect
+                yield
+        except TransportExecError as error:
+            raise ProgramError(error.error_output) from None
+        except TransportError:
+            raise BoardError(
+                f"MicroPython does not answer on {self.port}: reset the board and try again"
+            ) from None
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise BoardError("the board's flash is full: delete some of its files") from None
+            if isinstance(error, SerialException) or not self._plugged_in():
+                raise BoardError(f"lost the connection to {self.port}") from None
+            if error.errno:  # mpremote gives the path in place of the reason
+                raise OSError(error.errno, os.strerror(error.errno), error.strerror) from None
+            raise
+
+    def _plugged_in(self) -> bool:
+        with suppress(OSError):
+            return self._transport.serial.in_waiting >= 0
+        return False
+
+
+def _split_lines(chunks: Iterator[bytes]) -> Iterator[str]:
+    unfinished = b""
+    for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield from (line.decode(errors="replace").rstrip("\r") for line in lines)
+        if len(unfinished) > LONGEST_LINE:
+            raise BoardError(f"the board printed {LONGEST_LINE:,} bytes without ending the line")
+
+
+def _why_closed(port: str) -> str:
+    """mpremote reports every failure to open a port alike."""
+    if os.path.exists(port) and not os.access(port, os.R_OK | os.W_OK):
+        return f"no permission to open {port}: on Linux, join the group that owns it"
+    if os.path.exists(port) or port in (known.device for known in comports()):
+        return f"{port} is busy: close the program that is using it, such as Thonny or mpremote"
+    return f"no board at {port}: there is no such port"

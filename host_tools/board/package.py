@@ -1,0 +1,80 @@
+"""Which of micronn's files a board needs, in the smallest form that it can import."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import micronn_loader
+from host_tools.compiler.mpy import compile_mpy, strip
+from host_tools.compiler.targets import architectures
+from host_tools.files import check_output, replacing
+from host_tools.notes import Notes
+from micronn_integer import IntegerNetwork
+
+SLIM = "micronn_slim"  # frees the float network's code
+_PREDICTING = "micronn", "micronn_loader", "micronn_integer", "micronn_kernels", "micronn_curves"
+FORMS = {
+    "16": (*_PREDICTING, "micronn_backprop", "micronn_weights", SLIM),
+    "8": (*_PREDICTING, SLIM),
+    "float": ("micronn",),
+}
+EVERY_FORM = *_PREDICTING, "micronn_backprop", "micronn_weights", "micronn_quantize"
+_SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
+# What a program imports beside the engine, and all the modules that each takes.
+HELPERS = {"micronn_sense": (*_SENSING, "micronn_normal"), "micronn_replay": ("micronn_replay",)}
+
+_FOLDERS = Path(micronn_loader.__file__).parent, Path(__file__).with_name("programs")
+
+
+def path_of(module: str) -> Path:
+    """A file of micronn/, or one of the programs that the host runs on a board."""
+    return next(path for folder in _FOLDERS if (path := folder / f"{module}.py").exists())
+
+
+def sources(modules: Iterable[str]) -> dict[str, str]:
+    return {module: path_of(module).read_text(encoding="utf-8") for module in modules}
+
+
+def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
+    """The modules beside the engine that a window, an anomaly score or a replay store calls for."""
+    senses = Notes.of(model).has_recipe
+    if compiled:
+        return [*_SENSING] * senses
+    return [*HELPERS["micronn_sense"] * senses, *HELPERS["micronn_replay"] * bool(model.memory)]
+
+
+def package(module: str, source: str, mpy: int) -> tuple[str, bytes]:
+    """The file name and contents for a module: an .mpy if the board loads ours, else source.
+
+    `mpy` is the board's sys.implementation._mpy, or 0 if it takes none of MicroPython's.
+    """
+    arch = architectures.safe_for(mpy)
+    is_machine_code = strip(source) != strip(source, viper=False)
+    if arch or not (is_machine_code and architectures.reported_by(mpy)):
+        data = precompiled(module, source, arch)
+        version, has_machine_code, sub_version = data[1], data[2] >> 2, data[2] & 3
+        if version == mpy & 0xFF and (not has_machine_code or sub_version == mpy >> 8 & 3):
+            return f"{module}.mpy", data
+    return f"{module}.py", strip(source).encode()  # the board finds out what it can compile
+
+
+def precompiled(module: str, source: str, arch: str | None) -> bytes:
+    """An .mpy. Without an architecture it runs anywhere, in bytecode."""
+    return compile_mpy(module, strip(source, viper=bool(arch)), arch)
+
+
+def write_engine(output: str | Path, arch: str | None = None, form: str = "16") -> dict[Path, int]:
+    """Write micronn.mpy or micronn.py, and beside it the add-ons of a form. Returns their sizes."""
+    if form not in FORMS:
+        raise ValueError(f"the form must be one of {', '.join(FORMS)}, not {form!r}")
+    if arch:
+        architectures.named(arch)
+    output, files = Path(output), {}
+    for module, source in sources(FORMS[form]).items():
+        path = output if module == "micronn" else output.with_stem(module)
+        check_output(path, (".mpy", ".py"), path_of(module))
+        is_mpy = path.suffix.lower() == ".mpy"
+        files[path] = precompiled(module, source, arch) if is_mpy else strip(source).encode()
+    for path, data in files.items():
+        with replacing(path) as temporary:
+            temporary.write_bytes(data)
+    return {path: len(data) for path, data in files.items()}

@@ -1,0 +1,14 @@
+"""Frees the float network's code, on a board that has no RAM to spare for it."""
+
+# If the loader finds this file, it runs it before the integer form, which then takes the freed RAM.
+# `micronn deploy` sends it only to a board that needs it, and `micronn engine` writes it.
+
+import micronn
+
+
+def _left_out(*arguments: object, **keywords: object) -> None:
+    raise ValueError("with micronn_slim, micronn has only the integer form: delete that file")
+
+
+for _name in "Layer", "Network", "Momentum", "RMSProp", "Adam", "span":
+    setattr(micronn, _name, _left_out)

@@ -1,0 +1,78 @@
+"""`micronn pull`: bringing a model home from a board."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import micronn
+from host_tools.board import BoardError
+from host_tools.board.installation import SPARE, FileProgress
+from host_tools.board.link import Board, connect
+from host_tools.files import check_output, replacing
+from host_tools.models import Model
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """What `pull` fetched."""
+
+    name: str  # on the board
+    path: Path
+    model: Model
+
+
+def pull(
+    name: str | None = None,
+    output: str | Path | None = None,
+    port: str | None = None,
+    *,
+    force: bool = False,
+    progress: FileProgress | None = None,
+) -> Pulled:
+    """Copy the model `name`, or the only one on the board, to `output`, or to its own name here.
+
+    As on the board, its spare is taken if the file itself is missing or damaged. A different file
+    at `output` is replaced only with `force`. The board's program is stopped, but not reset.
+    """
+    with connect(port) as board:
+        board.stop()
+        name = name or _only_model(board)
+        path = Path(output or Path(name.removesuffix(SPARE)).name)
+        check_output(path, (".unn",))
+        name, data, model = _fetch(board, name, progress)
+    if path.exists() and path.read_bytes() != data and not force:
+        raise FileExistsError(
+            f"{path} exists and differs from the board's: choose another name with -o, "
+            "or replace it with --force"
+        )
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+    return Pulled(name, path, model)
+
+
+def _only_model(board: Board) -> str:
+    names = {name.removesuffix(SPARE) for name in board.names()}
+    models = sorted(name for name in names if name.endswith(".unn"))
+    if not models:
+        raise BoardError("the board has no .unn file in its top folder: name the model to pull")
+    if len(models) > 1:
+        raise BoardError(f"the board has several models ({', '.join(models)}): name one")
+    return models[0]
+
+
+def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str, bytes, Model]:
+    """The name, contents and model of the first of a file and its spare that loads."""
+    problems = []
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        for candidate in filter(board.stat, (name, name + SPARE)):
+            data = board.get(candidate, progress and partial(progress, candidate))
+            copy.write_bytes(data)
+            try:
+                return candidate, data, micronn.load(copy)
+            except ValueError as error:
+                problems.append(str(error).replace(str(copy), f"{candidate} on the board"))
+    if problems:
+        raise ValueError(problems[0])
+    raise BoardError(f"there is no {name} on the board")

@@ -1,0 +1,212 @@
+"""Labelled samples, from the lines that a board prints to a CSV file."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from host_tools.board import BoardError
+from host_tools.board.link import connect
+
+PATIENCE_LINES = 500  # lines without a first sample, before giving up
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_CHANNEL_NAME = re.compile(r"[^\W\d][\w.()\[\]/%°-]*")
+
+
+@dataclass
+class Recording:
+    """One run of `record`."""
+
+    number: int  # its value in the `recording` column
+    channels: list[str] = field(default_factory=list)
+    samples: int = 0
+    skipped: int = 0  # lines that were garbled, partial or not readings
+
+
+def record(
+    path: str | Path,
+    label: str,
+    *,
+    port: str | None = None,
+    run: str | Path | None = None,
+    channels: Sequence[str] = (),
+    seconds: float | None = None,
+    samples: int | None = None,
+    progress: Callable[[Recording], None] | None = None,
+) -> Recording:
+    """Append the comma-separated readings that a board prints to the CSV file at `path`.
+
+    The script `run` is run on the board; without one, the board's own program is overheard.
+    `channels` names the readings; without it a printed header does, or else the existing file.
+    Recording ends after `seconds` or `samples`, on Ctrl-C, or when the script ends. A pulled cable
+    or an exception on the board raises BoardError. Every sample received until then is in the file.
+    """
+    path = Path(path)
+    _check_request(path, label, seconds, samples)
+    program = None if run is None else Path(run).read_text(encoding="utf-8-sig")
+    table = _Table(path)
+    recording = Recording(table.last_recording + 1, [name.strip() for name in channels])
+    if channels:
+        table.check(recording.channels)
+    reader = _Reader(recording, table)
+
+    try:
+        with suppress(KeyboardInterrupt), connect(port) as board, closing(table):
+            if program is not None:
+                board.reset()
+            with closing(board.lines(seconds, program)) as lines:
+                readings = reader.readings(lines, joined_midway=program is None)
+                for reading in islice(readings, samples):
+                    table.append(recording, reading, label)
+                    recording.samples += 1
+                    if progress:
+                        progress(recording)
+    except BoardError as error:
+        if not recording.samples:
+            raise
+        raise BoardError(f"{error}; kept {recording.samples:,} samples in {path}") from error
+    if not recording.samples:
+        raise reader.nothing_recorded()
+    return recording
+
+
+def _check_request(path: Path, label: str, seconds: float | None, samples: int | None) -> None:
+    if not label.strip():
+        raise ValueError("the label is empty")
+    for name, limit in (("--seconds", seconds), ("--samples", samples)):
+        if limit is not None and not limit > 0:
+            raise ValueError(f"{name} must be above 0, not {limit}")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+class _Table:
+    """The CSV file. It is made by the first sample, and holds whole rows at every moment."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.channels: list[str] = []
+        self.last_recording = 0
+        self._file: TextIO | None = None
+        if path.exists() and path.stat().st_size:
+            self._survey()
+
+    def _survey(self) -> None:
+        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = csv.reader(file)
+            try:
+                header = next(rows, [])
+                numbers = (int(row[0]) for row in rows if row and row[0].isdecimal())
+                self.last_recording = max(numbers, default=0)
+            except csv.Error as error:
+                raise ValueError(f"cannot append to {self.path}: {error}") from None
+        self.channels = header[1:-1]
+        if not self.channels or header != _columns(self.channels):
+            raise ValueError(
+                f"cannot append to {self.path}: its columns are not recording,CHANNELS,label"
+            )
+
+    def check(self, channels: list[str]) -> None:
+        """Refuse names that would not make a table, or not this one."""
+        columns = _columns(channels)
+        if not all(columns) or len(set(columns)) < len(columns):
+            raise ValueError(f"every column needs a name of its own, unlike {','.join(columns)}")
+        if self.channels and channels != self.channels:
+            raise ValueError(
+                f"cannot append {','.join(channels)} to {self.path}, "
+                f"which holds {','.join(self.channels)}"
+            )
+
+    def append(self, recording: Recording, reading: list[str], label: str) -> None:
+        if self._file is None:
+            self.check(recording.channels)
+            self._file = self.path.open("a", encoding="utf-8", newline="")
+            if not self.channels:
+                csv.writer(self._file).writerow(_columns(recording.channels))
+            elif not _ends_with_newline(self.path):
+                self._file.write("\r\n")
+        csv.writer(self._file).writerow([recording.number, *reading, label])
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+class _Reader:
+    """Tells readings from other lines, counts the others and settles the channels' names."""
+
+    def __init__(self, recording: Recording, table: _Table) -> None:
+        self._recording = recording
+        self._table = table
+        self._header: list[str] = []
+        self._last_skipped = ""
+
+    def readings(self, lines: Iterator[str], joined_midway: bool) -> Iterator[list[str]]:
+        recording = self._recording
+        for position, line in enumerate(lines):
+            fields = _fields(line)
+            maybe_cut = joined_midway and position == 0  # "23,4" may be the end of "-123,4"
+            if not maybe_cut and all(map(_NUMBER.fullmatch, fields)):
+                channels = recording.channels or self._names_for(fields)
+                if len(fields) == len(channels):
+                    recording.channels = channels
+                    yield fields
+                    continue
+            if not recording.samples and self._is_header(fields):
+                self._header = fields
+            elif line.strip():
+                recording.skipped += 1
+                self._last_skipped = line
+            if not recording.samples and position >= PATIENCE_LINES:
+                return
+
+    def _is_header(self, fields: list[str]) -> bool:
+        return len(fields) >= len(self._header) and all(map(_CHANNEL_NAME.fullmatch, fields))
+
+    def _names_for(self, reading: list[str]) -> list[str]:
+        # One word before a row of several numbers is a greeting, not a header.
+        if len(self._header) > 1 or len(self._header) == len(reading):
+            return self._header
+        if self._table.channels:
+            return self._table.channels
+        raise ValueError(
+            f"the board prints {','.join(reading)[:80]} with no header: "
+            "name the readings with --channels"
+        )
+
+    def nothing_recorded(self) -> BoardError:
+        if not self._last_skipped:
+            return BoardError(
+                "recorded nothing, as the board printed no readings: "
+                "start its program, or give a script with --run"
+            )
+        channels = self._recording.channels or self._header or self._table.channels
+        return BoardError(
+            f"recorded nothing, as the board printed lines like {self._last_skipped[:80]!r} "
+            f"in place of comma-separated numbers for {','.join(channels) or 'its channels'}"
+        )
+
+
+def _fields(line: str) -> list[str]:
+    """Split a line, which may be a printed tuple or list."""
+    line = line.strip()
+    if line[:1] + line[-1:] in ("()", "[]"):
+        line = line[1:-1].removesuffix(",")
+    return [text.strip() for text in line.split(",")]
+
+
+def _columns(channels: list[str]) -> list[str]:
+    return ["recording", *channels, "label"]
+
+
+def _ends_with_newline(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"

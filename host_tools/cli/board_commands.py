@@ -1,0 +1,165 @@
+"""The commands that talk to a board. Each imports what it needs, so that --help is quick."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import host_tools
+
+if TYPE_CHECKING:
+    from host_tools.board.link import Facts
+
+Port = Annotated[
+    str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
+]
+
+
+def deploy(
+    model: Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")],
+    port: Port = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="Its name on the board; by default the same."),
+    ] = None,
+    bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    compiled: Annotated[
+        bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace files that deploy did not send, or that changed.")
+    ] = False,
+) -> None:
+    """Put a model on a board, with the engine or compiled, and verify it there."""
+    with _status("Connecting") as show:
+        done = host_tools.deploy(
+            model,
+            port,
+            name=name,
+            bits=bits,
+            compiled=compiled,
+            force=force,
+            progress=_transfer("Sending", show),
+        )
+    sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
+    _introduce(done.port, done.facts)
+    print(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
+    if done.slim:
+        print("RAM is short, so this engine is slim: an integer model frees the float form's code.")
+    print(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
+    print(f"A prediction takes {done.microseconds:,.1f} us", end=" ")
+    print("in machine code." if done.native else "in bytecode.")
+    print("The board is stopped: reset it to run its main.py. To use the model there:")
+    print(f"\n{done.lines}", end="")
+
+
+def bench(
+    model: Annotated[
+        Path | None, Argument(metavar="[MODEL.unn]", help="By default, 4-6-3 and 64-32-10.")
+    ] = None,
+    port: Port = None,
+) -> None:
+    """Time every form of a model on a board."""
+    from host_tools.cli import reports
+
+    with _status("Connecting") as show:
+        done = host_tools.bench(model, port, show)
+    _introduce(done.port, done.facts)
+    rows = [
+        [f"{t.shape} {t.form}", t.work, f"{t.microseconds:,.2f}", f"{t.garbage:,}", f"{t.ram:,}"]
+        for t in done.timings
+    ]
+    print(reports.aligned([["", "", "us a call", "garbage, bytes", "RAM, bytes"], *rows]))
+    for form in done.too_large:
+        print(f"Too large for this board's RAM: {form}")
+
+
+def engine(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="micronn.mpy|micronn.py", help="The file to write.")
+    ],
+    arch: Annotated[
+        str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
+    ] = None,
+    form: Annotated[
+        str, Option(metavar="16|8|float", help="The models that it must serve.")
+    ] = "16",
+) -> None:
+    """Write the engine, and beside it the add-ons of one form, in the least space."""
+    from host_tools.board.package import write_engine
+
+    for path, size in write_engine(output, arch, form).items():
+        print(f"Saved {path} ({size:,} bytes)")
+
+
+def pull(
+    name: Annotated[
+        str | None, Argument(metavar="[MODEL.unn]", help="By default, the board's only model.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default, the same name.")
+    ] = None,
+    port: Port = None,
+    force: Annotated[bool, Option("--force", help="Replace a different local file.")] = False,
+) -> None:
+    """Copy a model from a board."""
+    with _status("Connecting") as show:
+        pulled = host_tools.pull(
+            name, output, port, force=force, progress=_transfer("Fetching", show)
+        )
+    print(f"Saved the board's {pulled.name} as {pulled.path}")
+
+
+def record(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DATA.csv", help="The file to make or append to.")
+    ],
+    label: Annotated[str, Option(metavar="TEXT", help="What these samples are examples of.")],
+    run: Annotated[
+        Path | None, Option(metavar="SCRIPT.py", help="Run this in place of the board's program.")
+    ] = None,
+    channels: Annotated[
+        str | None,
+        Option(metavar="ax,ay,az", help="By default, from a printed header or the file."),
+    ] = None,
+    seconds: Annotated[float | None, Option(help="Stop after this long.")] = None,
+    samples: Annotated[int | None, Option(help="Stop after this many.")] = None,
+    port: Port = None,
+) -> None:
+    """Save the comma-separated readings that a board prints, until Ctrl-C."""
+    with _status("Waiting for the board to print readings") as show:
+        done = host_tools.record(
+            output,
+            label,
+            port=port,
+            run=run,
+            channels=channels.split(",") if channels else (),
+            seconds=seconds,
+            samples=samples,
+            progress=lambda so_far: show(f"Recording: {so_far.samples:,} samples; Ctrl-C stops"),
+        )
+    print(f"Recording {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
+    if done.skipped:
+        print(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
+    print(f"Saved {output}")
+
+
+def _introduce(port: str, facts: "Facts") -> None:
+    print(f"{port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
+    print(f"Free RAM: {facts.free_ram:,} bytes")
+
+
+@contextmanager
+def _status(first: str) -> Iterator[Callable[[str], None]]:
+    """A line on stderr that leaves no trace, and is not drawn unless that is a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(first) as status:
+        yield lambda text: status.update(Text(text))
+
+
+def _transfer(verb: str, show: Callable[[str], None]) -> Callable[[str, int, int], None]:
+    return lambda name, done, total: show(f"{verb} {name}: {done:,} of {total:,} bytes")

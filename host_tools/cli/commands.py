@@ -1,0 +1,239 @@
+"""The `micronn` command. Each command imports what it needs, so that --help is quick."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import host_tools
+from host_tools.cli import board_commands
+
+_EXTRA_OF_MODULE = {"matplotlib": "plot", "onnx": "import", "tflite": "import"}
+
+app = typer.Typer(
+    help="Train small neural networks and put them on MicroPython boards.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")]
+DataPath = Annotated[Path, Argument(metavar="DATA.csv", help="A table; it may be gzipped.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Columns = list[str] | None
+
+
+def _column(text: str) -> object:
+    return Option(metavar="COLUMN", help=text)
+
+
+@app.command()
+def demo() -> None:
+    """Train on the iris flowers, export the model and run it."""
+    from host_tools.cli.demo import demo
+
+    print(demo())
+
+
+@app.command()
+def train(
+    data: DataPath,
+    output: Output,
+    target: Annotated[
+        Columns, _column("What to predict, by name or number; else label, or the last. Repeatable.")
+    ] = None,
+    ignore: Annotated[Columns, _column("Not an input. Repeatable.")] = None,
+    keep: Annotated[Columns, _column("An input, though it would be left out. Repeatable.")] = None,
+    group: Annotated[str | None, _column("Hold out whole groups, such as recordings.")] = None,
+    task: Annotated[
+        str | None,
+        Option(metavar="classify|regress|anomaly", help="By default, told from the target."),
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="N", help="Learn from features of N readings on end.")
+    ] = None,
+    hop: Annotated[
+        int | None, Option(metavar="N", help="Readings between answers; half a window by default.")
+    ] = None,
+    hidden: Annotated[
+        str | None, Option(metavar="16,8", help="Units of each hidden layer.")
+    ] = None,
+    activation: Annotated[
+        str | None, Option(metavar="relu|tanh|sigmoid", help="relu to classify, tanh to regress.")
+    ] = None,
+    holdout: Annotated[float, Option(help="The share of the data to score and not learn.")] = 0.2,
+    seed: Annotated[int, Option(help="Sets the split and the first weights.")] = 0,
+    plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the results.")] = None,
+) -> None:
+    """Train a network on a table."""
+    from host_tools.cli import reports
+    from host_tools.train.trainer import train
+
+    with reports.progress_bar("Training") as progress:
+        training = train(
+            data,
+            target or (),
+            output,
+            ignore=ignore or (),
+            keep=keep or (),
+            group=group,
+            task=task,
+            window=window,
+            hop=hop,
+            hidden=None if hidden is None else _layer_sizes(hidden),
+            activation=activation,
+            holdout=holdout,
+            seed=seed,
+            plot=plot,
+            progress=progress,
+        )
+    print(reports.describe_training(training))
+    print(f"Saved {output}" + (f" and {plot}" if plot else ""))
+
+
+@app.command()
+def predict(model: ModelPath, data: DataPath) -> None:
+    """Print a prediction for each row of a table, as CSV."""
+    from host_tools.cli import reports
+
+    with reports.progress_bar("Predicting") as progress:
+        predictions = host_tools.predict(model, data, progress)
+    for remark in predictions.attrs["remarks"]:
+        print(remark, file=sys.stderr)
+    reports.write_predictions(predictions)
+
+
+@app.command("eval")
+def evaluate(
+    model: ModelPath,
+    data: DataPath,
+    target: Annotated[Columns, _column("The right answers; by default as in training.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a table."""
+    from host_tools.cli import reports
+
+    with reports.progress_bar("Scoring") as progress:
+        evaluation = host_tools.evaluate(model, data, target or (), progress)
+    if as_json:
+        print(json.dumps(evaluation.as_dict()))
+    else:
+        scores = reports.describe_scores(evaluation.scores, evaluation.unit)
+        print(*evaluation.remarks, scores, sep="\n")
+
+
+@app.command()
+def inspect(model: ModelPath, as_json: AsJson = False) -> None:
+    """Show a model's shape, and the flash and RAM that it needs."""
+    from host_tools.cli import reports
+
+    facts = host_tools.inspect(model)
+    print(json.dumps(facts) if as_json else reports.describe_model(facts))
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    output: Output,
+    bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    arch: Annotated[
+        str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
+    ] = None,
+) -> None:
+    """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
+    from host_tools.board.package import helpers
+    from host_tools.cli import reports
+
+    integer = host_tools.export(model, output, bits, arch)
+    if output.suffix.lower() == ".unn":
+        print(reports.describe_needs(host_tools.inspect(integer)))
+    else:
+        purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
+        print(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
+    if needed := helpers(integer, compiled=output.suffix.lower() != ".unn"):
+        print(f"Copy these from micronn/ to the board too: {', '.join(f'{n}.py' for n in needed)}")
+    print(f"Saved {output}")
+
+
+@app.command("import")
+def import_model(
+    source: Annotated[Path, Argument(metavar="MODEL.onnx|MODEL.tflite")],
+    output: Output,
+    calibrate: Annotated[
+        Path | None, Option(metavar="DATA.csv", help="Sample inputs, which quantising needs.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
+    ] = None,
+) -> None:
+    """Convert an ONNX or TFLite model."""
+    from host_tools import files, models
+    from host_tools.cli import reports
+    from host_tools.data import samples
+
+    files.check_output(output, (".unn",), source, calibrate)
+    names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
+    model = host_tools.import_model(source, calibrate, names, report=print)
+    models.save_model(model, output)
+    print(reports.describe_model(host_tools.inspect(model)))
+    print(f"Saved {output}")
+
+
+app.command()(board_commands.deploy)
+app.command()(board_commands.pull)
+app.command()(board_commands.record)
+app.command()(board_commands.bench)
+app.command()(board_commands.engine)
+
+
+def _layer_sizes(text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--hidden takes numbers of units, like 16,8, not {text!r}") from None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. This is the one place where an expected failure becomes a line on stderr."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every label
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("micronn", arguments) as context:
+            command.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} (see --help)", error.exit_code)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
+        return _fail("the output was closed before its end", 141)
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRA_OF_MODULE.get(str(error.name).partition(".")[0])):
+            raise
+        return _fail(f'this needs {error.name}: in the micronn folder, pip install ".[{extra}]"')
+    except MemoryError:
+        return _fail("this computer ran out of memory")
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ValueError as error:
+        return _fail(str(error))
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    from host_tools.data.cells import tidy
+
+    print(f"micronn: {tidy(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,174 @@
+"""Results as the command line prints them."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from rich.cells import cell_len
+from rich.console import Console
+from rich.progress import Progress as ProgressBar
+
+from host_tools.board.inspection import inspect
+from host_tools.data.cells import is_number, tidy
+from host_tools.data.tables import counted, listed
+from host_tools.progress import Progress
+from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
+
+if TYPE_CHECKING:
+    from host_tools.train.trainer import Training
+
+_LARGEST_MATRIX = 20
+_NO_BETTER = "That is no better than one answer for everything: check the target and the inputs."
+_FORMULA = re.compile(r"[=+\-@\t\r].", re.DOTALL)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """A bar on stderr that leaves no trace, and is not drawn unless that is a terminal."""
+    hidden = not sys.stderr.isatty()
+    with ProgressBar(console=Console(stderr=True), transient=True, disable=hidden) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda share: bar.update(task, total=1, completed=share)
+
+
+def describe_training(training: "Training") -> str:
+    facts = inspect(training.integer_model)
+    unit = "window" if facts["window"] else "row"
+    if training.held_out_rows:
+        rows = f"held out {training.held_out_rows:,} for the figures below"
+    else:
+        rows = f"none were held out, so the figures below are on those same {unit}s"
+    lines = [
+        *training.remarks,
+        *_shape(facts),
+        f"Trained on {counted(training.training_rows, unit)}; {rows}.",
+        "",
+        describe_scores(training.scores, unit),
+        *[_NO_BETTER] * _is_no_better_than_a_constant(training.scores),
+        "",
+        *_float_against_integer(training),
+        describe_needs(facts),
+    ]
+    return "\n".join(lines)
+
+
+def _is_no_better_than_a_constant(scores: Scores) -> bool:
+    if isinstance(scores, ClassScores):
+        return scores.accuracy <= max(map(sum, scores.confusion)) / scores.rows < 1
+    return isinstance(scores, RegressionScores) and scores.r2 <= 0
+
+
+def _float_against_integer(training: "Training") -> list[str]:
+    if isinstance(training.scores, AnomalyScores):  # those always come from the integer form
+        return []
+    sampled = training.integer_scores.rows < training.scores.rows
+    on_rows = f" (on a sample of {training.integer_scores.rows:,} of them)" if sampled else ""
+    measure = "accuracy" if training.model.labels else "RMS error"
+    figures = map(_headline, (training.float_scores, training.integer_scores))
+    return [f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}."]
+
+
+def describe_scores(scores: Scores, unit: str) -> str:
+    """`unit` is what was scored: a row or a window."""
+    samples = counted(scores.rows, unit)
+    if isinstance(scores, AnomalyScores):
+        return (
+            f"Anomalous: {scores.anomalous:.1%} of {samples}. The threshold is {scores.threshold}, "
+            f"the median score {scores.median_score} and the highest {scores.highest_score}."
+        )
+    if isinstance(scores, RegressionScores):
+        rows = [
+            [t.name, f"{t.r2:.4f}", f"{t.rmse:.4g}", f"{t.mae:.4g}", f"{t.max_error:.4g}"]
+            for t in scores.targets
+        ]
+        table = aligned([["", "R2", "RMS error", "mean error", "worst error"], *rows])
+        return f"R2 {scores.r2:.4f} on {samples}.\n{table}"
+    return f"Accuracy {scores.accuracy:.1%} on {samples}.\n{_confusion(scores)}"
+
+
+def describe_model(facts: dict[str, Any]) -> str:
+    """The result of `inspect`, in words."""
+    form = f"{facts['bits']}-bit integer" if facts["bits"] else "float"
+    learnt = f", {counted(facts['steps'], 'sample')} learnt" if facts["steps"] else ""
+    return "\n".join(
+        [f"Form: {form}{learnt if facts['bits'] else ''}", *_shape(facts), describe_needs(facts)]
+    )
+
+
+def describe_needs(facts: dict[str, Any]) -> str:
+    if facts["flash"] is None:
+        return "Not calibrated: it needs sample inputs before it can go to a board."
+    flash, ram, model_flash, model_ram = (
+        f"{facts[key] / 1024:,.1f} KB" for key in ("flash", "ram", "model_flash", "model_ram")
+    )
+    return (
+        f"A board needs {flash} of flash and about {ram} of RAM, engine included "
+        f"(the {facts['bits'] or 16}-bit model: {model_flash} and {model_ram})."
+    )
+
+
+def write_predictions(frame: pd.DataFrame) -> None:
+    """CSV on stdout, in which a spreadsheet will not take a label for a formula."""
+    if isinstance(frame.dtypes.iloc[0], pd.CategoricalDtype):
+        labels = frame["prediction"].cat.categories
+        texts = pd.Series([_as_text(str(label)) for label in labels])
+        frame = frame.assign(prediction=texts.reindex(frame["prediction"].cat.codes).to_numpy())
+    frame.to_csv(sys.stdout.buffer, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def _as_text(label: str) -> str:
+    return "'" + label if _FORMULA.match(label) and not is_number(label) else label
+
+
+def _shape(facts: dict[str, Any]) -> list[str]:
+    task = {"classify": "classification", "regress": "regression"}.get(facts["task"], facts["task"])
+    of_targets = f" of {listed(facts['targets'])}" if facts["targets"] else ""
+    lines = [f"Task: {tidy(task)}{of_targets}"]
+    if facts["labels"]:
+        lines.append(f"Labels: {listed(facts['labels'])}")
+    if facts["columns"]:
+        lines.append(f"Inputs, in order: {listed(facts['columns'])}")
+    if facts["window"]:
+        lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
+    if facts["threshold"]:
+        lines.append(f"Threshold: {facts['threshold']}")
+    sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
+    return [*lines, f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
+
+
+def _headline(scores: Any) -> str:
+    if isinstance(scores, ClassScores):
+        return f"{scores.accuracy:.1%}"
+    return ", ".join(f"{target.rmse:.4g}" for target in scores.targets)
+
+
+def _confusion(scores: ClassScores) -> str:
+    labels = [str(label) for label in scores.labels]
+    counts = dict(zip(labels, scores.confusion, strict=True))
+    if len(labels) <= _LARGEST_MATRIX:
+        rows = [[label, *map(str, row)] for label, row in counts.items()]
+        return aligned([["true \\ predicted", *labels], *rows])
+    mistakes = [
+        (count, true, predicted)
+        for true, row in counts.items()
+        for predicted, count in zip(labels, row, strict=True)
+        if count and predicted != true
+    ]
+    commonest = sorted(mistakes, reverse=True)[:_LARGEST_MATRIX]
+    rows = [[true, predicted, str(count)] for count, true, predicted in commonest]
+    return aligned([["true", "mistaken for", "rows"], *rows]) if rows else "No mistakes."
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> str:
+    """A table as plain text, so that no label is cut, wrapped or taken for markup."""
+    cells = [list(map(tidy, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        others = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
+        lines.append("  ".join(["", row[0] + gaps[0], *others]))
+    return "\n".join(lines)

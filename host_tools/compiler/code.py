@@ -1,0 +1,252 @@
+"""The low-level form: typed buffers, integer expressions and structured statements.
+
+No value leaves the 31 bits of MicroPython's small integers, so every target computes the same.
+`>>` is arithmetic. `a // b` has positive operands and a result below 2 ** 16.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from enum import Enum, auto
+from typing import Any, TypeAlias, TypeVar
+
+from host_tools.graph.operations import Integers
+
+T = TypeVar("T")
+
+
+class Type(Enum):
+    """How a number is stored. The value is the code that `struct` and `array` have for it."""
+
+    I8, U8, I16, U16, I32, U32 = "bBhHiI"
+
+    @property
+    def size(self) -> int:
+        return struct.calcsize(self.value)
+
+    @property
+    def is_signed(self) -> bool:
+        return self.value.islower()
+
+
+# ---- Expressions
+
+
+def _operator(symbol: str) -> tuple[Callable[[Any, Any], "Binary"], Callable[[Any, Any], "Binary"]]:
+    return (
+        lambda self, other: Binary(symbol, self, expression(other)),
+        lambda self, other: Binary(symbol, expression(other), self),
+    )
+
+
+class Expression:
+    """Python's operators build a larger one, so plain arithmetic can be traced into code."""
+
+    __add__, __radd__ = _operator("+")
+    __sub__, __rsub__ = _operator("-")
+    __mul__, __rmul__ = _operator("*")
+    __floordiv__, __rfloordiv__ = _operator("//")
+    __and__, __rand__ = _operator("&")
+    __lshift__, __rlshift__ = _operator("<<")
+    __rshift__, __rrshift__ = _operator(">>")
+    # A comparison is only ever the condition of an If.
+    __lt__, __le__, __gt__ = (_operator(symbol)[0] for symbol in ("<", "<=", ">"))
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no value until it runs: use Builder.when")
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Expression):
+    value: int
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(Expression):
+    """A number or a pointer. Its name is only for people to read."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+
+def expression(value: Expression | int) -> Expression:
+    return value if isinstance(value, Expression) else Constant(int(value))
+
+
+# ---- Memory
+
+
+class Storage(Enum):
+    SCRATCH = auto()  # in the arena, where the planner puts it
+    TABLE = auto()  # constants that only the code reads
+    GLOBAL = auto()  # one that the module around the code defines, under the buffer's name
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    type: Type
+    count: int
+    storage: Storage
+    contents: tuple[int, ...] = ()
+    spare_bytes: int = 0  # beyond its numbers, which code may read or overwrite
+
+    def at(self, index: Variable | None = None, stride: int = 1, offset: int = 0) -> "Place":
+        """Number `index * stride + offset`."""
+        return Place(self, self.type, offset, () if index is None else ((index, stride),))
+
+
+@dataclass(frozen=True)
+class Place:
+    """The number `offset` numbers on from `base`, and a stride further for each loop's index."""
+
+    base: Buffer | Variable
+    type: Type
+    offset: int = 0
+    strides: tuple[tuple[Variable, int], ...] = ()
+    advances: bool = False  # whether using it moves the pointer `base` on by one number
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Expression):
+    place: Place
+
+
+# ---- Statements
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+
+
+@dataclass(frozen=True)
+class Assign:
+    variable: Variable
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Store:
+    place: Place
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Point:
+    """Set a pointer to the address of a place."""
+
+    pointer: Variable
+    place: Place
+
+
+@dataclass(frozen=True)
+class Saturate:
+    """Limit a variable to at most 2 ** bits - 1, and at least -2 ** bits if signed, or else 0."""
+
+    variable: Variable
+    bits: int
+    signed: bool
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Binary
+    then: "Block"
+    otherwise: "Block" = ()
+
+
+@dataclass(frozen=True)
+class For:
+    """Run the body for each index below `count`. Only places use the index."""
+
+    index: Variable
+    count: int
+    body: "Block"
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Run the body until it has moved a pointer on by `distance` bytes. See pointers.py."""
+
+    pointer: Variable
+    distance: int
+    body: "Block"
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """sums = weights @ values: the inner loop, which each target schedules and packs by hand.
+
+    It may read up to three values, and write up to three sums, beyond the last.
+    """
+
+    sums: Place
+    values: Place
+    weights: Integers
+    bits: int  # -2 ** bits <= weight < 2 ** bits
+
+
+@dataclass(frozen=True)
+class Answer:
+    """If the caller wants a label, return the label of this class."""
+
+    choice: Variable
+
+
+Statement: TypeAlias = (
+    Comment | Assign | Store | Point | Saturate | If | For | Repeat | Product | Answer
+)
+Block: TypeAlias = tuple[Statement, ...]
+
+
+class Given(int, Enum):
+    """Where the caller has put x."""
+
+    SCALED = 0  # in `values`, scaled already
+    INPUTS = 1  # in `inputs`
+    COPIED = 2  # in `values`, as whole numbers of 32 bits
+
+
+@dataclass(frozen=True)
+class Function:
+    """A model's code. Unless it answers with a label, it fills and returns `outputs`."""
+
+    body: Block
+    given: Variable  # its argument: a Given
+    values: Buffer  # the scaled inputs
+    centres: Buffer
+    zooms: Buffer
+
+
+# ---- Walking
+
+_LEAVES = Variable, Buffer, Constant
+
+
+def find(node: object, kind: type[T]) -> Iterator[T]:
+    """Everything of a kind within a block, statement or expression, inner parts first."""
+    if isinstance(node, tuple):
+        for item in node:
+            yield from find(item, kind)
+    elif is_dataclass(node) and not isinstance(node, _LEAVES):
+        for field in fields(node):
+            yield from find(getattr(node, field.name), kind)
+    if isinstance(node, kind):
+        yield node
+
+
+def rewrite(node: Any, kind: type[T], change: Callable[[T], object]) -> Any:
+    """A copy with everything of a kind changed, in the order that `find` gives."""
+    if isinstance(node, tuple):
+        return tuple(rewrite(item, kind, change) for item in node)
+    if is_dataclass(node) and not isinstance(node, (type, *_LEAVES)):
+        parts = {f.name: rewrite(getattr(node, f.name), kind, change) for f in fields(node)}
+        node = replace(node, **parts)
+    return change(node) if isinstance(node, kind) else node

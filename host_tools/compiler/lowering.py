@@ -1,0 +1,253 @@
+"""From a graph to the low-level form. Each operation's code is written here, for every target."""
+
+import numpy as np
+
+from host_tools.compiler.builder import Builder
+from host_tools.compiler.code import (
+    Answer,
+    Buffer,
+    Comment,
+    Expression,
+    Function,
+    Given,
+    Load,
+    Place,
+    Point,
+    Product,
+    Storage,
+    Type,
+    Variable,
+)
+from host_tools.graph import operations as ops
+from host_tools.graph.operations import Graph, Integers, Operation, Tensor
+from micronn_kernels import decay
+
+_ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
+_PRODUCT_OVERRUN = 3  # numbers
+
+
+def lower(graph: Graph, value_type: Type) -> Function:
+    """`value_type` is how the target's products like their values stored."""
+    return _Lowering(graph, value_type).function()
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, value_type: Type) -> None:
+        self.graph, self.value_type = graph, value_type
+        self.code = Builder()
+        self.buffers: dict[Tensor, Buffer] = {}
+        self.highest: dict[Tensor, tuple[Variable, Variable]] = {}
+        self.totals: dict[Operation, Variable] = {}  # of each softmax's exponentials
+
+    def function(self) -> Function:
+        scale, *operations = self.graph.operations
+        assert isinstance(scale, ops.Scale)
+        given = Variable("given")
+        centres, zooms = self._scale(scale, given)
+        while operations:
+            operation = operations.pop(0)
+            match operation:
+                case ops.Dense():
+                    self._dense(operation)
+                case ops.Choose():
+                    self.code.add(Answer(self._highest(operation.inputs[0])[1]))
+                case _:
+                    self._loop([operation, *self._fused_with(operation, operations)])
+        return Function(self.code.block, given, self.buffers[scale.output], centres, zooms)
+
+    # ---- Buffers
+
+    def _buffer_for(self, tensor: Tensor, dying: Buffer | None = None) -> Buffer:
+        """A new buffer, or `dying` where the tensor can take its place number for number."""
+        feeds_product = any(isinstance(op, ops.Dense) for op in self.graph.readers(tensor))
+        kind = self.value_type if feeds_product else Type.I32
+        if tensor is self.graph.output:
+            buffer = Buffer("outputs", Type.I32, tensor.size, Storage.GLOBAL)
+        elif dying and dying.type == kind:
+            buffer = dying
+        else:
+            spare = _PRODUCT_OVERRUN * kind.size
+            buffer = Buffer("values", kind, tensor.size, Storage.SCRATCH, spare_bytes=spare)
+        self.buffers[tensor] = buffer
+        return buffer
+
+    def _columns(self, index: Variable, *columns: Integers) -> list[Load]:
+        """Each column's constant for this turn of a loop, from one table."""
+        contents = tuple(np.column_stack(columns).ravel().tolist())
+        table = Buffer("table", Type.I32, len(contents), Storage.TABLE, contents)
+        return [Load(table.at(index, len(columns), at)) for at in range(len(columns))]
+
+    # ---- Operations on whole tensors
+
+    def _scale(self, operation: ops.Scale, given: Variable) -> tuple[Buffer, Buffer]:
+        code, size = self.code, operation.output.size
+        inputs = Buffer("inputs", Type.I32, size, Storage.GLOBAL)
+        centres = _global_table("centres", Type.I32, operation.centres)
+        zooms = _global_table(
+            "zooms", Type.I8 if operation.zooms.min() < 0 else Type.U8, operation.zooms
+        )
+        # Whole numbers are copied here before they are scaled, so it has room for a word each.
+        spare = max(size * (4 - self.value_type.size), _PRODUCT_OVERRUN * self.value_type.size)
+        values = Buffer("values", self.value_type, size, Storage.SCRATCH, spare_bytes=spare)
+        self.buffers[operation.output] = values
+
+        code.add(Comment("Scale the inputs"))
+        with code.when(given > Given.SCALED):
+            source = Variable("source")
+            code.add(Point(source, inputs.at()))
+            with code.when(given > Given.INPUTS):
+                code.add(Point(source, values.at()))
+            with code.each(size) as i:
+                reading = code.let("value", Load(Place(source, Type.I32, 0, ((i, 1),))))
+                zoomed = self._zoom(operation, reading, code.let("zoom", Load(zooms.at(i))))
+                centred = zoomed - Load(centres.at(i))
+                code.store(
+                    values.at(i), code.saturated("value", centred, operation.output.bits, True)
+                )
+        return centres, zooms
+
+    def _zoom(self, operation: ops.Scale, value: Variable, zoom: Variable) -> Expression:
+        code, zooms = self.code, operation.zooms
+        if zooms.min() < 0:
+            with code.when(zoom < 0):
+                code.assign(value, value >> 0 - zoom)
+                code.assign(zoom, 0)
+        if zooms.max() > _ZOOMED_BITS:
+            with code.when(zoom > _ZOOMED_BITS):
+                code.assign(zoom, _ZOOMED_BITS)
+
+        # Limit the reading so that zooming cannot overflow. Usually one limit suits every input.
+        bits = _ZOOMED_BITS - int(zooms.max().clip(0, _ZOOMED_BITS))
+        saturating = abs(operation.centres) + 2**operation.output.bits
+        if ((2**bits - 1 << zooms.clip(0, _ZOOMED_BITS)) >= saturating).all():
+            return code.saturated("value", value, bits, True) << zoom
+        limit = code.let("limit", 2**_ZOOMED_BITS >> zoom)
+        with code.when(value > limit):
+            code.assign(value, limit)
+        with code.when(value < 0 - limit):
+            code.assign(value, 0 - limit)
+        return value << zoom
+
+    def _dense(self, operation: ops.Dense) -> None:
+        values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
+        units, fan_in = operation.weights.shape
+        self.code.add(
+            Comment(f"{operation.output.name.capitalize()}: {units} sums of {fan_in} products")
+        )
+        self.code.add(Product(sums.at(), values.at(), operation.weights, operation.weight_bits))
+
+    def _highest(self, x: Tensor) -> tuple[Variable, Variable]:
+        """The highest number and its place, found once. A single number competes with a zero."""
+        if x in self.highest:
+            return self.highest[x]
+        code = self.code
+        code.add(Comment("Choose the class"))
+        best, unit = code.let("best", 0), code.let("unit", int(x.size == 1))
+        top = code.let("top", 0 if x.size == 1 else -(2 ** (x.bits + 1)))
+        with code.each(x.size) as i:
+            value = code.let("value", Load(self.buffers[x].at(i)))
+            with code.when(value > top):
+                code.assign(top, value)
+                code.assign(best, unit)
+            code.assign(unit, unit + 1)
+        self.highest[x] = top, best
+        return top, best
+
+    # ---- Operations on one number at a time, which share a loop
+
+    def _fused_with(self, first: Operation, waiting: list[Operation]) -> list[Operation]:
+        """Take from `waiting` the operations whose input needs no buffer."""
+        fused, tensor = [], first.output
+        while waiting and isinstance(waiting[0], ops.Elementwise):
+            if self.graph.readers(tensor) != waiting[:1]:
+                break
+            fused.append(waiting.pop(0))
+            tensor = fused[-1].output
+        return fused
+
+    def _loop(self, operations: list[Operation]) -> None:
+        code, first = self.code, operations[0]
+        x, result = first.inputs[0], operations[-1].output
+        code.add(Comment(", ".join(type(op).__name__.lower() for op in operations).capitalize()))
+        source = self.buffers[x]
+        is_dying = self.graph.readers(x)[-1] is first
+        if isinstance(first, ops.Softmax):
+            source = self._exponentials(first, source if is_dying else None)
+            is_dying = True
+        target = self._buffer_for(result, source if is_dying else None)
+        with code.each(x.size) as i:
+            value: Expression = Load(source.at(i))
+            for operation in operations:
+                value = self._apply(operation, value, i)
+            code.store(target.at(i), value)
+
+    def _exponentials(self, operation: ops.Softmax, dying: Buffer | None) -> Buffer:
+        """The first half of softmax. The loop that divides them by their total is the second."""
+        code, (x,) = self.code, operation.inputs
+        top, _ = self._highest(x)
+        shares = self._buffer_for(Tensor("exponentials", x.shape, 15), dying)
+        total = self.totals[operation] = code.let("total", 0)
+        with code.each(x.size) as i:
+            share = self._decay(top - Load(self.buffers[x].at(i)))
+            code.assign(total, total + share)
+            code.store(shares.at(i), share)
+        return shares
+
+    def _apply(self, operation: Operation, x: Expression, index: Variable) -> Expression:
+        bits = operation.output.bits
+        match operation:
+            case ops.Rescale(biases=biases, shifts=shifts):
+                bias, shift = self._columns(index, biases, shifts)
+                return x + bias >> shift
+            case ops.Saturate(activation="leaky_relu"):
+                return self._leak(self.code.let("value", x), 2**bits - 1)
+            case ops.Saturate(activation="linear") if operation.inputs[0].bits <= bits:
+                return x
+            case ops.Saturate(activation=activation):
+                return self.code.saturated("value", x, bits, activation == "linear")
+            case ops.Squash():
+                return self._squash(operation, self.code.let("value", x))
+            case ops.Softmax():
+                total = self.totals[operation]
+                return ((x << 12) + (total >> 1)) // total
+            case ops.Offset(offsets=offsets):
+                return x + self._columns(index, offsets)[0] if offsets.any() else x
+        raise NotImplementedError(operation)
+
+    def _leak(self, value: Variable, high: int) -> Variable:
+        code = self.code
+        with code.when(value > high):
+            code.assign(value, high)
+        with code.when(value < 0):
+            with code.when(value > -99 * high):
+                code.assign(value, value * 41 + 2048 >> 12)
+            with code.otherwise():
+                code.assign(value, -1 - high)
+        return value
+
+    def _squash(self, operation: ops.Squash, value: Variable) -> Expression:
+        code = self.code
+        if operation.activation == "step":
+            result = code.let("step", 0)
+            with code.when(value > 0):
+                code.assign(result, 2**operation.point)
+            return result
+        size = code.let("power", value)
+        with code.when(value < 0):
+            code.assign(size, 0 - value)
+        small = self._decay(size)
+        sigmoid = code.let("sigmoid", (small << 15) // (small + 16384))
+        with code.when(value > 0):
+            code.assign(sigmoid, 32768 - sigmoid)
+        curve = sigmoid + sigmoid - 32768 if operation.activation == "tanh" else sigmoid
+        return (curve >> 14 - operation.point) + 1 >> 1
+
+    def _decay(self, power: Expression) -> Variable:
+        """The engine's own exponential, traced."""
+        powers = [self.code.saturated("power", power, 16, False)]
+        decay(1, powers)
+        return self.code.let("share", powers[0])
+
+
+def _global_table(name: str, kind: Type, numbers: Integers) -> Buffer:
+    return Buffer(name, kind, len(numbers), Storage.GLOBAL, tuple(numbers.tolist()))

@@ -1,0 +1,205 @@
+"""The register allocator: a linear scan over a target's instructions, which spills when it must."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from host_tools.compiler.code import Variable
+
+Locate = Callable[[Variable], Any]  # gives a variable's register, or its name
+
+_LOOP_WEIGHT = 8  # what a use counts for, against one outside its loop
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """A line of a target's code, which `render` completes once its variables have places."""
+
+    render: Callable[[Locate], Any]
+    writes: tuple[Variable, ...] = ()
+    reads: tuple[Variable, ...] = ()
+    allowed: Mapping[Variable, Sequence[int]] | None = (
+        None  # for those that cannot use any register
+    )
+    is_copy: bool = False  # of its one read to its one write, and so needless if they share a place
+    loop_edge: int = 0  # 1 where a loop starts, and -1 where it ends
+
+
+class Listing:
+    """Instructions in order. Control flow is nested: loops, and jumps forward within one."""
+
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+
+    def add(self, instruction: Instruction) -> None:
+        self.instructions.append(instruction)
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        self.add(Instruction(lambda _: None, loop_edge=1))
+        yield
+        self.add(Instruction(lambda _: None, loop_edge=-1))
+
+    def lives(self) -> dict[Variable, range]:
+        """When each variable holds a value, in order. Instruction n reads at 2n and writes at 2n + 1."""
+        first: dict[Variable, int] = {}
+        last: dict[Variable, int] = {}
+        loops: list[tuple[int, set[Variable]]] = []
+        for number, instruction in enumerate(self.instructions):
+            for time, variables in enumerate((instruction.reads, instruction.writes), 2 * number):
+                for variable in variables:
+                    first.setdefault(variable, time)
+                    last[variable] = time
+                    for start, from_outside in loops:
+                        if first[variable] < start:
+                            from_outside.add(variable)
+            if instruction.loop_edge > 0:
+                loops.append((2 * number, set()))
+            elif instruction.loop_edge < 0:  # the next turn needs them again
+                last |= dict.fromkeys(loops.pop()[1], 2 * number)
+        return {variable: range(start, last[variable] + 1) for variable, start in first.items()}
+
+    def uses(self) -> Counter[Variable]:
+        """Roughly how often each variable is read or written."""
+        uses: Counter[Variable] = Counter()
+        depth = 0
+        for instruction in self.instructions:
+            depth += instruction.loop_edge
+            for variable in (*instruction.reads, *instruction.writes):
+                uses[variable] += _LOOP_WEIGHT**depth
+        return uses
+
+    def rendered(self, places: Mapping[Variable, Any]) -> list[Any]:
+        lines = (
+            instruction.render(places.__getitem__)
+            for instruction in self.instructions
+            if not (
+                instruction.is_copy
+                and len({places[v] for v in instruction.reads + instruction.writes}) == 1
+            )
+        )
+        return [line for line in lines if line is not None]
+
+
+def overlap(one: range, other: range) -> bool:
+    return one.start < other.stop and other.start < one.stop
+
+
+def allocate(
+    listing: Listing,
+    registers: Sequence[int],
+    load: Callable[[Variable, Variable], Instruction],
+    store: Callable[[Variable, Variable], Instruction],
+) -> dict[Variable, int]:
+    """Give each variable one of `registers`, earlier ones first, or else one that it is allowed.
+
+    Where there are too few, a variable moves to the stack: `load(variable, slot)` and
+    `store(variable, slot)` join the listing, and say which numbers a slot is allowed.
+    """
+    pinned: set[Variable] = set()  # what spilling has made, and cannot spill again
+    evicted: set[Variable] = set()  # what must not stay in the register that it was copied from
+    while True:
+        choices = _choices(listing)
+        lives, places, rivals = _scan(listing, registers, choices, evicted)
+        if not rivals:
+            return places
+        # Before anything is spilled, those that can use any register make way.
+        if unfussy := {variable for variable in rivals if variable not in choices} - evicted:
+            evicted |= unfussy
+            continue
+        uses = listing.uses()
+        victims = [variable for variable in rivals if variable not in pinned]
+        pinned |= _spill(listing, min(victims, key=lambda v: uses[v] / len(lives[v])), load, store)
+
+
+def _scan(
+    listing: Listing,
+    registers: Sequence[int],
+    choices: Mapping[Variable, list[int]],
+    evicted: set[Variable],
+) -> tuple[dict[Variable, range], dict[Variable, int], list[Variable]]:
+    """The lives, the places so far and, if a variable found no place, those that compete for one."""
+    lives = listing.lives()
+    sources = {i.writes[0]: i.reads[0] for i in reversed(listing.instructions) if i.is_copy}
+    fixed = {v: options[0] for v, options in choices.items() if len(options) == 1}
+    places = dict(fixed)
+    holders: defaultdict[int, list[Variable]] = defaultdict(list)
+    for variable, register in fixed.items():
+        holders[register].append(variable)
+
+    for variable, life in lives.items():
+        if variable in fixed:
+            continue
+        options = list(choices.get(variable, registers))
+        if variable not in evicted and places.get(sources.get(variable, variable)) in options:
+            options.insert(0, places[sources[variable]])
+        rivals = [variable]
+        for register in options:
+            holders[register] = [v for v in holders[register] if lives[v].stop > life.start]
+            in_the_way = [v for v in holders[register] if overlap(lives[v], life)]
+            if not in_the_way:
+                places[variable] = register
+                holders[register].append(variable)
+                break
+            rivals += [v for v in in_the_way if v not in fixed]
+        else:
+            return lives, places, rivals
+    return lives, places, []
+
+
+def _choices(listing: Listing) -> dict[Variable, list[int]]:
+    """The registers that suit every use, for each variable that has a fussy one."""
+    choices: dict[Variable, list[int]] = {}
+    for instruction in listing.instructions:
+        for variable, allowed in (instruction.allowed or {}).items():
+            choices[variable] = [r for r in choices.get(variable, allowed) if r in allowed]
+    return choices
+
+
+def _spill(
+    listing: Listing,
+    victim: Variable,
+    load: Callable[[Variable, Variable], Instruction],
+    store: Callable[[Variable, Variable], Instruction],
+) -> set[Variable]:
+    """Keep a variable on the stack, and give each use a stand-in. Returns the new variables."""
+    slot = Variable(victim.name)
+    made, instructions = {slot}, []
+    for instruction in listing.instructions:
+        if victim not in (*instruction.reads, *instruction.writes):
+            instructions.append(instruction)
+            continue
+        stand_in = Variable(victim.name)
+        made.add(stand_in)
+        instructions += [load(stand_in, slot)] * (victim in instruction.reads)
+        instructions.append(_substituted(instruction, victim, stand_in))
+        instructions += [store(stand_in, slot)] * (victim in instruction.writes)
+    listing.instructions = instructions
+    return made
+
+
+def _substituted(instruction: Instruction, old: Variable, new: Variable) -> Instruction:
+    def swap(variable: Variable) -> Variable:
+        return new if variable is old else variable
+
+    return replace(
+        instruction,
+        render=lambda locate: instruction.render(lambda variable: locate(swap(variable))),
+        writes=tuple(map(swap, instruction.writes)),
+        reads=tuple(map(swap, instruction.reads)),
+        allowed={swap(v): allowed for v, allowed in (instruction.allowed or {}).items()},
+    )
+
+
+def busiest(
+    listing: Listing, registers: Sequence[str], places: Mapping[Variable, str]
+) -> dict[Variable, str]:
+    """For a target that keeps the rest on the stack by itself: the most used get the registers."""
+    lives, places = listing.lives(), dict(places)
+    for variable, _ in listing.uses().most_common():
+        taken = {r for other, r in places.items() if overlap(lives[other], lives[variable])}
+        if variable not in places and (free := [r for r in registers if r not in taken]):
+            places[variable] = free[0]
+    return places

@@ -1,0 +1,157 @@
+"""The back end in plain Python, for any MicroPython and for CPython."""
+
+from host_tools.compiler import literals
+from host_tools.compiler.code import (
+    Answer,
+    Buffer,
+    Constant,
+    Expression,
+    For,
+    Function,
+    Load,
+    Place,
+    Point,
+    Product,
+    Saturate,
+    Statement,
+    Storage,
+    Store,
+    Type,
+    Variable,
+)
+from host_tools.compiler.targets.source import Part, SourceWriter
+from host_tools.compiler.targets.target import Code, weight_type
+
+_CHUNK_WEIGHTS = 2048  # so that a heap in pieces can hold a large layer
+
+_COPY = """\
+def _copy(x):
+    i = 0
+    for value in x:
+        if not ~0x3FFFFFFF <= value <= 0x3FFFFFFF:
+            return False
+        _values[i] = value
+        i += 1
+    return True
+"""
+
+
+class Python:
+    value_type = Type.I32
+
+    def translate(self, function: Function) -> Code:
+        writer = _Writer(function.values)
+        writer.block(function.body)
+        body = writer.text({function.given: "given"})
+        run = f"def _run(given, wants_label):\n{body}    return outputs\n"
+        return Code("\n\n".join([writer.data, _COPY, run]), "True", "False", is_native=False)
+
+
+class _Writer(SourceWriter):
+    """Each buffer is an object of its own, because going through a whole one is quickest."""
+
+    def __init__(self, values: Buffer) -> None:
+        super().__init__()
+        self.data = f"_values = {literals.scratch(4 * values.count, Type.I32)}\n"
+        self._names = {values: "_values"}
+        self._defined = 0
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case Store(place, value):
+                self.line(*self._item(place), " = ", value)
+            case Point(pointer, place):
+                self.assign(pointer, self._whole(place))
+            case Saturate(variable, bits, signed):
+                low, high = -(2**bits) * signed, 2**bits - 1
+                with self.suite("if ", variable > high):
+                    self.assign(variable, str(high))
+                with self.suite("elif ", variable < low):
+                    self.assign(variable, str(low))
+            case For(index, count, body):
+                with (
+                    self.listing.loop(),
+                    self.suite("for ", index, f" in range({count})", writes=index),
+                ):
+                    self.block(body)
+            case Product():
+                self._product(statement)
+            case Answer(choice):
+                with self.suite("if wants_label"):
+                    self.line("return labels[", choice, "]")
+            case _:
+                raise NotImplementedError(statement)
+
+    def load(self, load: Load) -> list[Part]:
+        return self._item(load.place)
+
+    def _item(self, place: Place) -> list[Part]:
+        terms: list[Expression] = [i * stride if stride > 1 else i for i, stride in place.strides]
+        terms += [Constant(place.offset)] * (place.offset > 0 or not terms)
+        return [self._name(place.base), "[", sum(terms[1:], terms[0]), "]"]
+
+    def _whole(self, place: Place) -> Part:
+        if place.offset or place.strides:
+            raise NotImplementedError("plain Python cannot point into a buffer")
+        return self._name(place.base)
+
+    def _name(self, base: Buffer | Variable) -> Part:
+        if isinstance(base, Variable):
+            return base
+        if base.storage == Storage.GLOBAL:
+            return base.name
+        if base not in self._names:
+            if base.storage == Storage.SCRATCH:
+                value = f"[0] * {base.count}"
+            else:
+                is_narrow = max(map(abs, base.contents)) < 2**15
+                value = literals.table(base, Type.I16 if is_narrow else base.type)
+            self._names[base] = self._define(base.name, value)
+        return self._names[base]
+
+    def _define(self, name: str, value: str) -> str:
+        self._defined += 1
+        self.data += f"_{name}_{self._defined} = {value}\n"
+        return f"_{name}_{self._defined}"
+
+    def _product(self, product: Product) -> None:
+        # Python can index bytes in place, but not pairs of them, so those come as two planes.
+        stored = product.weights + 2**product.bits
+        is_wide = weight_type(product, signed=False).size == 2
+        step = max(1, _CHUNK_WEIGHTS // stored.shape[1])
+        chunks = []
+        for at in range(0, len(stored), step):
+            low, high = (literals.packed(stored[at : at + step] >> n, Type.U8) for n in (0, 8))
+            chunks.append(literals.bracketed([low, high]) if is_wide else low)
+        weights = self._define("weights", literals.bracketed(chunks))
+        values, sums = self._whole(product.values), self._whole(product.sums)
+        low, high, start, unit, i, end, total, value = map(
+            Variable, ("low", "high", "start", "unit", "i", "end", "total", "value")
+        )
+        planes: list[Part] = [low, ", ", high] if is_wide else [low]
+        weight: list[Part] = ["(", high, "[", i, "] << 8 | ", low, "[", i, "])"]
+
+        self.assign(
+            start,
+            "-sum(",
+            values,
+            f") << {product.bits}  # each weight has {2**product.bits} added",
+        )
+        self.assign(unit, "0")
+        with self.listing.loop(), self.suite("for ", *planes, f" in {weights}", writes=low):
+            self.assign(i, "0")
+            self.assign(end, "len(", low, ")")
+            with self.listing.loop(), self.suite("while ", i < end):
+                self.assign(total, start)
+                with self.listing.loop(), self.suite("for ", value, " in ", values, writes=value):
+                    with self.suite("if ", value):
+                        self.line(
+                            total,
+                            " += ",
+                            *(weight if is_wide else [low, "[", i, "]"]),
+                            " * ",
+                            value,
+                        )
+                    self.line(i, " += 1")
+                self.line(sums, "[", unit, "] = ", total)
+                self.line(unit, " += 1")

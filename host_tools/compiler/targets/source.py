@@ -1,0 +1,120 @@
+"""What the back ends that write Python statements share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from host_tools.compiler.code import (
+    Assign,
+    Binary,
+    Block,
+    Comment,
+    Constant,
+    Expression,
+    If,
+    Load,
+    Statement,
+    Variable,
+    find,
+)
+from host_tools.compiler.registers import Instruction, Listing, Locate, overlap
+
+_PRECEDENCE = {
+    "<": 0,
+    "<=": 0,
+    ">": 0,
+    "^": 1,
+    "&": 2,
+    "<<": 3,
+    ">>": 3,
+    "+": 4,
+    "-": 4,
+    "*": 5,
+    "//": 5,
+}
+
+Part = str | Expression
+
+
+class SourceWriter(ABC):
+    """Writes a function's body. Its variables get their names at the end."""
+
+    def __init__(self) -> None:
+        self.listing = Listing()
+        self._depth = 1
+
+    @abstractmethod
+    def statement(self, statement: Statement) -> None:
+        """Write any statement but a Comment, an Assign or an If."""
+
+    @abstractmethod
+    def load(self, load: Load) -> list[Part]: ...
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            match statement:
+                case Comment(text):
+                    self.line(f"# {text}")
+                case Assign(variable, value):
+                    self.assign(variable, value)
+                case If(condition, then, otherwise):
+                    with self.suite("if ", condition):
+                        self.block(then)
+                    if otherwise:
+                        with self.suite("else"):
+                            self.block(otherwise)
+                case _:
+                    self.statement(statement)
+
+    def assign(self, variable: Variable, *value: Part) -> None:
+        self.line(variable, " = ", *value, writes=variable)
+
+    def line(self, *parts: Part, writes: Variable | None = None) -> None:
+        """The variable that a line `writes` is its first."""
+        margin = "    " * self._depth
+        variables = tuple(find(parts, Variable))
+        self.listing.add(
+            Instruction(
+                lambda name: f"{margin}{self._joined(parts, name)}\n",
+                writes=variables[:1] if writes is not None else (),
+                reads=variables[1:] if writes is not None else variables,
+                is_copy=writes is not None and len(parts) == 3 and isinstance(parts[2], Variable),
+            )
+        )
+
+    @contextmanager
+    def suite(self, *header: Part, writes: Variable | None = None) -> Iterator[None]:
+        self.line(*header, ":", writes=writes)
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def text(self, names: dict[Variable, str]) -> str:
+        """The body. Variables beside `names` keep their own, numbered where two are live at once."""
+        names, lives = dict(names), self.listing.lives()
+        live: list[Variable] = []
+        for variable, life in lives.items():
+            live = [other for other in live if overlap(lives[other], life)]
+            if variable not in names:
+                taken = {names[other] for other in live}
+                numbered = (f"{variable.name}_{n}" for n in range(2, len(taken) + 2))
+                names[variable] = next(n for n in (variable.name, *numbered) if n not in taken)
+            live.append(variable)
+        return "".join(self.listing.rendered(names))
+
+    def _joined(self, parts: Iterable[Part], name: Locate) -> str:
+        return "".join(p if isinstance(p, str) else self._shown(p, name, 0) for p in parts)
+
+    def _shown(self, expression: Expression, name: Locate, least_precedence: int) -> str:
+        match expression:
+            case Constant(value):
+                return str(value)
+            case Variable():
+                return name(expression)
+            case Load():
+                return self._joined(self.load(expression), name)
+            case Binary(operator, left, right):
+                rank = _PRECEDENCE[operator]
+                text = f"{self._shown(left, name, rank)} {operator} {self._shown(right, name, rank + 1)}"
+                return text if rank >= least_precedence else f"({text})"
+        raise NotImplementedError(expression)

@@ -1,0 +1,53 @@
+"""What every back end supplies, and how weights are cut into blocks for an inner loop."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from host_tools.compiler.code import Function, Product, Type
+from host_tools.graph.operations import Integers
+
+BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
+FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop
+
+
+@dataclass(frozen=True)
+class Code:
+    """A back end's share of a module. `text` defines:
+
+    - `_values`, an array that starts with the scaled inputs;
+    - `_copy(x)`, which copies x there and returns something true if it is all small integers;
+    - `_run(given, ...)`, the function, whose other `arguments` come from a `_plan`.
+    """
+
+    text: str
+    label_plan: str  # an expression for the plan with which `_run` returns a label
+    outputs_plan: str  # and for the one with which it fills and returns `outputs`
+    is_native: bool  # whether it is machine code
+    arguments: str = "_plan"
+    is_small: bool = False  # whether it puts size before the speed of scaling floats
+
+
+class Target(Protocol):
+    @property
+    def value_type(self) -> Type:
+        """How its products like their values stored."""
+
+    def translate(self, function: Function) -> Code: ...
+
+
+def weight_type(product: Product, signed: bool) -> Type:
+    """The smallest that holds the weights. Unsigned, each has 2 ** bits added."""
+    if product.bits < 8:
+        return Type.I8 if signed else Type.U8
+    return Type.I16 if signed else Type.U16
+
+
+def blocks(weights: Integers, columns: int = 0) -> Integers:
+    """[block, unit, input]: equal groups of rows, padded with zeros, to `columns` if given."""
+    units, fan_in = weights.shape
+    count = -(-units // BLOCK_UNITS)
+    size = -(-units // count)
+    padded = np.pad(weights, ((0, count * size - units), (0, max(columns - fan_in, 0))))
+    return padded.reshape(count, size, -1)

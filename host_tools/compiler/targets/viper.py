@@ -1,0 +1,235 @@
+"""The back end for Xtensa, RISC-V and x86, by way of the viper emitter.
+
+A pointer is held as an integer, and cast where it is used. The code avoids the emitter's bugs.
+Before 1.20, a load at a constant index overwrites a pending result, so a load comes first in its
+statement. On Xtensa, 1.25 stores the wrong register at a constant index other than 0. From 1.23 to
+1.28, -x overwrites x; and 1.26 and 1.27 corrupt an index that is in a register, so none is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from host_tools.compiler import literals
+from host_tools.compiler.arena import plan_arena
+from host_tools.compiler.code import (
+    Answer,
+    Assign,
+    Binary,
+    Block,
+    Buffer,
+    Function,
+    Load,
+    Place,
+    Point,
+    Product,
+    Repeat,
+    Saturate,
+    Statement,
+    Storage,
+    Store,
+    Type,
+    Variable,
+    expression,
+)
+from host_tools.compiler.pointers import with_pointers
+from host_tools.compiler.registers import busiest
+from host_tools.compiler.targets.source import Part, SourceWriter
+from host_tools.compiler.targets.target import FEW_WEIGHTS, Code, blocks, weight_type
+
+_UNROLL = 16  # products for each turn of the inner loop
+_REGISTERS = "a", "b"  # only a function's first two locals are sure of one
+
+# int() refuses a float, but would cut a long integer short. Nothing checks a pointer's bounds.
+COPY = """\
+_SMALL = -0x40000000, 0x3FFFFFFF
+
+
+@micropython.viper
+def {name}(x) -> bool:
+    target = ptr32(_values)
+    low, high = _SMALL
+    i = 0
+    for value in x:
+        if value < low or value > high or i == {count}:
+            return False
+        target[i + 0] = int(value)
+        i += 1
+    return True
+"""
+
+_HELPERS = """\
+@micropython.viper
+def _address(data: ptr8) -> uint:
+    return uint(data)
+
+
+# Bytes that are frozen, or in ROMFS, may be at any address.
+def _aligned(data):
+    return bytearray(data) if _address(data) & 1 else data
+"""
+
+# Viper takes an address much faster than a global, or the array that has it.
+_RUN = """\
+_buffers = {buffers}
+_plan = tuple(map(_address, _buffers)){blocks}
+
+
+@micropython.viper
+def _run({registers}, plan):
+    {names}, results, answers = plan
+{body}    return answers
+"""
+
+
+@dataclass(frozen=True)
+class Viper:
+    word_bits: int
+    value_type = Type.I32
+
+    def translate(self, function: Function) -> Code:
+        writer = _Writer(function, self.word_bits)
+        writer.block(with_pointers(function.body, auto_advance=False))
+        first = {writer.argument: _REGISTERS[0]}
+        run = _RUN.format(
+            buffers=literals.bracketed(writer.buffers.values()),
+            blocks="".join(
+                f"\n_plan += ([_address(w) for w in _{name}],)" for name in writer.weights
+            ),
+            registers=", ".join(f"{name}: int" for name in _REGISTERS),
+            names=", ".join([*writer.buffers, *writer.weights]),
+            body=writer.text(busiest(writer.listing, _REGISTERS, first)),
+        )
+        data = f"_values = {literals.scratch(writer.arena.size, Type.I32)}\n"
+        data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
+        copy = COPY.format(name="_copy", count=function.values.count)
+        text = "\n\n".join([_HELPERS, data, copy, run])
+        plans = "_plan + (outputs, labels)", "_plan + (outputs, outputs)"
+        return Code(text, *plans, is_native=True, arguments="0, _plan")
+
+
+class _Writer(SourceWriter):
+    def __init__(self, function: Function, word_bits: int) -> None:
+        super().__init__()
+        self.word_bits = word_bits
+        self.arena = plan_arena(function)
+        self.buffers = {"arena_at": "_values"}  # each of the plan's addresses, and its object
+        self.weights: dict[str, str] = {}  # each of its lists of blocks
+        self._names: dict[Buffer, str] = {}
+        self.argument, self._arena = Variable("argument"), Variable("arena")
+        self.assign(function.given, self.argument)
+        self.assign(self._arena, "int(arena_at)")
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case Store(Place(Variable() as pointer, kind, offset), value):
+                address = pointer + offset * kind.size if offset else pointer
+                self.line(f"ptr{8 * kind.size}(", address, ")[0] = ", value)
+            case Point(pointer, place):
+                self.assign(pointer, *self._address(place))
+            case Saturate(variable, bits, signed):
+                high, excess = 2**bits - 1, variable >> bits
+                with self.suite("if ", excess + 1 >> 1 if signed else excess):
+                    limit = Binary("^", variable >> 31, expression(high))
+                    self.assign(
+                        variable, *([limit] if signed else ["0 if ", variable < 0, f" else {high}"])
+                    )
+            case Repeat(pointer, distance, body):
+                end = Variable("end")
+                self.assign(end, pointer + distance)
+                with self.listing.loop(), self.suite("while ", end - pointer):
+                    self.block(body)
+            case Product():
+                self._product(statement)
+            case Answer(choice):
+                with self.suite("if answers is not results"):
+                    self.line("return answers[", choice, "]")
+            case _:
+                raise NotImplementedError(statement)
+
+    def load(self, load: Load) -> list[Part]:
+        place = load.place
+        assert isinstance(place.base, Variable)
+        bits = 8 * place.type.size
+        parts: list[Part] = [f"ptr{bits}(", place.base, f")[{place.offset}]"]
+        spare = self.word_bits - bits  # a load has no sign
+        return [*parts, f" << {spare} >> {spare}"] if spare and place.type.is_signed else parts
+
+    def _address(self, place: Place) -> list[Part]:
+        base, offset = place.base, place.offset * place.type.size
+        if isinstance(base, Variable):
+            return [base + offset if offset else base]
+        if base.storage == Storage.SCRATCH:
+            offset += self.arena.offsets[base]
+            return [self._arena + offset if offset else self._arena]
+        if base not in self._names:
+            is_table = base.storage == Storage.TABLE
+            name = f"table_{len(self.buffers)}" if is_table else base.name
+            self._names[base] = f"{name}_at"
+            self.buffers[f"{name}_at"] = literals.table(base) if is_table else base.name
+        return [f"int({self._names[base]})" + f" + {offset}" * bool(offset)]
+
+    def _product(self, product: Product) -> None:
+        is_few = product.weights.size <= FEW_WEIGHTS and max(product.weights.shape) <= _UNROLL
+        (self._spelt_out if is_few else self._unrolled)(product)
+
+    def _spelt_out(self, product: Product) -> None:
+        """The weights are constants in the code."""
+        values, sums, total = Variable("values"), Variable("sums"), Variable("total")
+        self.block((Point(values, product.values), Point(sums, product.sums)))
+        for unit, (first, *others) in enumerate(product.weights.tolist()):
+            self.assign(total, _word(values, 0) * first)
+            for i, weight in enumerate(others, 1):
+                if weight:
+                    self.assign(total, _word(values, i) * weight + total)
+            self.statement(Store(Place(sums, Type.I32, unit), total))
+
+    def _unrolled(self, product: Product) -> None:
+        kind, fan_in = weight_type(product, signed=False), product.weights.shape[1]
+        stored = blocks(product.weights) + 2**product.bits
+        name = f"weights_{len(self.weights) + 1}"
+        packed = [literals.packed(block.T, kind) for block in stored]
+        if kind.size > 1:
+            packed = ["_aligned" + literals.bracketed([block]) for block in packed]
+        self.weights[name] = literals.bracketed(packed)
+
+        # Each sum starts from minus what the 2 ** bits in each weight will add.
+        excess, start, sums = Variable("excess"), Variable("start"), Variable("sums")
+        self.assign(excess, "0")
+        self._each_value(product, 8, lambda source, i: (Assign(excess, _word(source, i) + excess),))
+        self.assign(start, 0 - excess << product.bits)
+
+        weights = Variable("weights")
+        totals = [Variable(f"sum_{unit}") for unit in range(stored.shape[1])]
+        value = Variable("value")
+
+        def multiply(source: Variable, i: int) -> Block:
+            loads = (Load(Place(weights, kind, i * len(totals) + n)) for n in range(len(totals)))
+            adds = (Assign(t, load * value + t) for t, load in zip(totals, loads, strict=True))
+            return Assign(value, _word(source, i)), *adds
+
+        self.statement(Point(sums, product.sums))
+        with self.listing.loop(), self.suite(f"for block in {name}"):
+            self.assign(weights, "int(block)")
+            self.block(tuple(Assign(total, start) for total in totals))
+            group = _UNROLL // len(totals)
+            advance = Assign(weights, weights + min(group, fan_in) * len(totals) * kind.size)
+            self._each_value(product, group, multiply, advance)
+            for total in totals:
+                self.block((Store(Place(sums, Type.I32), total), Assign(sums, sums + 4)))
+
+    def _each_value(
+        self, product: Product, group: int, use: Callable[[Variable, int], Block], *advance: Assign
+    ) -> None:
+        """Go through the values, `group` to a turn of the loop."""
+        source = Variable("source")
+        turns, rest = divmod(product.weights.shape[1], group)
+        uses = [use(source, i) for i in range(group)]
+        turn = (*sum(uses, ()), *advance, Assign(source, source + 4 * group))
+        self.statement(Point(source, product.values))
+        self.block((Repeat(source, 4 * group * turns, turn),) if turns > 1 else turn * turns)
+        self.block(sum(uses[:rest], ()))
+
+
+def _word(pointer: Variable, offset: int) -> Load:
+    """A sum is stored in 32 bits, so its terms need no sign."""
+    return Load(Place(pointer, Type.U32, offset))

@@ -1,0 +1,1 @@
+"""Tables, and the samples, windows and splits that are made from them."""

@@ -1,0 +1,50 @@
+"""Holding samples out of training."""
+
+import numpy as np
+
+from host_tools.data.samples import Samples
+
+
+def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
+    """A mask of about `share` of the samples: whole groups, and as much of each class.
+
+    Training keeps some of every class, and a regression's extremes, so the mask may be empty.
+    """
+    held = np.zeros(len(samples), bool)
+    if share == 0:
+        return held
+    groups = np.arange(len(samples)) if samples.groups is None else samples.groups
+    _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
+    kinds = _kind_of_each_group(samples, groups, first_rows)
+
+    random = np.random.default_rng(seed)
+    chosen = np.zeros(len(first_rows), bool)
+    for kind in np.unique(kinds):
+        members = random.permutation(np.flatnonzero(kinds == kind))
+        chosen[members[: min(max(1, round(share * len(members))), len(members) - 1)]] = True
+    held = chosen[groups]
+
+    if samples.labels is not None:
+        unseen = ~np.isin(samples.y, samples.y[~held])
+        held[np.isin(groups, groups[unseen])] = False
+    elif samples.groups is None and samples.y.size:
+        held[_extreme_rows(samples)] = False
+    return held
+
+
+def _kind_of_each_group(samples: Samples, groups: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
+    """The class of each group if every group has just one, and otherwise one kind for all."""
+    if samples.labels is not None and (samples.y[first_rows][groups] == samples.y).all():
+        return samples.y[first_rows]
+    return np.zeros(len(first_rows), int)
+
+
+def _extreme_rows(samples: Samples) -> np.ndarray:
+    """The ends of a calibration curve, which a network could not guess."""
+    values = np.column_stack([samples.y, samples.x]) if samples.x.shape[1] <= 3 else samples.y
+    return np.concatenate([values.argmin(axis=0), values.argmax(axis=0)])
+
+
+def some_rows(count: int, most: int) -> np.ndarray:
+    """All the row numbers below `count`, or a fixed random choice of `most` of them."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))

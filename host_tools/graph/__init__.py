@@ -1,0 +1,1 @@
+"""Models as typed operations on tensors, and what those mean."""

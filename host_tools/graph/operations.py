@@ -1,0 +1,103 @@
+"""Typed operations on tensors. evaluator.py gives the meaning of each."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Whole numbers from -2 ** bits to 2 ** bits - 1."""
+
+    name: str
+    shape: tuple[int, ...]
+    bits: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Operation):
+    """Readings in the user's units: floor(x * 2 ** zoom) - centre, within the output's bits."""
+
+    centres: Integers
+    zooms: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Operation):
+    """weights @ x, with each weight from -2 ** weight_bits to 2 ** weight_bits - 1."""
+
+    weights: Integers
+    weight_bits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Choose(Operation):
+    """The class: the place of the first of the highest of x, or for one number its sign."""
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Operation):
+    """Probabilities in 4096ths, from scores in 4096ths."""
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Operation):
+    """Each number of the output depends only on the one at the same place in the input."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale(Elementwise):
+    """(x + bias) >> shift."""
+
+    biases: Integers
+    shifts: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Saturate(Elementwise):
+    """x within the output's bits. A negative x is kept, dropped, or cut to about a hundredth."""
+
+    activation: Literal["linear", "relu", "leaky_relu"]
+
+
+@dataclass(frozen=True, eq=False)
+class Squash(Elementwise):
+    """A bounded activation, whose 1 is 2 ** point. x is in 4096ths, and for tanh is doubled."""
+
+    activation: Literal["step", "sigmoid", "tanh"]
+    point: int
+
+
+@dataclass(frozen=True, eq=False)
+class Offset(Elementwise):
+    """x + offset."""
+
+    offsets: Integers
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Operations, in an order in which they can run. A classifier also has a `choice`."""
+
+    operations: tuple[Operation, ...]
+    input: Tensor
+    output: Tensor
+    choice: Tensor | None
+
+    def readers(self, tensor: Tensor) -> list[Operation]:
+        return [operation for operation in self.operations if tensor in operation.inputs]

@@ -1,0 +1,9 @@
+"""How a long job says how far it has got."""
+
+from collections.abc import Callable
+
+Progress = Callable[[float], object]  # is told the share of the work that is done
+
+
+def quietly(_share: float) -> None:
+    """The progress callback that shows nothing."""

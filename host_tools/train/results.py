@@ -1,0 +1,68 @@
+"""A model's results for many rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import micronn
+from host_tools.data.samples import as_on_a_board
+from host_tools.graph.evaluator import evaluate
+from host_tools.graph.floats import FloatPass
+from host_tools.graph.networks import graph_of
+from host_tools.models import Model, integer_form
+from host_tools.progress import Progress, quietly
+from micronn_integer import IntegerNetwork
+from micronn_sense import Sensor
+
+_BLOCK_VALUES = 1_000_000
+_ROWS_BETWEEN_REPORTS = 500
+
+
+@dataclass(frozen=True)
+class Results:
+    outputs: np.ndarray  # [row, output], as `forward` gives them
+    classes: np.ndarray  # a classifier's choices, as indices into its labels
+
+
+def run(model: Model, x: np.ndarray, progress: Progress = quietly) -> Results:
+    """An integer model gives the board's own bits."""
+    run_block = _in_floats(model) if isinstance(model, micronn.Network) else _in_integers(model)
+    size, blocks = max(_BLOCK_VALUES // sum(model.sizes), 1), []
+    for start in range(0, len(x), size):
+        blocks.append(run_block(x[start : start + size]))
+        progress(min(1, (start + size) / len(x)))
+    outputs = np.concatenate([block.outputs for block in blocks])
+    return Results(outputs, np.concatenate([block.classes for block in blocks]))
+
+
+def _in_floats(net: micronn.Network) -> Callable[[np.ndarray], Results]:
+    forward = FloatPass(net)
+
+    def run_block(x: np.ndarray) -> Results:
+        last = forward.layer_values(x)[-1]
+        classes = (last[:, 0] > 0.5).astype(int) if last.shape[1] == 1 else last.argmax(axis=1)
+        return Results(forward.outputs(last), classes)
+
+    return run_block
+
+
+def _in_integers(model: IntegerNetwork) -> Callable[[np.ndarray], Results]:
+    graph = graph_of(model)
+
+    def run_block(x: np.ndarray) -> Results:
+        values = evaluate(graph, x)
+        classes = values[graph.choice][:, 0] if graph.choice else np.zeros(len(x), int)
+        return Results(np.ldexp(values[graph.output], -np.array(model.points)), classes)
+
+    return run_block
+
+
+def anomaly_scores(model: Model, x: np.ndarray, progress: Progress = quietly) -> np.ndarray:
+    """The scores that a board gives, so those of the integer form."""
+    sensor, scores = Sensor(integer_form(model)), np.empty(len(x), int)
+    for number, row in enumerate(as_on_a_board(x)):
+        scores[number] = sensor.anomaly_score(row)
+        if number % _ROWS_BETWEEN_REPORTS == 0:
+            progress(number / len(x))
+    return scores

@@ -1,0 +1,140 @@
+"""From a stream of readings to a model's answers: windows, features and anomaly scores."""
+
+# The desktop trains through this same file. It serves the engine's models and compiled ones.
+
+import json
+import math
+from array import array
+
+from micronn_loader import add_on
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+FEATURES = ("mean", "spread", "min", "max", "roughness", "crossings", "sway")
+COUNT = 4  # features are in quarters of a count
+
+_kernels = add_on("micronn_sense_kernels")
+
+
+def _scale_for(limit: "Any") -> "Any":
+    if not 1e-9 < limit < 1e12:
+        raise ValueError("a channel's limit must be between 1e-9 and 1e12")
+    return 0, 0 if isinstance(limit, int) and limit <= 65536 else 16 - math.frexp(limit)[1]
+
+
+class Window:
+    """The last `size` readings of a sensor, and their features."""
+
+    # For each channel, `scales` has the largest size of its readings: an int for whole numbers, or
+    # else a float. Or it has a (centre, zoom), which makes reading * 2 ** zoom - centre a count.
+    # Counts saturate at 65536 either way.
+    #
+    # push(reading) takes a number for each channel. It returns True when the window is full for
+    # the first time, and from then on every `hop` readings.
+
+    def __init__(self, scales: "Any", size: int, hop: int) -> None:
+        if not (2 <= size <= 1024 and 1 <= hop <= 1000000):
+            raise ValueError("a window has 2 to 1024 readings, and a hop 1 to a million")
+        if not 1 <= len(scales) <= 32:
+            raise ValueError("a window has 1 to 32 channels, not %d" % len(scales))
+        self.scales = [_scale_for(s) if isinstance(s, (int, float)) else s for s in scales]
+        self.size, self.hop = size, hop
+        self._ring = _kernels.Ring(self.scales, size, hop)
+        self.push = self._ring.push
+        self._features = array("i", [0] * (len(FEATURES) * len(scales)))
+
+    def features(self) -> "Any":
+        """FEATURES for each channel in turn, in a buffer that the next call overwrites."""
+        self._ring.fill(self._features)
+        return self._features
+
+    def restart(self) -> None:
+        """After a gap in the readings: wait for a full window again."""
+        self._ring.restart()
+
+    def recipe(self) -> str:
+        """The `notes` for a model that takes this window's features."""
+        return json.dumps({"window": self.size, "hop": self.hop, "scales": self.scales})
+
+
+class NoWindow:
+    """Each reading is a model's input as it stands."""
+
+    size = hop = 1
+    _reading = None
+
+    def push(self, reading: "Any") -> bool:
+        self._reading = reading
+        return True
+
+    def features(self) -> "Any":
+        return self._reading
+
+    def restart(self) -> None:
+        pass
+
+    def recipe(self) -> str:
+        return "{}"
+
+
+class Sensor:
+    """A model with its recipe: push readings, and predict whenever push returns True."""
+
+    # A classifier answers "unknown" below `confidence`, from 0 to 1.
+
+    def __init__(self, model: "Any", confidence: float = 0) -> None:
+        if not hasattr(model, "forward_fixed"):
+            raise ValueError("this needs the integer form: deploy, export or quantize the model")
+        if not 0 <= confidence <= 1 or (confidence and not model.labels):
+            raise ValueError("the confidence is for a classifier, and must be from 0 to 1")
+        notes = getattr(model, "notes", "")
+        recipe = json.loads(notes) if notes.startswith("{") else {}
+        self.window: Any = NoWindow()
+        if recipe.get("window"):
+            self.window = Window(recipe["scales"], recipe["window"], recipe["hop"])
+            if len(model.inputs) != len(self.window._features):
+                raise ValueError("the model's inputs do not match its recipe")
+            self.window._features = model.inputs  # which saves a copy
+        self.model, self.push, self.features = model, self.window.push, self.window.features
+        self._surest, self._distance = _kernels.surest, _kernels.distance
+        self.score = 0  # an anomaly model's latest
+        self.threshold = recipe.get("threshold", 0)
+        self._least, self._points = round(confidence * 4096), array("i", model.points)
+        self._answers = list(model.labels or ()) + ["unknown"]
+        self._modes = [array("i", mode) for mode in recipe.get("modes", ())]
+        if any(len(mode) != len(self._points) for mode in self._modes):
+            raise ValueError("the model's outputs do not match its recipe")
+
+    def predict(self) -> "Any":
+        """A label, a regressor's value, or whether this is an anomaly."""
+        x = self.features()
+        if self._modes:
+            self.score = self.anomaly_score(x)
+            return self.score > self.threshold
+        if not self._least:
+            return self.model.predict(x)
+        outputs = self.model.forward_fixed(x)
+        return self._answers[self._surest(outputs, len(outputs), self._least)]
+
+    def anomaly_score(self, x: "Any") -> int:
+        """The model gives x in standard deviations, and a mode is in 16ths of one."""
+        # This is 100 times the mean square of the gaps to the nearest mode.
+        outputs, nearest = self.model.forward_fixed(x), 0xFFFFFF
+        for mode in self._modes:
+            nearest = min(nearest, self._distance(outputs, self._points, mode, len(mode)))
+        return nearest
+
+
+def learn_normal(read: "Callable[[], Any]", window: "Any" = None, answers: int = 100) -> "Any":
+    """A new anomaly model, for which read() gives the next normal reading."""
+    # The first `answers` describe normal, and as many again set the threshold.
+    return add_on("micronn_normal").learn_normal(read, window, answers)
+
+
+def stagger(answer: "Any", hop: int) -> "Any":
+    """How many readings late to take a window for learning."""
+    # At an even pace, the windows could keep step with a vibration, and meet only one phase of it.
+    return answer * (answer + 1) // 2 % hop

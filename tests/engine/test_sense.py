@@ -1,0 +1,139 @@
+"""micronn_sense, on real MicroPython. tests/host/test_windows.py has the features' oracle."""
+
+import json
+import math
+import random
+from array import array
+
+import pytest
+from learning_scripts import CPython
+from sensor_bench import sense
+from signals import vibration
+
+import micronn
+from micronn_sense import Sensor, Window, learn_normal
+
+
+def test_features_have_the_same_bits_everywhere(runtime, flash):
+    _, expected = sense(CPython(), flash, "features_of_noise")
+    assert len(expected) > 8
+    assert sense(runtime, flash, "features_of_noise")[1] == expected
+
+
+@pytest.mark.parametrize("scale", [(0, 0), (0, 12), (2**20, 20), (-(2**23), -6), (5, 40)])
+def test_a_count_is_the_floor_of_the_scaled_reading(runtime, flash, scale):
+    centre, zoom = scale
+    dice = random.Random(0)
+    near = [math.ldexp(centre + dice.uniform(-80000, 80000), -zoom) for _ in range(20)]
+    # Few digits, so that a single-precision board parses each to the same number.
+    near = [math.ldexp(int(math.ldexp(x, zoom)) // 512 * 512, -zoom) for x in near if zoom < 13]
+    readings = [*near, 0, 1, -1, 3, 0.0, -0.0, 1.0, -0.5, 2.75, 1e30, -1e30, 1e-30, -1e-30]
+    readings += [65535, 65536, -65537, 2**30 - 1, -(2**30)]
+    floors = [math.floor(math.ldexp(x, zoom)) - centre for x in array("f", readings)]
+    expected = [min(max(count, -65536), 65535) for count in floors]
+    assert sense(runtime, flash, "counts", scale, readings)[1] == expected
+
+
+@pytest.mark.parametrize("scale", [32768, 100.0])
+def test_a_bad_reading_is_refused_and_leaves_no_trace(runtime, flash, scale):
+    messages, unharmed = sense(runtime, flash, "refusals", scale)[1]
+    assert messages == [
+        *(f"the reading has {count} values, but 2 are needed" for count in (1, 3, 0)),
+        *["the reading holds NaN or infinity"] * 2,
+        *["the reading must be a sequence of numbers"] * 3,
+    ]
+    assert unharmed
+
+
+def test_pushing_and_predicting_allocate_nothing(runtime, flash):
+    assert sense(runtime, flash, "locked")[1] == [22, 22, 22]
+
+
+def test_normal_is_learnt_from_single_readings(runtime, flash):
+    agreeing, disagreeing = [101365, 0.00581], [101365, 0.00421]
+    far = [[2**30 - 1, 0.005], [101325, -1e9], [1e20, 1e20]]
+    readings = [agreeing, disagreeing, *far]
+    false_alarms, verdicts = sense(runtime, flash, "verdicts_without_a_window", readings)[1]
+    assert false_alarms <= 4
+    assert verdicts == [False, True, True, True, True]
+
+
+def test_answers_come_when_full_and_then_every_hop():
+    window = Window([100], 5, 3)
+    assert [i for i in range(12) if window.push([i])] == [4, 7, 10]
+    window.restart()
+    with pytest.raises(ValueError, match="not full"):
+        window.features()
+    assert [i for i in range(6) if window.push([7])] == [4]
+    assert list(window.features()) == [28, 0, 28, 28, 0, 0, 0]
+
+
+@pytest.mark.parametrize("limit", [16.0, 0.001, 2000.0, 2**23])
+def test_a_limit_fills_the_range_of_counts(limit):
+    window = Window([limit], 2, 1)
+    window.push([-limit])
+    window.push([limit])
+    low, high = (feature // 4 for feature in window.features()[2:4])
+    assert -65536 < low <= -32768 and 32768 <= high < 65535
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([1], 1, 1), "2 to 1024"),
+        (([1], 1025, 1), "2 to 1024"),
+        (([1], 8, 0), "hop"),
+        (([], 8, 1), "channels"),
+        (([1] * 33, 8, 1), "channels"),
+        (([0.0], 8, 1), "limit"),
+    ],
+)
+def test_impossible_windows(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        Window(*arguments)
+
+
+@pytest.mark.parametrize("output", ["softmax", "sigmoid"])
+def test_unknown_is_below_the_confidence(output):
+    rows = [[-1.0], [1.0]] if output == "softmax" else [[2.0]]
+    net = micronn.Network([1, len(rows)], output=output, labels=["low", "high"])
+    net.set_weights([(rows, [0] * len(rows))])
+    sensor = Sensor(net.quantize([[-4], [4]]), 0.8)  # which is the sigmoid of 2 * 0.693
+    answers = [sensor.push([x]) and sensor.predict() for x in (-3, -0.72, -0.67, 0, 0.67, 0.72)]
+    assert answers == ["low", "low", "unknown", "unknown", "unknown", "high"]
+
+
+def test_models_that_a_sensor_cannot_use():
+    regressor = micronn.IntegerNetwork([1, 1], [(0, 1)], output_ranges=[(0, 1)])
+    with pytest.raises(ValueError, match="integer form"):
+        Sensor(micronn.Network([1, 2]))
+    with pytest.raises(ValueError, match="for a classifier"):
+        Sensor(regressor, 0.5)
+    for notes in Window([1], 8, 1).recipe(), json.dumps({"modes": [[0, 0]]}):
+        regressor.notes = notes
+        with pytest.raises(ValueError, match="do not match its recipe"):
+            Sensor(regressor)
+
+
+@pytest.mark.parametrize("readings", [300, 1000], ids=["measuring", "setting the threshold"])
+def test_ctrl_c_while_learning_leaves_the_old_normal(readings):
+    def reader(rows):
+        yield from rows
+        raise KeyboardInterrupt
+
+    def scores():
+        sensor.window.restart()
+        return [(sensor.predict(), sensor.score) for row in vibration(300) if sensor.push(row)]
+
+    window = Window([65535] * 3, 64, 32)
+    sensor = Sensor(learn_normal(reader(vibration(2000, seed=1)).__next__, window, 20))
+    before = scores()
+    with pytest.raises(KeyboardInterrupt):
+        learn_normal(reader(vibration(readings, hertz=50)).__next__, sensor.window, 20)
+    assert scores() == before
+
+
+@pytest.mark.parametrize(("bad", "cause"), [([1, math.nan], "NaN"), ([1], "differ in length")])
+def test_normal_is_not_learnt_from_bad_readings(bad, cause):
+    with pytest.raises(ValueError, match=cause):
+        learn_normal(iter([[1, 2], bad] * 100).__next__)

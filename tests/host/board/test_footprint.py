@@ -1,0 +1,42 @@
+import pytest
+
+pytest.importorskip("mpy_cross")
+pytest.importorskip("numpy")
+
+from runtimes import ScriptError
+
+import micronn
+from host_tools.board.footprint import footprint
+from host_tools.board.package import EVERY_FORM, package, sources
+from host_tools.compiler.targets.architectures import safe_for
+
+ARMV7M = 6 | 3 << 8 | 5 << 10
+RUN = "import micronn\nq = micronn.load('m.unn')\nq.predict(q.inputs)\nprint(q.native)"
+
+
+def install(folder, sizes, bits, from_source, mpy=ARMV7M):
+    model = micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0], bits=bits)
+    model.save(folder / "m.unn")
+    for module, source in sources(EVERY_FORM).items():
+        name, data = package(module, source, 0 if from_source else mpy)
+        (folder / name).write_bytes(data)
+    return footprint(model, safe_for(mpy), as_source=EVERY_FORM * from_source)
+
+
+@pytest.mark.parametrize("from_source", [False, True])
+def test_flash_is_the_size_of_the_files(tmp_path, from_source):
+    needs = install(tmp_path, [4, 6, 3], 16, from_source)
+    assert needs.flash == sum(path.stat().st_size for path in tmp_path.iterdir())
+    assert needs.model_flash == (tmp_path / "m.unn").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("sizes", "bits", "from_source"),
+    [([4, 6, 3], 16, False), ([300, 40, 20, 5], 16, False), ([4, 6, 3], 8, True)],
+)
+def test_the_ram_is_near_what_a_board_needs(serial_board, tmp_path, sizes, bits, from_source):
+    ram = install(tmp_path, sizes, bits, from_source, serial_board.mpy).ram
+    # Reading from a mounted folder takes more RAM than reading from flash.
+    assert serial_board.run(RUN, tmp_path, free=ram * 6 // 5).strip() == str(serial_board.native)
+    with pytest.raises(ScriptError, match="MemoryError"):
+        serial_board.run(RUN, tmp_path, free=ram * 4 // 5)

@@ -1,0 +1,94 @@
+"""`micronn export` to a module, and `micronn deploy --compiled`."""
+
+from dataclasses import replace
+
+import pytest
+from compiler_cases import small
+
+for module in ("typer", "numpy", "mpremote", "mpy_cross"):
+    pytest.importorskip(module)
+
+from host_tools.board import BoardError, deployment  # noqa: E402
+from host_tools.board.deployment import deploy  # noqa: E402
+from host_tools.board.link import Board  # noqa: E402
+from host_tools.cli import main  # noqa: E402
+from host_tools.compiler.module import compile_model  # noqa: E402
+
+X = [10, 20, 30, 90]
+MODEL = small(labels=["calm", "\ndef 'odd'  # ü", "wild"])
+ANSWER = f"{MODEL.forward_fixed(X).tolist()}"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds my-net.unn."""
+    monkeypatch.chdir(tmp_path)
+    MODEL.save("my-net.unn")
+    return lambda command: (main(command.split()), *capsys.readouterr())
+
+
+@pytest.mark.parametrize("options", ["-o net.py", "-o net.mpy", "--arch x64 -o net.mpy"])
+def test_an_exported_module_runs_with_no_engine(cli, unix, tmp_path, options):
+    status, out, _ = cli(f"export my-net.unn {options}")
+    assert status == 0
+    assert f"{(tmp_path / options.split()[-1]).stat().st_size:,} bytes" in out
+    assert unix.run(f"import net\nprint(list(net.forward_fixed({X})))", tmp_path) == ANSWER + "\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("export my-net.unn --arch z80 -o net.py", "choose one of armv6m"),
+        ("export my-net.unn --arch armv6m -o net.unn", "--arch is for"),
+        ("export my-net.unn --bits 8 -o net.mpy", "already in 16-bit"),
+        ("deploy my-net.unn --compiled --name main.py", "another use"),
+        ("deploy my-net.unn --compiled --name math", "another use"),
+        ("deploy my-net.unn --compiled --name a;b", "cannot import"),
+    ],
+)
+def test_refusals_write_nothing(cli, tmp_path, command, cause):
+    status, _, error = cli(command)
+    assert (status, error.count("\n")) == (1, 1)
+    assert cause in error
+    assert [path.name for path in tmp_path.iterdir()] == ["my-net.unn"]
+
+
+def test_deploy_sends_one_verified_module(cli, pty_board):
+    device = pty_board()
+    status, out, _ = cli(f"deploy my-net.unn --compiled --port {device.port}")
+    assert status == 0
+    assert "Verified: 10" in out
+    assert "in machine code" in out
+    assert {path.name for path in device.folder.iterdir()} == {".micronn-sent", "my_net.mpy"}
+    program = out[out.index("import my_net as model") :] + "print(model.labels[1].split()[-2])"
+    assert device.mpremote("exec", program).split()[-1] == "#"
+    assert deploy("my-net.unn", device.port, compiled=True).sent == {}
+
+
+@pytest.mark.parametrize(
+    ("mpy", "file", "native"),
+    [(6 | 2 << 10, "model.py", True), (6, "model.mpy", False), (0, "model.py", False)],
+)
+def test_other_firmware_gets_a_module_that_suits_it(pty_board, monkeypatch, mpy, file, native):
+    real = Board.facts
+    monkeypatch.setattr(Board, "facts", lambda board: replace(real(board), mpy=mpy))
+    done = deploy(MODEL, pty_board().port, compiled=True)
+    assert (list(done.sent), done.native, done.verified) == ([file], native, 10)
+
+
+def test_a_module_with_other_bits_is_not_installed(pty_board, monkeypatch):
+    device = pty_board()
+    monkeypatch.setattr(
+        deployment, "compile_model", lambda _, arch: compile_model(small(seed=1), arch)
+    )
+    with pytest.raises(BoardError, match="differ"):
+        deploy(MODEL, device.port, compiled=True)
+    assert not list(device.folder.iterdir())
+
+
+def test_the_users_module_of_that_name_is_kept(pty_board):
+    device = pty_board()
+    (device.folder / "model.py").write_text("mine")
+    with pytest.raises(BoardError, match="not sent by deploy"):
+        deploy(MODEL, device.port, compiled=True)
+    assert (device.folder / "model.py").read_text() == "mine"

@@ -1,0 +1,154 @@
+"""Compiled modules on the desktop: portable ones as they are, and Thumb ones in an emulator."""
+
+import math
+from array import array
+from types import SimpleNamespace
+
+import pytest
+from compiler_cases import other_inputs, random_model, small, whole_inputs
+from runtimes import missing
+
+pytest.importorskip("numpy")
+
+import micronn
+from host_tools.compiler.module import compile_model
+from host_tools.compiler.targets.architectures import COMPILABLE
+
+THUMBS = ["armv6m", "armv7m", "armv7emsp"]
+
+
+def load(model, arch=None, **options):
+    source = compile_model(model, arch)
+    if arch is None:
+        scope = {}
+        exec(source, scope)
+        return SimpleNamespace(**scope)
+    try:
+        import mpy_cross  # noqa: F401
+        import thumb_emulator
+    except ImportError as error:
+        missing(error.name)
+    return thumb_emulator.load(source, arch, **options)
+
+
+def assert_same(compiled, model, ranges, seed):
+    assert compiled.labels == model.labels
+    assert list(compiled.points) == list(model.points)
+    for x in whole_inputs(ranges, seed):
+        compiled.inputs[:] = model.inputs[:] = array("i", x)
+        assert compiled.forward_fixed(compiled.inputs) == model.forward_fixed(model.inputs)
+        assert compiled.predict(compiled.inputs) == model.predict(model.inputs)
+        assert compiled.forward(x) == model.forward(x)
+    for x in other_inputs(ranges, seed):
+        assert compiled.forward(x) == model.forward(x)
+
+
+@pytest.mark.parametrize(("arch", "models"), [(None, 300), *[(arch, 25) for arch in THUMBS]])
+def test_random_models_give_the_engines_bits(arch, models):
+    hypothesis = pytest.importorskip("hypothesis")
+    load(small(), arch)  # skips here, not inside hypothesis
+
+    @hypothesis.settings(max_examples=models)
+    @hypothesis.given(hypothesis.strategies.integers(0, 2**30))
+    def check(seed):
+        model, ranges = random_model(seed)
+        assert_same(load(model, arch), model, ranges, seed)
+
+    check()
+
+
+@pytest.mark.parametrize("arch", THUMBS)
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("sizes", [(4, 6, 3), (19, 9, 5)])
+def test_frozen_weights_may_be_at_odd_addresses(arch, bits, sizes):
+    model = small(sizes, bits=bits)
+    assert_same(load(model, arch, odd_bytes=True), model, [(0, 100)] * sizes[0], 0)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "leaky_relu"])
+@pytest.mark.parametrize("arch", [None, "armv6m", "armv7m"])
+def test_activations_agree_along_their_whole_curve(activation, arch):
+    model = small((1, 64), output=activation)
+    first = model.layers[0].first
+    for unit in range(64):
+        model.offsets[first + unit] = (unit - 32) * 1733 << 10
+        model.shifts[first + unit] = 10
+    compiled = load(model, arch)
+    seen = set()
+    for x in range(0, 100, 9):
+        assert compiled.forward_fixed([x]) == model.forward_fixed([x])
+        seen.update(model.outputs)
+    assert len(seen) > 100
+
+
+def test_a_trained_model_keeps_its_answers(iris):
+    xs, ys, held, _ = iris
+    net = micronn.Network([4, 6, 3]).fit(xs, ys, steps=200)
+    for bits in (8, 16):
+        model = net.quantize(bits=bits)
+        compiled = load(model)
+        assert [compiled.predict(x) for x in held] == [model.predict(x) for x in held]
+        assert {compiled.predict(x) for x in held} == set(ys)
+
+
+def test_numpy_rows_give_the_same_bits():
+    numpy = pytest.importorskip("numpy")
+    model = small()
+    compiled = load(model)
+    for kind in ("uint8", "int8", "int64", "float32", "float64"):
+        assert compiled.forward(numpy.array([5, 120, 33, 0], kind)) == model.forward(
+            [5, 120, 33, 0]
+        )
+
+
+def test_doubles_are_rounded_as_the_engine_rounds_them():
+    model = micronn.IntegerNetwork([1, 4], [(999_999.5, 1_000_000.5)], output="tanh")
+    compiled = load(model)
+    for step in range(-40, 40):
+        x = [1e6 + step / 77]
+        assert compiled.forward(x) == model.forward(x)
+    assert compiled.forward([1e308]) == model.forward([1e308])
+
+
+def test_calls_leave_nothing_behind():
+    compiled = load(small())
+    first, second, third = (compiled.forward(x) for x in ([1] * 4, [90.5, 2, 70, 3], [1] * 4))
+    assert first == third != second
+    assert first is not third
+    kept = compiled.outputs.tolist()
+    compiled.predict([90, 2, 70, 3])
+    assert compiled.outputs.tolist() == kept
+    assert compiled.inputs.tolist() == [0] * 4
+
+
+def test_nan_is_refused():
+    with pytest.raises(ValueError, match="NaN"):
+        load(small()).predict([1, 2, math.nan, 4])
+
+
+@pytest.mark.parametrize("arch", [None, *COMPILABLE])
+def test_every_architecture_compiles_the_same_way_twice(arch):
+    pytest.importorskip("mpy_cross")
+    from host_tools.compiler.mpy import compile_mpy
+
+    for seed in range(6):
+        source = compile_model(random_model(seed)[0], arch)
+        assert source == compile_model(random_model(seed)[0], arch)
+        assert compile_mpy("model", source, arch).startswith(b"M")
+
+
+@pytest.mark.parametrize("arch", [None, *THUMBS])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_iris_takes_at_most_2_kb(iris, arch, bits):
+    pytest.importorskip("mpy_cross")
+    from host_tools.compiler.mpy import compile_mpy
+
+    model = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=200).quantize(bits=bits)
+    assert len(compile_mpy("model", compile_model(model, arch), arch)) <= 2048
+
+
+def test_what_cannot_be_compiled_is_refused():
+    with pytest.raises(ValueError, match="quantize it first"):
+        compile_model(micronn.Network([2, 2]))
+    with pytest.raises(ValueError, match=r"'z80': choose one of armv6m, "):
+        compile_model(small(), "z80")
