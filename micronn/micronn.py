@@ -14,6 +14,7 @@ import math
 import os
 import struct
 from array import array
+from builtins import float, len, list, map, max, sum  # noqa: UP029 - a board finds a global sooner
 
 if False:  # for type checkers only
     from typing import Any
@@ -36,7 +37,7 @@ def _sigmoid(z: float) -> float:
 
 # Each is a function of a unit's sum z, and the slope of that function where its output is y.
 _ACTIVATIONS: "Any" = {
-    "relu": (lambda z: 0.0 if z < 0 else z, lambda y: y > 0),
+    "relu": (lambda z: 0.0 if z < 0.0 else z, lambda y: y > 0),
     "leaky_relu": (lambda z: z if z > 0 else 0.01 * z, lambda y: 1 if y > 0 else 0.01),
     "linear": (float, lambda y: 1),
     "sigmoid": (_sigmoid, lambda y: y * (1 - y)),
@@ -192,9 +193,10 @@ class Model:
 
     def answer(self, outputs: "Floats") -> "Answer":
         """The label, value or values that these outputs stand for."""
-        if len(outputs) == 1:
-            return self.classes[outputs[0] > 0.5] if self.classes else outputs[0]
-        return self.classes[outputs.index(max(outputs))] if self.classes else outputs
+        labels = self.classes
+        if self.sizes[-1] == 1:
+            return labels[outputs[0] > 0.5] if labels else outputs[0]
+        return labels[outputs.index(max(outputs))] if labels else outputs
 
     def random_rows(self, seed: int) -> "Rows":
         """Yield each unit's first weights: He's for a ReLU, and otherwise Xavier's."""
@@ -285,34 +287,39 @@ def _weighted_sum(weights: "Floats", i: int, inputs: "Floats") -> float:
 class Layer:
     """Units that each weigh all the inputs, add a bias and apply the activation."""
 
-    # A network keeps its weights in one flat list. From `start`, that has each of this layer's
-    # units in turn: its bias, then a weight for each input.
-
-    def __init__(self, inputs: "Floats", units: int, name: str, start: int) -> None:
-        self.inputs = inputs
+    def __init__(self, weights: "Floats", rows: "Rows", units: int, name: str) -> None:
+        # All layers share one flat list of `weights`. Each unit adds its bias, then its row.
+        self.weights = weights
+        self.units = units
+        self.starts = []
+        for _ in range(units):
+            self.starts.append(len(weights))
+            weights += [0.0] + next(rows)
         self.outputs = [0.0] * units
         self.errors = [0.0] * units  # how the loss changes with each unit
         self.activate, self.slope = _ACTIVATIONS[name]
-        self.starts = range(start, start + units * (len(inputs) + 1), len(inputs) + 1)
 
-    def forward(self, weights: "Floats") -> None:
-        """Compute the outputs from the inputs."""
-        for unit in range(len(self.outputs)):
-            total = _weighted_sum(weights, self.starts[unit], self.inputs)
-            self.outputs[unit] = self.activate(total)
+    def forward(self, inputs: "Floats") -> "Floats":
+        """Compute the outputs, and keep the inputs for backpropagation."""
+        self.inputs = inputs
+        outputs = self.outputs
+        for unit in range(self.units):
+            total = _weighted_sum(self.weights, self.starts[unit], inputs)
+            outputs[unit] = self.activate(total)
+        return outputs
 
     def apply_slopes(self) -> None:
         """The chain rule: turn errors in the outputs into errors in the sums."""
         for unit, output in enumerate(self.outputs):
             self.errors[unit] *= self.slope(output)
 
-    def pass_back(self, weights: "Floats", earlier: "Floats") -> None:
+    def pass_back(self, earlier: "Floats") -> None:
         """Share the errors among the layer before, by the weights."""
         for j in range(len(earlier)):
             total = 0.0
             for i, error in zip(self.starts, self.errors):
                 if error:
-                    total += error * weights[i + 1 + j]
+                    total += error * self.weights[i + 1 + j]
             earlier[j] = total
 
     def add_gradient(self, into: "Floats") -> None:
@@ -351,27 +358,22 @@ class Network(Model):
         self.input_scale = [1.0] * sizes[0]
         self.output_offset = [0.0] * sizes[-1]
         self.output_scale = [1.0] * sizes[-1]
-        self.layers = []
         self.weights: Floats = []
-        values = [0.0] * sizes[0]
+        self.layers = []
         rows = self.random_rows(seed)
         for units, name in zip(self.sizes[1:], self.activations):
-            self.layers.append(Layer(values, units, name, len(self.weights)))
-            values = self.layers[-1].outputs
-            for _ in range(units):
-                self.weights += [0.0] + next(rows)
+            self.layers.append(Layer(self.weights, rows, units, name))
         self.gradients = [0.0] * len(self.weights)
         self._last_good = [0.0] * len(self.weights)
 
     def _run(self, x: "Vector") -> "Floats":
         # The forward pass. Returns the last layer's outputs, before any softmax.
-        inputs = self.layers[0].inputs
-        x = numbers("x", x, len(inputs))
-        for i in range(len(x)):
-            inputs[i] = (x[i] - self.input_offset[i]) * self.input_scale[i]
-        for k in range(len(self.layers)):
-            self.layers[k].forward(self.weights)
-        return self.layers[-1].outputs
+        x = numbers("x", x, self.sizes[0])
+        for i in range(self.sizes[0]):
+            x[i] = (x[i] - self.input_offset[i]) * self.input_scale[i]
+        for layer in self.layers:
+            x = layer.forward(x)
+        return x
 
     def results(self, x: "Vector") -> "Floats":
         """A new list of the outputs, in the units of the targets."""
@@ -419,7 +421,7 @@ class Network(Model):
         loss = self._compare(y, factor)
         for k in range(len(self.layers) - 1, self.frozen_layers, -1):
             before = self.layers[k - 1]
-            self.layers[k].pass_back(self.weights, before.errors)
+            self.layers[k].pass_back(before.errors)
             before.apply_slopes()
         for layer in self.layers[self.frozen_layers :]:
             layer.add_gradient(into)
@@ -548,8 +550,8 @@ class Network(Model):
     def get_weights(self) -> "Rows":
         """A (rows, biases) pair for each layer, with rows[unit][input]."""
         layers = []
-        for layer in self.layers:
-            rows = [self.weights[i + 1 : i + 1 + len(layer.inputs)] for i in layer.starts]
+        for layer, inputs in zip(self.layers, self.sizes):
+            rows = [self.weights[i + 1 : i + 1 + inputs] for i in layer.starts]
             layers.append((rows, [self.weights[i] for i in layer.starts]))
         return layers
 
@@ -577,8 +579,8 @@ class Network(Model):
 class Optimizer:
     """A rule whose update(weights, gradients) moves the weights downhill, in place."""
 
-    # `momentum` and `decay` say how much of its past a running average keeps: that of each gradient,
-    # and that of its square.
+    # `momentum` and `decay` say how much of its past a running average keeps: that of each
+    # gradient, and that of its square.
 
     weights: "Any" = None  # those that the averages are for
 

@@ -198,7 +198,7 @@ class IntegerNetwork(Model):
         return self
 
     def parts(self) -> "Rows":
-        """The arrays that the file holds. None has an address, so no file can misdirect a kernel."""
+        """The arrays that the file holds. None has an address that could misdirect a kernel."""
         state = [self.samples, self.dither, self.mantissa, self.halvings]
         return state + [self.offsets, self.shifts, self.weights, self.memory]
 

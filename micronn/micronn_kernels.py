@@ -79,7 +79,8 @@ def _plan(model: "IntegerNetwork", layers: "list[Layer]") -> "Vector":
 @micropython.viper
 def _scale_whole(parts: object) -> int:
     # Returns the total of the values.
-    value = total = 0  # the first local gets a register
+    value = 0  # the first local gets a register
+    total = 0
     source_at, values_at, centres_at, zooms_at, layer_at = parts
     source = ptr32(uint(source_at))
     values = ptr32(uint(values_at))
@@ -104,13 +105,14 @@ def _scale_whole(parts: object) -> int:
                 zoom = 0
             elif zoom > 29:
                 zoom = 29
-        if value >> 29 - zoom ^ value >> 30:  # zooming would overflow
+        # `value >> 30 ^ value` is about its size.
+        if (value >> 30 ^ value) >> 29 - zoom:  # zooming would overflow
             value = low if value < 0 else high
         else:
             value = (value << zoom) - centres[i]
             if pad:
                 value = value << 32 >> 32
-            if value - low >> 1 & low:
+            if (value >> 30 ^ value) & low:
                 value = low if value < 0 else high
         values[i] = value
         total += value
@@ -209,11 +211,11 @@ def _weigh(total: int, value: uint, parts: object) -> int:
     is_wide = weight_bytes >> 1
     passed_on = total
     end = value
-    layer = first = at = 0
+    layer = at = 0
     while True:
         layer += _RECORD
-        start = first
-        first = unit = plan[layer + _FIRST]
+        first = plan[layer + _FIRST]
+        unit = first
         stop = plan[layer + _STOP]
         activation = plan[layer + _ACTIVATION]
         high = plan[layer + _HIGH]
@@ -248,14 +250,14 @@ def _weigh(total: int, value: uint, parts: object) -> int:
                     weight = ptr16(int(weight) + 4)
                     value += 16
             else:
-                for i in range(start, first):
+                for i in range(plan[layer - _RECORD + _FIRST], first):
                     total += weight[at] * work[i]
                     at += 1
             if pad:
                 total = total << 32 >> 32
             total >>= shifts[unit]
             if low & total:  # it is negative, or too large
-                if total > 0:
+                if not total >> 30:
                     total = high
                 elif not activation:  # relu
                     total = 0
@@ -276,7 +278,8 @@ def _weigh(total: int, value: uint, parts: object) -> int:
             passed_on = int(curves[first].apply())
 
     # The class is that of the first of the highest sums, or for a single sum its sign.
-    best = unit = unit - 1
+    unit -= 1
+    best = unit
     if not unit - first:
         return int(total > 0)
     while unit - first:
@@ -284,7 +287,7 @@ def _weigh(total: int, value: uint, parts: object) -> int:
         rival = work[unit]
         if pad:
             rival = rival << 32 >> 32
-        if rival >= total:
+        if not rival - total >> 30:  # it is no lower
             total = rival
             best = unit
     return best - first
@@ -354,7 +357,8 @@ class Forward:
     def __init__(self, model: "IntegerNetwork", work: "Vector", outputs: "Vector") -> None:
         last = model.layers[-1]
         self.intake = Intake("x", model, model.input_layer, work)
-        self.curves = curves = {}  # by first slot
+        curves: dict[int, Any] = {}  # by first slot
+        self.curves = curves
         for layer in model.layers:
             if layer.is_bounded and layer.activation != "softmax":
                 curves[layer.first] = add_on("micronn_curves").Curve(layer, work)

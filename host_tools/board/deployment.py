@@ -21,6 +21,7 @@ from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 
 _MOST_INPUTS_SHOWN = 8
+_RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
 
 _SENSOR_USAGE = """import micronn_sense
@@ -128,7 +129,7 @@ def _engine_and_model(
         files = installation.module_files(sources([*modules_for(model, slim), *kept]))
         as_source = [str(file.module) for file in files if file.name.endswith(".py")]
         ram = footprint(model, safe_for(facts.mpy), slim=slim, as_source=as_source).ram
-        if ram <= facts.free_ram:
+        if ram + _RAM_TO_SPARE <= facts.free_ram:
             break
     return Payload(
         files=[*files, File(name, model_bytes(model))],

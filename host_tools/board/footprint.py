@@ -14,7 +14,7 @@ from micronn_integer import IntegerNetwork
 _RAM_PER_MPY_BYTE = 1.3
 _LOADING_RAM = 9_500  # the holes that importing leaves in the heap, and a model's own objects
 _SLIM_SAVES = 4_500
-_ENGINE_SOURCE_RAM = 92_000  # while the board compiles micronn.py; most is free again afterwards
+_ENGINE_SOURCE_RAM = 86_000  # while the board compiles micronn.py; most is free again afterwards
 _KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
 _RAM_PER_INPUT = 16  # an input given as a float is an object
 _RAM_PER_OUTPUT = 48

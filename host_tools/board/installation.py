@@ -62,7 +62,7 @@ class Installation:
         )
 
     def module_files(self, sources: dict[str, str]) -> list[File]:
-        """The file that gives the board each module: the user's own exact copy, or a packaged one."""
+        """The file for each module: the user's own exact copy, or else a packaged one."""
         files = []
         for module, source in sources.items():
             file = File(f"{module}.py", source.encode(), source)

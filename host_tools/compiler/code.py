@@ -10,8 +10,10 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum, auto
 from typing import Any, TypeAlias, TypeVar
 
-from host_tools.graph.operations import Integers
+import numpy as np
+from numpy.typing import NDArray
 
+Integers: TypeAlias = NDArray[np.int64]
 T = TypeVar("T")
 
 

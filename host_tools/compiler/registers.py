@@ -43,7 +43,7 @@ class Listing:
         self.add(Instruction(lambda _: None, loop_edge=-1))
 
     def lives(self) -> dict[Variable, range]:
-        """When each variable holds a value, in order. Instruction n reads at 2n and writes at 2n + 1."""
+        """When each variable is needed, in order. Instruction n reads at 2n, then writes."""
         first: dict[Variable, int] = {}
         last: dict[Variable, int] = {}
         loops: list[tuple[int, set[Variable]]] = []
@@ -120,7 +120,7 @@ def _scan(
     choices: Mapping[Variable, list[int]],
     evicted: set[Variable],
 ) -> tuple[dict[Variable, range], dict[Variable, int], list[Variable]]:
-    """The lives, the places so far and, if a variable found no place, those that compete for one."""
+    """The lives, the places and, if a variable found no place, those that compete for one."""
     lives = listing.lives()
     sources = {i.writes[0]: i.reads[0] for i in reversed(listing.instructions) if i.is_copy}
     fixed = {v: options[0] for v, options in choices.items() if len(options) == 1}

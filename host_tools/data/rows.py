@@ -72,33 +72,30 @@ def _unwrapped(line: str) -> str:
 
 
 class _Marked(io.TextIOBase):
-    """What pandas reads: a header of numbers, the lines with _END added, and _CLOSING."""
+    """What pandas reads: a header of numbers, the lines with _END added, and then _CLOSING."""
 
     def __init__(self, lines: Iterator[str], separator: str, columns: int) -> None:
-        self._texts = chain(
-            [separator.join(map(str, range(columns))) + "\n"],
-            (
-                _with_ends(batch, separator)
-                for batch in iter(lambda: list(islice(lines, _BATCH_LINES)), [])
-            ),
-            [_CLOSING],
-        )
+        self.has_quotes = False  # so far
+        self._texts = self._marked(lines, separator, columns)
 
     def read(self, _size: int | None = -1) -> str:
         return next(self._texts, "")
 
-
-def _with_ends(lines: list[str], separator: str) -> str:
-    text = "".join(lines).removesuffix("\n") + "\n"
-    text = text.replace("\0", "\x01").replace(_END, "\x01")  # pandas would end a cell at a NUL
-    return text.replace("\n", f"{separator}{_END}\n")
+    def _marked(self, lines: Iterator[str], separator: str, columns: int) -> Iterator[str]:
+        yield separator.join(map(str, range(columns))) + "\n"
+        while text := "".join(islice(lines, _BATCH_LINES)):
+            self.has_quotes |= '"' in text
+            text = text.replace("\0", "\x01").replace(_END, "\x01")  # a NUL would end its cell
+            yield (text.removesuffix("\n") + "\n").replace("\n", f"{separator}{_END}\n")
+        yield _CLOSING
 
 
 def _parsed(lines: Iterator[str], layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Chunks of cells from the first line of data on, each with the line that its rows start on."""
+    """Chunks of cells from the first line of data on, and the line that each row starts on."""
     columns, line = layout.width + _SPARE_CELLS, layout.first_line
+    text = _Marked(islice(lines, line - 1, None), layout.separator, columns)
     with pd.read_csv(
-        _Marked(islice(lines, line - 1, None), layout.separator, columns),
+        text,
         sep=r"\s+" if layout.separator == " " else layout.separator,
         usecols=range(columns),
         index_col=False,
@@ -108,17 +105,32 @@ def _parsed(lines: Iterator[str], layout: Layout) -> Iterator[tuple[np.ndarray, 
         chunksize=_CHUNK_CELLS // columns + 1,
     ) as frames:
         for frame in frames:
-            cells = frame.to_numpy().astype(StringDType())
-            breaks = np.strings.count(cells, "\n")
-            starts = line + np.r_[0, np.cumsum(1 + breaks.sum(axis=1))]
-            for row, column in np.argwhere(breaks).tolist():
-                cell = cells[row, column].replace(f"{layout.separator}{_END}\n", "\n")
-                is_cut = cell.count("\n") == 1 and cell.endswith("\n" + _CLOSING[0])
-                if not is_cut and (cell.endswith('"') or _END not in cells[row, layout.width :]):
-                    raise unclosed_quote(starts[row])
-                cells[row, column:] = [_END if is_cut else cell, *cells[row, column + 1 :]]
-            yield cells, starts[:-1]
-            line = starts[-1]
+            cells = frame.to_numpy(copy=True)
+            heights = np.ones(len(cells), int)
+            if text.has_quotes:
+                heights += np.strings.count(cells.astype(StringDType()), "\n").sum(axis=1)
+            starts = line + np.cumsum(heights) - heights
+            for row in np.flatnonzero(heights > 1):
+                cells[row] = _joined_lines(cells[row], layout, starts[row])
+            yield cells, starts
+            line += heights.sum()
+
+
+def _joined_lines(row: np.ndarray, layout: Layout, line: int) -> np.ndarray:
+    """A row with a quoted cell over several lines, unless that quote was meant to end sooner."""
+    row = np.strings.replace(row.astype(StringDType()), f"{layout.separator}{_END}\n", "\n")
+    spanning = [cell for cell in row.tolist() if "\n" in cell]
+    if spanning[0].partition("\n")[2] + '"' == _CLOSING:  # the file ends within the cell
+        return np.full_like(row, "?")
+    if row[layout.width] != _END or any(cell.endswith('"') for cell in spanning):
+        raise unclosed_quote(line)
+    return row
+
+
+def _is_empty(cells: np.ndarray) -> np.ndarray:
+    is_empty = (cells == "") | (cells == _END)
+    is_empty[~is_empty] = [cell.isspace() for cell in cells[~is_empty]]
+    return is_empty
 
 
 def _collect(lines: Iterator[str], layout: Layout) -> Rows:
@@ -127,15 +139,23 @@ def _collect(lines: Iterator[str], layout: Layout) -> Rows:
     headers: list[int] = []
     chunks, line_numbers = [], []
     for cells, starts in _parsed(lines, layout):
-        is_end = cells == _END
-        is_empty = is_end | (cells == "") | np.strings.isspace(cells)
-        is_blank = is_empty.all(axis=1) | (cells[:, 0] == _CLOSING)
-        is_whole = ~is_end[:, :width].any(axis=1) & is_empty[:, width:].all(axis=1)
-        is_header = (cells[:, :width] == layout.header).all(axis=1) if layout.header else False
+        is_whole = np.all(_is_empty(cells[:, width:]), axis=1)
+        uneven = np.flatnonzero(cells[:, width] != _END)
+        is_whole[uneven] &= (cells[uneven, :width] != _END).all(axis=1)
+
+        is_blank = _is_empty(cells[:, 0])
+        is_blank[is_blank] = _is_empty(cells[is_blank]).all(axis=1)
+        is_blank |= cells[:, 0] == _CLOSING
+
+        is_header = np.zeros(len(cells), bool)
+        if layout.header:
+            is_header = is_whole & (cells[:, 0] == layout.header[0])
+            is_header[is_header] = (cells[is_header, :width] == layout.header).all(axis=1)
+
         misshapen += starts[~is_blank & ~is_whole].tolist()
-        headers += starts[is_whole & is_header].tolist()
-        is_data = is_whole & ~is_blank & np.logical_not(is_header)
-        chunks.append(cells[:, :width][is_data])
+        headers += starts[is_header].tolist()
+        is_data = is_whole & ~is_blank & ~is_header
+        chunks.append(cells[is_data, :width].astype(StringDType()))
         line_numbers += starts[is_data].tolist()
         if len(line_numbers) * width > MAX_CELLS:
             raise ValueError(f"it is over the limit of {MAX_CELLS:,} cells")

@@ -9,7 +9,7 @@ from host_tools.graph.operations import Graph, Integers, Operation, Tensor
 from micronn_integer import IntegerNetwork, Layer
 
 _WORD_BITS = 31
-_SUM_BITS = 29  # of a sum of products; with its bias, a sum has one more
+_SUM_BITS = 30  # of a sum of products, with or without its bias
 
 
 def graph_of(model: IntegerNetwork) -> Graph:
@@ -31,7 +31,7 @@ def graph_of(model: IntegerNetwork) -> Graph:
         name, (biases, shifts) = f"layer {number}", slots(layer)
         sums = Tensor(name, (layer.size,), _SUM_BITS)
         operations.append(ops.Dense((x,), sums, _weights(model, layer), layer.weight_bits))
-        x = add(ops.Rescale, name, sums, max(_SUM_BITS + 1 - int(shifts.min()), 0), biases, shifts)
+        x = add(ops.Rescale, name, sums, max(_SUM_BITS - int(shifts.min()), 0), biases, shifts)
         below_zero = "linear" if layer.is_bounded else layer.activation
         x = add(ops.Saturate, name, x, layer.high.bit_length(), below_zero)
         if layer is model.layers[-1] and model.labels:

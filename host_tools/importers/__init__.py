@@ -1,4 +1,4 @@
-"""Models of other libraries, as engine networks. docs/reference/importing.md lists what is supported."""
+"""Models of other libraries, translated. docs/reference/importing.md lists what is supported."""
 
 import struct
 from collections.abc import Callable, Sequence

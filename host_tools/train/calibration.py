@@ -34,13 +34,13 @@ def import_model(
     """
     net = read_model(path, labels)
     if calibrate is not None:
-        for remark in _calibrate(net, calibrate):
+        for remark in calibrate_on(net, calibrate):
             if report:
                 report(remark)
     return net
 
 
-def _calibrate(net: micronn.Network, data: Any) -> list[str]:
+def calibrate_on(net: micronn.Network, data: Any) -> list[str]:
     """Set `net.ranges` from rows or a table. Returns remarks on what was left out of a table."""
     remarks: list[str] = []
     if isinstance(data, str | Path | pd.DataFrame):

@@ -38,7 +38,7 @@ def extreme_inputs(random, count):
 
 
 def first_sums(q, x):
-    """The first layer's shifted sums, as docs/reference/arithmetic.md defines them, in unbounded integers."""
+    """The first layer's shifted sums, as the reference defines them, in unbounded integers."""
     limit = q.input_layer.high + 1
     inputs = [
         min(max((value << 64 >> 64 - zoom) - centre, -limit), limit - 1)

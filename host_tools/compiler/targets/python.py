@@ -115,15 +115,8 @@ class _Writer(SourceWriter):
         return f"_{name}_{self._defined}"
 
     def _product(self, product: Product) -> None:
-        # Python can index bytes in place, but not pairs of them, so those come as two planes.
-        stored = product.weights + 2**product.bits
+        weights = self._define("weights", _chunks(product))
         is_wide = weight_type(product, signed=False).size == 2
-        step = max(1, _CHUNK_WEIGHTS // stored.shape[1])
-        chunks = []
-        for at in range(0, len(stored), step):
-            low, high = (literals.packed(stored[at : at + step] >> n, Type.U8) for n in (0, 8))
-            chunks.append(literals.bracketed([low, high]) if is_wide else low)
-        weights = self._define("weights", literals.bracketed(chunks))
         values, sums = self._whole(product.values), self._whole(product.sums)
         low, high, start, unit, i, end, total, value = map(
             Variable, ("low", "high", "start", "unit", "i", "end", "total", "value")
@@ -155,3 +148,15 @@ class _Writer(SourceWriter):
                     self.line(i, " += 1")
                 self.line(sums, "[", unit, "] = ", total)
                 self.line(unit, " += 1")
+
+
+def _chunks(product: Product) -> str:
+    """Python can index bytes in place, but not pairs of them, so those come as two planes."""
+    stored = product.weights + 2**product.bits
+    step = max(1, _CHUNK_WEIGHTS // stored.shape[1])
+    chunks = []
+    for at in range(0, len(stored), step):
+        low, high = (literals.packed(stored[at : at + step] >> n, Type.U8) for n in (0, 8))
+        is_wide = weight_type(product, signed=False).size == 2
+        chunks.append(literals.bracketed([low, high]) if is_wide else low)
+    return literals.bracketed(chunks)

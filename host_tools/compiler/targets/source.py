@@ -90,7 +90,7 @@ class SourceWriter(ABC):
         self._depth -= 1
 
     def text(self, names: dict[Variable, str]) -> str:
-        """The body. Variables beside `names` keep their own, numbered where two are live at once."""
+        """The body. Other variables keep their own names, numbered if two are live at once."""
         names, lives = dict(names), self.listing.lives()
         live: list[Variable] = []
         for variable, life in lives.items():
@@ -115,6 +115,7 @@ class SourceWriter(ABC):
                 return self._joined(self.load(expression), name)
             case Binary(operator, left, right):
                 rank = _PRECEDENCE[operator]
-                text = f"{self._shown(left, name, rank)} {operator} {self._shown(right, name, rank + 1)}"
+                sides = self._shown(left, name, rank), self._shown(right, name, rank + 1)
+                text = f" {operator} ".join(sides)
                 return text if rank >= least_precedence else f"({text})"
         raise NotImplementedError(expression)

@@ -5,8 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from host_tools.compiler.code import Function, Product, Type
-from host_tools.graph.operations import Integers
+from host_tools.compiler.code import Function, Integers, Product, Type
 
 BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
 FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop

@@ -16,6 +16,7 @@ from host_tools.compiler.code import (
     Constant,
     Function,
     If,
+    Integers,
     Place,
     Point,
     Product,
@@ -32,7 +33,6 @@ from host_tools.compiler.targets.thumb_arithmetic import evaluate, operand, satu
 from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_products import Multiply
 from host_tools.compiler.targets.viper import COPY
-from host_tools.graph.operations import Integers
 
 _DATA = 3  # the word of an array, bytes or list that points to its data, in .mpy version 6
 _NEAR_ITEMS = 32  # that a load can reach from the start of the plan

@@ -78,9 +78,13 @@ class Assembler:
         reads: Sequence[Variable],
         low: bool = False,
     ) -> None:
-        """`meaning` is formatted with the operands' registers, and `halfwords` is called with them."""
+        """The operands' registers go into `meaning`, a format, and into `halfwords`."""
         allowed = dict.fromkeys(operands, LOW) if low else None
-        render = _data(meaning, halfwords, operands)
+
+        def render(register: Locate) -> str:
+            numbers = list(map(register, operands))
+            return _halfwords(meaning.format(*numbers), halfwords(*numbers))
+
         self.listing.add(Instruction(render, tuple(writes), tuple(reads), allowed))
 
     def comment(self, text: str) -> None:
@@ -162,7 +166,7 @@ class Assembler:
             self._narrow_access("str", value, place)
 
     def load_many(self, pointer: Variable, results: Sequence[Variable]) -> None:
-        """Words, moving the pointer on. Several must be in ascending registers, by `in_register`."""
+        """Words, moving the pointer on. Several must be `in_register`s that ascend."""
         if self.wide and len(results) == 1:
             self.load(results[0], Place(pointer, Type.I32, advances=True))
         else:
@@ -251,13 +255,12 @@ class Assembler:
             self.listing, _REGISTERS, _on_stack("ldr", 0x9800), _on_stack("str", 0x9000)
         )
         lines = self.listing.rendered(places) + [leave] * bool(leave)
-        if words := len({place for place in places.values() if place in _SLOTS}):
-            grow, shrink = (
-                _data(f"{name} sp, {4 * words}", lambda code=code: [code | words], ())(int)  # type: ignore[misc]
-                for name, code in (("sub", 0xB080), ("add", 0xB000))
-            )
+        if (words := max(places.values()) + 1 - _SLOTS.start) > 0:
+            grow = _halfwords(f"sub sp, {4 * words}", [0xB080 | words])
+            shrink = _halfwords(f"add sp, {4 * words}", [0xB000 | words])
             lines = [grow, *lines, shrink]
-        if saved := ", ".join(f"r{r}" for r in _SAVED if r in places.values()):
+        if set(_SAVED) & set(places.values()):  # all of them: a push of just one is undefined
+            saved = ", ".join(f"r{register}" for register in _SAVED)
             lines = [f"push({{{saved}}})", *lines, f"pop({{{saved}}})"]
         return "".join(f"{line}\n" for line in self._with_branches(lines))
 
@@ -286,15 +289,8 @@ def _pointer(place: Place) -> Variable:
     return place.base
 
 
-def _data(
-    meaning: str, halfwords: Callable[..., Sequence[int]], operands: Sequence[Variable]
-) -> Callable[[Locate], str]:
-    def render(register: Locate) -> str:
-        numbers = list(map(register, operands))
-        encoding = ", ".join(f"0x{half:04X}" for half in halfwords(*numbers))
-        return f"data(2, {encoding})  # {meaning.format(*numbers)}"
-
-    return render
+def _halfwords(meaning: str, halfwords: Sequence[int]) -> str:
+    return f"data(2, {', '.join(f'0x{half:04X}' for half in halfwords)})  # {meaning}"
 
 
 def _mask(registers: Sequence[int]) -> int:
@@ -322,9 +318,8 @@ def _compare(left: int, right: int) -> list[int]:
 def _on_stack(mnemonic: str, opcode: int) -> Callable[[Variable, Variable], Instruction]:
     def access(variable: Variable, slot: Variable) -> Instruction:
         def render(locate: Locate) -> str:
-            word = locate(slot) - _SLOTS.start
-            meaning = f"{mnemonic} r{{0}}, [sp, {4 * word}]"
-            return _data(meaning, lambda r: [opcode | r << 8 | word], [variable])(locate)
+            r, word = locate(variable), locate(slot) - _SLOTS.start
+            return _halfwords(f"{mnemonic} r{r}, [sp, {4 * word}]", [opcode | r << 8 | word])
 
         load = Instruction(render, (variable,), (slot,), {variable: LOW, slot: _SLOTS})
         return load if mnemonic == "ldr" else replace(load, writes=(slot,), reads=(variable,))

@@ -1,9 +1,8 @@
 """The hand-scheduled inner loops for Cortex-M: a block of units times a few values."""
 
-from host_tools.compiler.code import Place, Product, Type, Variable
+from host_tools.compiler.code import Integers, Place, Product, Type, Variable
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
 from host_tools.compiler.targets.thumb_assembler import Assembler
-from host_tools.graph.operations import Integers
 
 _HELD = 8, 9, 10, 11  # the registers for values, on ARMv7-M
 

@@ -140,7 +140,7 @@ def test_closed_pipe(folder):
 def test_help_loads_nothing_heavy():
     out, _ = python(MAIN + "main(['--help']); print(*sys.modules)").communicate()
     assert "predict" in out
-    assert not {"numpy", "pandas", "sklearn", "rich", "micronn"} & set(out.split())
+    assert not {"numpy", "pandas", "sklearn", "rich", "micronn_loader"} & set(out.split())
 
 
 def test_no_module_hides_an_exported_function():

@@ -145,6 +145,25 @@ def test_what_is_dropped_is_counted_and_placed(load):
     assert "Dropped 1 line cut short or without 3 cells (first: line 10)" in remarks
 
 
+def test_lines_are_counted_through_a_cell_of_several_lines(load):
+    samples, remarks = load(CLEAN + '5,6,"standing\nstill"\n7,8\n9,1,idle\n')
+    assert samples.x.tolist() == [*X, [5, 6], [9, 1]]
+    assert "standing still" in samples.labels
+    assert "Dropped 1 line cut short or without 3 cells (first: line 8)" in remarks
+
+
+def test_a_stray_quote_never_swallows_the_rows_up_to_the_next(load):
+    text = HEADER + BODY * 100 + '1,2,"idle\n' + BODY + '3,4,"run"\n' + BODY
+    with pytest.raises(ValueError, match="quote that opens on line 402"):
+        load(text)
+
+
+def test_a_nul_from_a_logger_does_not_cut_a_number_short(load):
+    samples, remarks = load(CLEAN + "1\x0023,5,idle\n")
+    assert samples.x.tolist() == X
+    assert "line 6" in remarks
+
+
 def test_last_number_with_too_few_decimals_is_cut(write):
     text = "x,y\n" + "".join(f"{i},{i * 1.37:.2f}\n" for i in range(30))
     assert len(read_table(write(text[:-1])).lines) == 30
