@@ -166,11 +166,11 @@ def _descend(j: int, carry: int, parts: object) -> object:
                 carry >>= 28 - shift
                 j = start
                 while end - j:
-                    value = work[j + 0]
+                    value = work[0 + j]
                     if value or heeds_zeros:
                         if goes_deeper:
                             share = weights[row + j] * error + rounding >> scale
-                            errors[j + 0] = errors[j + 0] + share
+                            errors[0 + j] = errors[0 + j] + share
                         if pad:
                             value = value << 32 >> 32
                         carry = value * push + carry
@@ -181,7 +181,7 @@ def _descend(j: int, carry: int, parts: object) -> object:
                             if weight & outside:
                                 weight = 0 if weight < 0 else -1 - outside
                             weights[row + j] = weight
-                    j += 1
+                    j = 1 + j
             row += first - start
             unit += 1
         if not goes_deeper:

@@ -25,8 +25,7 @@ class Curve:
     def __init__(self, layer: "Layer", work: "Vector") -> None:
         kernels = add_on("micronn_kernels")
         self.powers = zeros(layer.size)
-        self.decay = kernels.decay
-        self.powers_at = kernels.address(self.powers)
+        self.decaying = kernels.decay, kernels.address(self.powers)
         self.parts = (
             _address(layer.slots_in(work)),
             _address(self.powers),
@@ -39,7 +38,8 @@ class Curve:
     @micropython.viper
     def apply(self) -> int:
         """Turn the sums into values, and return their total."""
-        value = total = 0  # the first local gets a register
+        value = 0  # the first local gets a register
+        total = 0
         sums_at, powers_at, size, activation_number, spare_bits, padding = self.parts
         sums = ptr32(uint(sums_at))
         powers = ptr32(uint(powers_at))
@@ -47,23 +47,27 @@ class Curve:
         i = int(size)
         while i:
             i -= 1
-            value = sums[i] << pad >> pad
+            value = sums[i]
+            if pad:
+                value = value << 32 >> 32
             if value >> 30:
                 value = 0 - value
             powers[i] = 65535 if value >> 16 else value
-        self.decay(size, self.powers_at)
+        decay, powers_for_decay = self.decaying
+        decay(size, powers_for_decay)
 
         activation = int(activation_number)
+        is_tanh = activation == _TANH
         rounding = int(spare_bits)
         i = int(size)
         while i:
             i -= 1
             # The sigmoid of minus the sum's size, in 32768ths. A step is the steepest sigmoid.
             value = powers[i]
-            value = (value << 15) // (value + 16384) if activation else 0
+            value = (value << 15) // (16384 + value) if activation else 0
             if sums[i] << pad > 0:
                 value = 32768 - value
-            if not activation - _TANH:
+            if is_tanh:
                 value += value - 32768
             value = (value >> rounding) + 1 >> 1
             sums[i] = value

@@ -305,10 +305,11 @@ def decay(count: int, powers_at: uint) -> int:
     total = 0
     while count:
         count -= 1
-        halvings = powers[count + 0] * 5909 >> 12
+        halvings = powers[0 + count] * 5909 >> 12
         part = halvings & 4095
         cubic = (11330 - ((3785 - (part * 647 >> 12)) * part >> 12)) * part >> 12
-        powers[count + 0] = result = 16384 - cubic >> (halvings >> 12)
+        result = 16384 - cubic >> (halvings >> 12)
+        powers[0 + count] = result
         total += result
     return total
 
@@ -332,20 +333,21 @@ def _give_softmax(unit: int, parts: object) -> object:
     # Probabilities, in 4096ths. `unit` has the highest sum.
     sums_at, centres_at, outputs_at, count, decay = parts
     sums = ptr32(uint(sums_at))
-    top = sums[unit + 0]
+    top = sums[0 + unit]
     unit = size = int(count)
     while unit:
         unit -= 1
-        power = top - sums[unit + 0] & 0x3FFFFFFF  # which needs no signs
-        sums[unit + 0] = 65535 if power >> 16 else power
+        power = top - sums[0 + unit] & 0x3FFFFFFF  # which needs no signs
+        sums[0 + unit] = 65535 if power >> 16 else power
     total = int(decay(count, sums_at))
     centres = ptr32(uint(centres_at))
     outputs = ptr32(uint(outputs_at))
     unit = size
     while unit:
         unit -= 1
-        sums[unit + 0] = share = ((sums[unit + 0] << 12) + (total >> 1)) // total
-        outputs[unit + 0] = share + centres[unit + 0]
+        share = ((sums[0 + unit] << 12) + (total >> 1)) // total
+        sums[0 + unit] = share
+        outputs[0 + unit] = share + centres[0 + unit]
 
 
 # ---- The whole pass

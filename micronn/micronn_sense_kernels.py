@@ -90,15 +90,11 @@ class Ring:
         return True
 
     def _push_scaled(self, reading: "Any") -> bool:
-        counts = self.counts
         try:
-            if len(reading) != len(counts):
-                lengths = len(reading), len(counts)
-                raise ValueError("the reading has %d values, but %d are needed" % lengths)
-            _scale(reading, self.singles, self.scaling, counts)
+            _scale(reading, self.singles, self.scaling, self.counts)
         except TypeError:
             raise ValueError("the reading must be a sequence of numbers") from None
-        return self.push(counts)
+        return self.push(self.counts)
 
 
 @micropython.viper
@@ -118,6 +114,9 @@ def _halves(singles: "Any") -> "Any":
 def _scale(reading: object, singles: object, scaling: ptr32, counts: ptr32) -> object:
     # counts = floor(reading * 2 ** zoom) - centre. This takes apart the 16-bit halves of each
     # number's single-precision form, which allocates nothing.
+    if len(reading) != len(singles):
+        lengths = len(reading), len(singles)
+        raise ValueError("the reading has %d values, but %d are needed" % lengths)
     channels = 0
     for number in reading:
         singles[channels] = number
@@ -153,12 +152,12 @@ def _measure(value: int, slot: int, state: ptr32, features: ptr32) -> object:
         offset = 0 - state[first - 1] // size
         slot = oldest = state[_POSITION] + first
         stop = first + size
-        last = low = high = start = state[slot + 0] + offset
+        last = low = high = start = state[0 + slot] + offset
         side = last >> 30
         smooth = shortfall = rises = crossings = sway = 0
         while True:
             while stop - slot:
-                value = state[slot + 0]
+                value = state[0 + slot]
                 value = offset + value
                 if value >> 30:
                     shortfall -= value
@@ -177,14 +176,14 @@ def _measure(value: int, slot: int, state: ptr32, features: ptr32) -> object:
                     value ^= -1
                     crossings += 1
                 sway += value
-                slot += 1
+                slot = 1 + slot
             if stop == oldest:
                 break
             slot = first
             stop = oldest
         mean = 0 - _ZERO - offset
         slot = channel * 7
-        features[slot + 0] = mean
+        features[0 + slot] = mean
         features[slot + 1] = (shortfall << 1) // size
         features[slot + 2] = low + mean
         features[slot + 3] = high + mean

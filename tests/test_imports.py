@@ -10,7 +10,7 @@ PROGRAMS = sorted((HOST / "board" / "programs").glob("*.py"))
 HOST_FILES = sorted(set(HOST.rglob("*.py")) - set(PROGRAMS))
 FIRMWARE = sorted((ROOT / "firmware").glob("*/*.py"))
 
-STOCK = {"array", "gc", "json", "math", "os", "struct", "sys"}
+STOCK = {"array", "builtins", "gc", "json", "math", "os", "struct", "sys"}
 FOR_TYPES = {"collections.abc", "typing"}  # under TYPE_CHECKING
 OURS = {path.stem for path in BOARD_FILES} | {"micronn_slim"}
 

@@ -6,9 +6,10 @@ import os
 import micronn
 
 # isort: split
-import vibration
-
 import micronn_sense  # after the engine, which needs the most room to compile
+
+# isort: split
+import vibration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 # Learns what its sensors mean from a button for each class, and keeps that across resets.
 # Hold a button to teach the present readings; let go, and it saves. Delete MODEL to start again.
 #
-#     mpremote cp micronn/micronn.py firmware/lib/micronn_replay.py firmware/button_learn/main.py :
+#     mpremote cp micronn/*.py firmware/button_learn/main.py :
 
 import os
 import time

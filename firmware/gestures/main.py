@@ -3,9 +3,10 @@
 import micronn
 
 # isort: split
-import motion
-
 import micronn_sense  # after the engine, which needs the most room to compile
+
+# isort: split
+import motion
 
 MODEL = "gestures.unn"
 CONFIDENCE = 0.8  # below this, the answer is "unknown"

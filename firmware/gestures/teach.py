@@ -8,9 +8,10 @@ import time
 import micronn
 
 # isort: split
-import motion
-
 import micronn_sense  # after the engine, which needs the most room to compile
+
+# isort: split
+import motion
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,5 +1,5 @@
 # Classify Fisher's irises with the heap locked, as an interrupt would.
-# Copy this folder and micronn.py to a board.
+# Copy the files of this folder and of micronn/ to a board.
 
 import time
 

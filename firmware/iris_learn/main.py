@@ -1,6 +1,6 @@
 # Trains an iris classifier from nothing, with one flower in RAM at a time.
 #
-#     mpremote cp micronn/micronn.py firmware/iris/iris.csv : + run firmware/iris_learn/main.py
+#     mpremote cp micronn/*.py firmware/iris/iris.csv : + run firmware/iris_learn/main.py
 
 import micronn
 

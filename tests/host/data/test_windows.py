@@ -20,7 +20,7 @@ from micronn_sense import Sensor, Window  # noqa: E402
 
 
 def oracle(counts):
-    """The features as docs/windows.md defines them, in floats, and in quarters of a count."""
+    """The features as the reference defines them, in floats, and in quarters of a count."""
     x = 4.0 * np.array(counts)
     gaps = x - np.floor(x.mean())
     smooth = np.zeros(len(x) + 1)
