@@ -10,6 +10,7 @@
 # network can do without belongs in an add-on. A docstring takes its length in RAM meanwhile, and a
 # comment takes none: hence one line of docstring, with the rest in comments.
 
+import gc
 import math
 import os
 import struct
@@ -334,10 +335,10 @@ class Layer:
 
 
 class Network(Model):
-    """A multilayer perceptron in plain lists of floats."""
+    """A multilayer perceptron in plain lists of floats, which scales its data itself.
 
-    # `sizes` has the number of inputs, then the units of each layer. `hidden` and `output` name the
-    # activations. The network works in the units of its data, and scales them itself.
+    `sizes` has the inputs, then each layer's units. `hidden` and `output` name the activations.
+    """
 
     steps = 0  # samples learnt
     rate = 0.01  # the learning rate of `learn`
@@ -667,8 +668,8 @@ def _checksum(file: "Any", size: int) -> bytes:
     # Adler-32, because several ports have no crc32.
     file.seek(0)
     low, high = 1, 0
-    for at in range(0, size, 256):
-        for byte in file.read(min(256, size - at)):
+    for at in range(0, size, 64):
+        for byte in file.read(min(64, size - at)):
             low += byte
             high += low
         low %= 65521
@@ -743,6 +744,8 @@ def load(path: "Any") -> "Any":
         path += ".new"
         if _fault(path):
             raise fault
+    if not hasattr(os, "replace"):  # a board, whose garbage would split the room for the weights
+        gc.collect()
     with open(path, "rb") as file:
         try:
             return _read(file)

@@ -76,10 +76,9 @@ def _compare(right: int, parts: object) -> int:
 
 
 @micropython.viper
-def _descend(j: int, carry: int, parts: object) -> object:
+def _descend(j: int, carry: int, frozen: int, parts: object) -> object:
     # From the last layer down, each unit passes its error back and moves its bias and weights.
-    # The first two arguments get the registers; `j` arrives as the number of frozen layers.
-    frozen = j
+    # `j` and `carry` are arguments only because the first two get the registers.
     (
         weights_at,
         work_at,
@@ -225,7 +224,7 @@ class Learner:
         work, errors = zeros(model.slots), zeros(model.slots)
         plan = _plan(model, kernels.pad_for(_address))
         forward = kernels.Forward(model, work, targets.slots_in(work))
-        self.kept = errors, plan  # the collector does not follow an address
+        self.kept = errors, plan, model.parts()  # the collector does not follow an address
         self.model = model
         if not model.classes:
             self.targets = kernels.Intake("y", model, targets, errors)
@@ -248,7 +247,7 @@ class Learner:
         except ValueError:  # it is no label, but it may be a vector
             right = self.aim(y)
         loss = compare(right, comparing)
-        descend(model.frozen_layers, 0, descending)
+        descend(0, 0, model.frozen_layers, descending)
         return loss
 
     def aim(self, y: "Answer") -> int:

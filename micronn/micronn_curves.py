@@ -16,6 +16,7 @@ _TANH = const(2)
 
 @micropython.viper
 def _address(buffer: ptr32) -> uint:
+    # This file may be bytecode while micronn_kernels is not.
     return uint(buffer)
 
 
@@ -24,11 +25,11 @@ class Curve:
 
     def __init__(self, layer: "Layer", work: "Vector") -> None:
         kernels = add_on("micronn_kernels")
-        self.powers = zeros(layer.size)
-        self.decaying = kernels.decay, kernels.address(self.powers)
+        self.scratch = zeros(layer.size)  # for the powers, and later for the slopes
+        self.decaying = kernels.decay, kernels.address(self.scratch)
         self.parts = (
             _address(layer.slots_in(work)),
-            _address(self.powers),
+            _address(self.scratch),
             layer.size,
             _ACTIVATIONS.index(layer.activation),
             14 - layer.point,
@@ -76,7 +77,7 @@ class Curve:
 
     @micropython.viper
     def slopes(self) -> object:
-        """Replace `powers` with the slope at each value, in 16384ths."""
+        """The slope at each value, in 16384ths."""
         value = 0
         values_at, slopes_at, size, activation_number, spare_bits, padding = self.parts
         values = ptr32(uint(values_at))
@@ -89,4 +90,4 @@ class Curve:
             i -= 1
             value = values[i] << left >> pad
             slopes[i] = (value if is_sigmoid else 16384) - (value * value >> 14)
-        return self.powers
+        return self.scratch

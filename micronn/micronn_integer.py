@@ -8,7 +8,7 @@ from array import array
 from math import frexp, ldexp, sqrt
 
 from micronn import SGD, Model, by_position, numbers, require
-from micronn_loader import add_on, tidy_heap
+from micronn_loader import add_on
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -83,10 +83,12 @@ class Layer:
 
 
 class IntegerNetwork(Model):
-    """A network in whole numbers, for a board's loop."""
+    """A network in whole numbers, for a board's loop.
 
-    # `ranges` has a rough (low, high) for each input, and `output_ranges` for each output of a
-    # regressor. Without ranges, the numbers are left for quantize or load to fill in.
+    `ranges` has a rough (low, high) for each input, and `output_ranges` for each output of a
+    regressor. Without ranges, the numbers are left for quantize or load to fill in. The other
+    arguments are those of micronn.Network.
+    """
 
     def __init__(
         self,
@@ -202,15 +204,24 @@ class IntegerNetwork(Model):
         state = [self.samples, self.dither, self.mantissa, self.halvings]
         return state + [self.offsets, self.shifts, self.weights, self.memory]
 
+    def __deepcopy__(self, _: object) -> "IntegerNetwork":
+        # The kernels hold views of this model's own arrays.
+        *hidden, output = self.activations
+        copy = IntegerNetwork(self.sizes, None, hidden, output, 0, self.labels, None, self.bits)
+        copy.notes, copy.frozen, copy.memory = self.notes, self.frozen, self.memory[:]
+        for part, original in zip(copy.parts()[:-1], self.parts()):
+            part[:] = original
+        return copy
+
     def is_bounded(self) -> bool:
         """Whether the numbers are within what keeps every sum from wrapping."""
         weights = memoryview(self.weights)
         for layer in self.layers:
-            if max(weights[layer.first_weight : layer.stop_weight]) >> layer.weight_bits > 1:
+            too_wide = max(weights[layer.first_weight : layer.stop_weight]) >> layer.weight_bits > 1
+            if too_wide or min(layer.slots_in(self.shifts)) < 0:
                 return False
         return (
-            min(self.shifts[self.layers[0].first : self.target_layer.first]) >= 0
-            and max(map(abs, self.shifts + self.halvings)) < 64
+            max(max(map(abs, self.shifts)), abs(self.halvings[0])) < 64
             and -(2**28) <= min(self.offsets) <= max(self.offsets) < 2**28
         )
 
@@ -219,7 +230,6 @@ def read(
     file: "Any", sizes: "Vector", hidden: "Any", output: str, labels: "Rows", bits: int, memory: int
 ) -> IntegerNetwork:
     """The model whose numbers come next in a .unn file, with `memory` words of that at the end."""
-    tidy_heap()  # the checksum's garbage would split the space that the weights need
     model = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits)
     model.memory = zeros(memory)
     for part in model.parts():

@@ -50,7 +50,7 @@ NATIVE = isinstance(address(array("i", [0])), int)
 
 
 def pad_for(address: "Any") -> int:
-    """The `pad` for the kernels of a file, given its own function of that name."""
+    """The `pad` for the kernels of a file, given that file's own `address` function."""
     return 32 if sys.maxsize >> 32 and isinstance(address(array("i", [0])), int) else 0
 
 
@@ -176,8 +176,12 @@ class Intake:
         zooms, plan = layer.slots_in(model.shifts), _plan(model, [layer])
         self.plan = plan
         self.for_floats = name, values, centres, zooms, layer.high
-        self.scaling = _addresses(values, values, centres, zooms, plan)
-        self.parts = _copy_whole, address(values), layer.size, _scale_whole, self.scaling
+        self.parts = _copy_whole, address(values), layer.size, _scale_whole, self.scaling(values)
+
+    def scaling(self, source: "Vector") -> "Any":
+        """The parts with which _scale_whole reads whole numbers from an array("i")."""
+        _, values, centres, zooms, _ = self.for_floats
+        return _addresses(source, values, centres, zooms, self.plan)
 
     @micropython.viper
     def read(self, x: object) -> object:
@@ -197,11 +201,11 @@ class Intake:
 
 
 @micropython.viper
-def _weigh(total: int, value: uint, parts: object) -> int:
+def _weigh(total: int, value_at: uint, parts: object) -> int:
     # Runs the layers, and returns the class that the last one chooses. Only the first two
     # arguments are sure of a register: they arrive as the inputs' total and address.
     weights_at, biases_at, shifts_at, plan_at, curves = parts
-    work = ptr32(value)
+    work = ptr32(value_at)
     weight = ptr16(uint(weights_at))
     biases = ptr32(uint(biases_at))
     shifts = ptr32(uint(shifts_at))
@@ -210,8 +214,8 @@ def _weigh(total: int, value: uint, parts: object) -> int:
     weight_bytes = plan[_WEIGHT_BYTES]
     is_wide = weight_bytes >> 1
     passed_on = total
-    end = value
-    layer = at = 0
+    end = value_at
+    layer = position = 0
     while True:
         layer += _RECORD
         first = plan[layer + _FIRST]
@@ -230,29 +234,29 @@ def _weigh(total: int, value: uint, parts: object) -> int:
         while True:
             total = biases[unit] - excess
             if is_wide:
-                value = begin
+                value_at = begin
                 while True:
-                    total = weight[0] * ptr32(value)[0] + total
-                    total = weight[1] * ptr32(value)[1] + total
-                    total = weight[2] * ptr32(value)[2] + total
-                    total = weight[3] * ptr32(value)[3] + total
+                    total = weight[0] * ptr32(value_at)[0] + total
+                    total = weight[1] * ptr32(value_at)[1] + total
+                    total = weight[2] * ptr32(value_at)[2] + total
+                    total = weight[3] * ptr32(value_at)[3] + total
                     weight = ptr16(int(weight) + 8)
-                    value += 16
-                    if not end - value:
+                    value_at += 16
+                    if not end - value_at:
                         break
             elif weight_bytes:
-                value = begin
-                while end - value:
-                    total = ptr8(weight)[0] * ptr32(value)[0] + total
-                    total = ptr8(weight)[1] * ptr32(value)[1] + total
-                    total = ptr8(weight)[2] * ptr32(value)[2] + total
-                    total = ptr8(weight)[3] * ptr32(value)[3] + total
+                value_at = begin
+                while end - value_at:
+                    total = ptr8(weight)[0] * ptr32(value_at)[0] + total
+                    total = ptr8(weight)[1] * ptr32(value_at)[1] + total
+                    total = ptr8(weight)[2] * ptr32(value_at)[2] + total
+                    total = ptr8(weight)[3] * ptr32(value_at)[3] + total
                     weight = ptr16(int(weight) + 4)
-                    value += 16
+                    value_at += 16
             else:
                 for i in range(plan[layer - _RECORD + _FIRST], first):
-                    total += weight[at] * work[i]
-                    at += 1
+                    total += weight[position] * work[i]
+                    position += 1
             if pad:
                 total = total << 32 >> 32
             total >>= shifts[unit]
@@ -365,9 +369,9 @@ class Forward:
             if layer.is_bounded and layer.activation != "softmax":
                 curves[layer.first] = add_on("micronn_curves").Curve(layer, work)
         plan = _plan(model, [model.input_layer] + model.layers)
-        self.kept = model, outputs, plan  # the collector does not follow an address
+        self.kept = model.weights, plan  # the collector does not follow an address
 
-        scaling = _addresses(model.inputs) + self.intake.scaling[1:]
+        scaling = self.intake.scaling(model.inputs)
         weighing = _addresses(model.weights, model.offsets, model.shifts, plan) + (curves,)
         start = model.inputs, _scale_whole, scaling, _weigh, address(work), weighing
         self.to_label = start + (model.classes,)

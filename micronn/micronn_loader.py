@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_ON_A_BOARD = hasattr(gc, "mem_free")
+
 
 def _unchanged(value: "Any") -> "Any":
     return value
@@ -41,12 +43,13 @@ def add_on(name: str) -> "Any":
     """Import an add-on. Its kernels run as bytecode where they cannot be machine code."""
     if name in sys.modules:
         return sys.modules[name]
-    if name == "micronn_integer":
+    # A program that quantises has a float network, and so has the desktop.
+    if name == "micronn_integer" and _ON_A_BOARD and "micronn_quantize" not in sys.modules:
         try:
             import micronn_slim  # noqa: F401 - it frees RAM, and only small boards are sent it
         except ImportError:
             pass
-    tidy_heap()
+    _tidy_heap()
     try:
         module = __import__(name)
     except ImportError as error:
@@ -60,13 +63,13 @@ def add_on(name: str) -> "Any":
         if not path:
             raise
         module = sys.modules[name] = _as_bytecode(name, path)
-    tidy_heap()
+    _tidy_heap()
     return module
 
 
-def tidy_heap() -> None:
-    """Collect a board's garbage, so that what is made next is packed low in the heap."""
-    if hasattr(gc, "mem_free"):
+def _tidy_heap() -> None:
+    # So that what is made next is packed low in the heap.
+    if _ON_A_BOARD:
         gc.collect()
 
 
@@ -83,7 +86,7 @@ def _source_of(name: str) -> "str | None":
 
 def _as_bytecode(name: str, path: str) -> "Any":
     # Without an emitter the decorator is a syntax error, which no `try` within the file can catch.
-    tidy_heap()
+    _tidy_heap()
     with open(path) as file:
         source = file.read().replace("@micropython.viper", "")
     names = {"__name__": name}

@@ -17,8 +17,10 @@ _LARGEST = 1e15  # the engine saturates here, and single precision holds it
 
 
 class Replay:
-    # Keeps the latest `per_class` samples of each class of an IntegerNetwork: 10 by default, or
-    # as many as the model's store already has room for.
+    """Keeps the latest `per_class` samples of each class of a 16-bit IntegerNetwork.
+
+    By default that is 10, or as many as the model's store already has room for.
+    """
 
     def __init__(self, model: "Any", per_class: "int | None" = None) -> None:
         if not (model.bits == 16 and model.labels):

@@ -26,14 +26,15 @@ def _scale_for(limit: "Any") -> "Any":
 
 
 class Window:
-    """The last `size` readings of a sensor, and their features."""
+    """The last `size` readings of a sensor, and their features.
 
-    # For each channel, `scales` has the largest size of its readings: an int for whole numbers, or
-    # else a float. Or it has a (centre, zoom), which makes reading * 2 ** zoom - centre a count.
-    # Counts saturate at 65536 either way.
-    #
-    # push(reading) takes a number for each channel. It returns True when the window is full for
-    # the first time, and from then on every `hop` readings.
+    For each channel, `scales` has the largest size of its readings: an int for whole numbers, or
+    else a float. Or it has a (centre, zoom), which makes reading * 2 ** zoom - centre a count.
+    Counts saturate at 65536 either way.
+
+    push(reading) takes a number for each channel. It returns True when the window is full for
+    the first time, and from then on every `hop` readings.
+    """
 
     def __init__(self, scales: "Any", size: int, hop: int) -> None:
         if not (2 <= size <= 1024 and 1 <= hop <= 1000000):
@@ -81,9 +82,10 @@ class NoWindow:
 
 
 class Sensor:
-    """A model with its recipe: push readings, and predict whenever push returns True."""
+    """A model with its recipe: push readings, and predict whenever push returns True.
 
-    # A classifier answers "unknown" below `confidence`, from 0 to 1.
+    A classifier answers "unknown" below `confidence`, from 0 to 1.
+    """
 
     def __init__(self, model: "Any", confidence: float = 0) -> None:
         if not hasattr(model, "forward_fixed"):

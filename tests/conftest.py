@@ -1,11 +1,14 @@
 """Fixtures for real runtimes and for data."""
 
 import csv
+import os
 import shutil
 
 import pytest
 import runtimes
 from runtimes import BOARD_FILES, ROOT, missing
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run in parallel
 
 try:
     from hypothesis import settings

@@ -12,14 +12,14 @@ from host_tools.notes import Notes
 def inspect(model: ModelSource) -> dict[str, Any]:
     """What `inspect --json` prints.
 
-    The bytes of flash and RAM are those of the integer form, at 16 bits for a float model. They
-    are None for a float model that has not been calibrated.
+    The bytes of flash and RAM are the least for the integer form, at 16 bits for a float model.
+    They are None for a float model that has not been calibrated.
     """
     model = open_model(model)
     notes = Notes.of(model)
     needs = dict.fromkeys(("flash", "ram", "model_flash", "model_ram"))
     if model.bits or getattr(model, "ranges", None):
-        needs = asdict(footprint(integer_form(model)))
+        needs = asdict(footprint(integer_form(model), slim=True))
     return {
         "form": "integer" if model.bits else "float",
         "bits": model.bits or None,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import micronn_loader
 from host_tools.compiler.mpy import compile_mpy, strip
 from host_tools.compiler.targets import architectures
 from host_tools.files import check_output, replacing
@@ -22,12 +21,17 @@ _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {"micronn_sense": (*_SENSING, "micronn_normal"), "micronn_replay": ("micronn_replay",)}
 
-_FOLDERS = Path(micronn_loader.__file__).parent, Path(__file__).with_name("programs")
+_PROGRAMS = Path(__file__).with_name("programs")
+_BESIDE_HOST_TOOLS = Path(__file__).parents[2]
 
 
 def path_of(module: str) -> Path:
-    """A file of micronn/, or one of the programs that the host runs on a board."""
-    return next(path for folder in _FOLDERS if (path := folder / f"{module}.py").exists())
+    """A program that the host runs on a board, or a file of micronn/ in a clone or as installed.
+
+    `import` would find any copy in the user's folder first, though it may be stale or stripped.
+    """
+    folders = _PROGRAMS, _BESIDE_HOST_TOOLS / "micronn", _BESIDE_HOST_TOOLS
+    return next(path for folder in folders if (path := folder / f"{module}.py").exists())
 
 
 def sources(modules: Iterable[str]) -> dict[str, str]:
@@ -36,10 +40,12 @@ def sources(modules: Iterable[str]) -> dict[str, str]:
 
 def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
     """The modules beside the engine that a window, an anomaly score or a replay store calls for."""
-    senses = Notes.of(model).has_recipe
-    if compiled:
-        return [*_SENSING] * senses
-    return [*HELPERS["micronn_sense"] * senses, *HELPERS["micronn_replay"] * bool(model.memory)]
+    modules: list[str] = []
+    if Notes.of(model).has_recipe:
+        modules += _SENSING if compiled else HELPERS["micronn_sense"]
+    if model.memory and not compiled:
+        modules += HELPERS["micronn_replay"]
+    return modules
 
 
 def package(module: str, source: str, mpy: int) -> tuple[str, bytes]:
@@ -74,6 +80,8 @@ def write_engine(output: str | Path, arch: str | None = None, form: str = "16") 
         check_output(path, (".mpy", ".py"), path_of(module))
         is_mpy = path.suffix.lower() == ".mpy"
         files[path] = precompiled(module, source, arch) if is_mpy else strip(source).encode()
+        if not is_mpy and path.exists() and path.read_bytes() not in (files[path], source.encode()):
+            raise FileExistsError(f"{path} is edited, or of another version: remove it first")
     for path, data in files.items():
         with replacing(path) as temporary:
             temporary.write_bytes(data)

@@ -23,7 +23,8 @@ def demo() -> str:
     flowers = pd.DataFrame((10 * iris.data).round().astype(int), columns=_COLUMNS)
     flowers["species"] = iris.target_names[iris.target]
     training = train(flowers, "species", hidden=[6], holdout=0.4)
-    return f"{describe_training(training)}\n\n{_run(training.integer_model, flowers)}"
+    caveat = "The next figure includes the flowers that the model learnt from."
+    return f"{describe_training(training)}\n\n{caveat}\n{_run(training.integer_model, flowers)}"
 
 
 def _run(model: IntegerNetwork, flowers: pd.DataFrame) -> str:

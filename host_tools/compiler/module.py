@@ -119,19 +119,19 @@ def _head(
         zooms=literals.table(function.zooms),
     )
     # A window or anomaly model keeps its notes, for micronn_sense.Sensor to read.
-    return head + f"notes = {model.notes!a}\n" * Notes.of(model).has_recipe
+    return f"{head}notes = {model.notes!a}\n" if Notes.of(model).has_recipe else head
 
 
 def _reading(model: IntegerNetwork, code: Code) -> tuple[str, str]:
     count, high = model.sizes[0], model.input_layer.high
-    decorator = "@micropython.native\n" * (code.is_native and not code.is_small)
+    decorator = "@micropython.native\n" if code.is_native and not code.is_small else ""
     read = _READ.format(count=count, high=high, copied=int(Given.COPIED), scaled=int(Given.SCALED))
     return decorator + without_annotations(inspect.getsource(scale_floats)), read
 
 
 def _entries(model: IntegerNetwork, code: Code) -> str:
     entries = _ENTRY.format(
-        viper="    @micropython.viper\n" * code.is_native,
+        viper="    @micropython.viper\n" if code.is_native else "",
         arguments=code.arguments,
         count=model.sizes[-1],
         plan=code.outputs_plan,

@@ -7,6 +7,7 @@ from host_tools.compiler.code import (
     Assign,
     Block,
     Buffer,
+    Constant,
     For,
     If,
     Load,
@@ -82,6 +83,10 @@ def _walked(index: Variable, count: int, body: Block, auto_advance: bool) -> Ite
             *body,
             Assign(pointer, pointer + step),
         )
+    if not steps:  # no place depends on the index, so count the turns
+        turns = Variable("turns")
+        yield Assign(turns, Constant(0))
+        body, steps = (*body, Assign(turns, turns + 1)), {turns: 1}
     pointer, step = next(iter(steps.items()))
     yield Repeat(pointer, count * step, body)
 
@@ -99,5 +104,9 @@ def _advancing(body: Block, pointer: Variable, step: int) -> Block | None:
     statements = list(body)
     for (number, place), following in zip(uses, [*offsets[1:], None], strict=True):
         moved = replace(place, offset=0, advances=following != place.offset)
-        statements[number] = rewrite(body[number], Place, lambda _, moved=moved: moved)  # type: ignore[misc]
+        statements[number] = _with_place(body[number], place, moved)
     return tuple(statements)
+
+
+def _with_place(statement: Statement, old: Place, new: Place) -> Statement:
+    return rewrite(statement, Place, lambda place: new if place == old else place)

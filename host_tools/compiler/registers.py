@@ -127,6 +127,8 @@ def _scan(
     places = dict(fixed)
     holders: defaultdict[int, list[Variable]] = defaultdict(list)
     for variable, register in fixed.items():
+        clashes = any(overlap(lives[other], lives[variable]) for other in holders[register])
+        assert not clashes, f"two variables need register {register} at once"
         holders[register].append(variable)
 
     for variable, life in lives.items():
@@ -173,9 +175,11 @@ def _spill(
             continue
         stand_in = Variable(victim.name)
         made.add(stand_in)
-        instructions += [load(stand_in, slot)] * (victim in instruction.reads)
+        if victim in instruction.reads:
+            instructions.append(load(stand_in, slot))
         instructions.append(_substituted(instruction, victim, stand_in))
-        instructions += [store(stand_in, slot)] * (victim in instruction.writes)
+        if victim in instruction.writes:
+            instructions.append(store(stand_in, slot))
     listing.instructions = instructions
     return made
 

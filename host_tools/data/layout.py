@@ -17,6 +17,7 @@ Row = list[str]
 class Layout:
     separator: str
     width: int
+    room: int  # the cells that a line usually has, with any empty ones after those
     header: Row | None
     first_line: int  # of the data, counted from 1
     skipped_lines: list[int]  # titles, units and the like
@@ -61,11 +62,11 @@ def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
     start = _first_data_line(body)
     header_line = _find_header(rows, start, set(map(name_key, expected)))
     width = max(_filled_width(row) for line, row in body.items() if line >= start)
+    room = len(next(iter(body.values())))
     header = None
     if header_line is not None:
         start = max(start, header_line + 1)
         header = rows[header_line]
-        room = len(next(iter(body.values())))
         if len(header) < width or _filled_width(header) > room:
             raise ValueError(
                 f"the header on line {header_line} has {_filled_width(header)} names, "
@@ -74,7 +75,7 @@ def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
         width = max(width, _filled_width(header))
         header = header[:width]
     skipped = [line for line in rows if line < start and line != header_line]
-    return Layout(separator, width, header, start, skipped)
+    return Layout(separator, width, room, header, start, skipped)
 
 
 def _first_rows(lines: Sequence[str], separator: str) -> dict[int, Row]:

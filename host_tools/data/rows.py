@@ -19,7 +19,7 @@ MAX_LINE_LENGTH = 1_000_000
 _HEAD_LINES = 300
 _CHUNK_CELLS = 500_000
 _BATCH_LINES = 1000
-_SPARE_CELLS = 4  # parsed beyond the table's width, to tell trailing separators from more values
+_SPARE_CELLS = 8  # parsed beyond the usual ones, for a line with more trailing separators
 _END = "\x02"  # a cell that we add to each line, because pandas pads a short one without a word
 _CLOSING = '#"'  # a last line that we add, which closes any quote that is open
 _WRAPPED = re.compile(r"\d\d:\d\d:\d\d\.\d+ -> |[(\[](?P<sequence>[^()\[\]]*,[^()\[\]]*)[)\]]\s*$")
@@ -92,7 +92,7 @@ class _Marked(io.TextIOBase):
 
 def _parsed(lines: Iterator[str], layout: Layout) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Chunks of cells from the first line of data on, and the line that each row starts on."""
-    columns, line = layout.width + _SPARE_CELLS, layout.first_line
+    columns, line = layout.room + _SPARE_CELLS, layout.first_line
     text = _Marked(islice(lines, line - 1, None), layout.separator, columns)
     with pd.read_csv(
         text,
@@ -122,7 +122,8 @@ def _joined_lines(row: np.ndarray, layout: Layout, line: int) -> np.ndarray:
     spanning = [cell for cell in row.tolist() if "\n" in cell]
     if spanning[0].partition("\n")[2] + '"' == _CLOSING:  # the file ends within the cell
         return np.full_like(row, "?")
-    if row[layout.width] != _END or any(cell.endswith('"') for cell in spanning):
+    closes_another = any(cell.endswith('"') and cell.count('"') % 2 for cell in spanning)
+    if closes_another or not _is_whole(row[None].astype(object), layout.width)[0]:
         raise unclosed_quote(line)
     return row
 
@@ -133,16 +134,21 @@ def _is_empty(cells: np.ndarray) -> np.ndarray:
     return is_empty
 
 
+def _is_whole(cells: np.ndarray, width: int) -> np.ndarray:
+    """Whether each row has `width` cells, and after those only empty ones."""
+    is_whole = np.asarray(cells[:, width] == _END)
+    rest = cells[~is_whole, width:]
+    is_whole[~is_whole] = np.any(rest == _END, axis=1) & np.all(_is_empty(rest), axis=1)
+    return is_whole
+
+
 def _collect(lines: Iterator[str], layout: Layout) -> Rows:
     width = layout.width
     misshapen: list[int] = []
     headers: list[int] = []
     chunks, line_numbers = [], []
     for cells, starts in _parsed(lines, layout):
-        is_whole = np.all(_is_empty(cells[:, width:]), axis=1)
-        uneven = np.flatnonzero(cells[:, width] != _END)
-        is_whole[uneven] &= (cells[uneven, :width] != _END).all(axis=1)
-
+        is_whole = _is_whole(cells, width)
         is_blank = _is_empty(cells[:, 0])
         is_blank[is_blank] = _is_empty(cells[is_blank]).all(axis=1)
         is_blank |= cells[:, 0] == _CLOSING

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import micronn
 from host_tools.data.columns import recording_column
@@ -24,8 +25,8 @@ from host_tools.train.scores import Scores, score
 from micronn_integer import IntegerNetwork
 
 FEWEST_TO_HOLD_OUT = 30
-_ENGINE_PRODUCTS = 40_000_000  # what the engine multiplies in a few seconds under CPython
-_ENGINE_ROWS = 5000
+_COMPARED_PRODUCTS = 40_000_000  # these limit the rows on which the two forms are compared
+_COMPARED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Training:
     training_rows: int
     held_out_rows: int
     scores: Scores
-    # The two forms on the same rows. The engine is slow here, so those may be a sample.
+    # The two forms on the same rows, which may be a sample.
     float_scores: Scores = field(repr=False)
     integer_scores: Scores = field(repr=False)
     curve: fitter.Curve | None = field(repr=False)
@@ -96,11 +97,13 @@ def train(
         training, held_out = _split_windows(
             with_recipe(samples, window, hop), holdout, seed, remarks, progress
         )
-    if task == "anomaly":
-        model, curve = fit_normal(training, seed), None
-    else:
-        training = _without_wild_targets(training, remarks)
-        model, curve = fitter.fit(training, held_out, hidden, activation, seed, progress)
+    # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
+    with threadpool_limits(1):
+        if task == "anomaly":
+            model, curve = fit_normal(training, seed), None
+        else:
+            training = _without_wild_targets(training, remarks)
+            model, curve = fitter.fit(training, held_out, hidden, activation, seed, progress)
     scored = held_out if len(held_out) else training
     integer = integer_form(model)
     compared = scored.take(some_rows(len(scored), _rows_to_compare(model)))
@@ -195,4 +198,4 @@ def _without_wild_targets(samples: Samples, remarks: list[str]) -> Samples:
 
 def _rows_to_compare(model: micronn.Network) -> int:
     products = int(np.dot(model.sizes[:-1], model.sizes[1:]))
-    return min(max(_ENGINE_PRODUCTS // products, 50), _ENGINE_ROWS)
+    return min(max(_COMPARED_PRODUCTS // products, 50), _COMPARED_ROWS)

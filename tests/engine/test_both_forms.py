@@ -1,5 +1,6 @@
 """What the float and the integer form promise alike."""
 
+import copy
 import gc
 from array import array
 
@@ -86,3 +87,11 @@ def test_renamed_labels_are_used(iris):
     q = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=100).quantize()
     q.labels = ["s", "ve", "vi"]
     assert q.predict(A) == "s"
+
+
+def test_a_deep_copy_is_equal_and_learns_by_itself(model):
+    twin, before = copy.deepcopy(model), model.forward(B)
+    assert (twin.parts(), twin.labels, twin.forward(B)) == (model.parts(), model.labels, before)
+    if model.bits != 8:
+        twin.learn(B, "setosa")
+        assert model.forward(B) == before != twin.forward(B)

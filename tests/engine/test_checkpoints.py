@@ -63,7 +63,7 @@ def test_a_full_disk_refuses_the_save_and_keeps_the_old_model(on_disk):
 def test_what_fat_loses_when_a_cut_leaves_a_sector_erased(
     unix, flash, sizes, cuts, models_lost, others_hurt
 ):
-    """The figures of docs/reference/learning.md. The sector is the directory, or the table of clusters."""
+    """The reference's figures. The sector is the directory, or the table of clusters."""
     outcomes = call(unix, flash, "power_cuts.one_cut", "VfsFat", sizes, "erased")[:-1]
     lost = [outcome for outcome in outcomes if outcome["loads"] == "none"]
     hurt = [outcome for outcome in outcomes if outcome["others"]]

@@ -7,7 +7,7 @@ import micronn
 
 
 def _left_out(*arguments: object, **keywords: object) -> None:
-    raise ValueError("with micronn_slim, micronn has only the integer form: delete that file")
+    raise ImportError("micronn has only the integer form here: remove micronn_slim to use floats")
 
 
 for _name in "Layer", "Network", "Momentum", "RMSProp", "Adam", "span":

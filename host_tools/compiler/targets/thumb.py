@@ -95,7 +95,8 @@ class Thumb:
             copy += _COPY_THROUGH_LIST
         plan = f"_plan = {literals.bracketed(writer.plan[1:])}\n"
         run = f"@micropython.asm_thumb\ndef _run(r0, r1) -> object:\n{literals.indent(body)}"
-        text = "\n\n".join([data, copy, *[_ALIGNED] * writer.aligns, plan, run])
+        helpers = [copy, _ALIGNED] if writer.aligns else [copy]
+        text = "\n\n".join([data, *helpers, plan, run])
         plans = "(list(labels),) + _plan", "(outputs,) + _plan"
         return Code(text, *plans, is_native=True, is_small=count <= _FEW_INPUTS)
 
@@ -197,7 +198,8 @@ class _Writer:
             start, offset = self._arena_at, offset + self.arena.offsets[base]
         else:
             item = literals.table(base) if base.storage == Storage.TABLE else base.name
-            self.plan += [item] * (item not in self.plan)
+            if item not in self.plan:
+                self.plan.append(item)
             start = self._data(self._item(self.plan.index(item)))
         self.asm.offset(pointer, start, offset)
 

@@ -99,6 +99,16 @@ def test_more_live_variables_than_registers(execute, seed):
     assert execute(code)[:20] == expected
 
 
+def test_a_loop_may_touch_no_buffer(execute):
+    code = Builder()
+    power = code.let("power", 1)
+    with code.each(7):
+        code.assign(power, power * 3)
+    with code.each(1) as i:
+        code.store(OUTPUTS.at(i), power)
+    assert execute(code)[0] == 3**7
+
+
 def test_a_buffer_that_is_read_again_later_keeps_its_place(execute):
     """As a residual connection needs."""
     first, second, third = (Buffer(name, Type.I32, COUNT, Storage.SCRATCH) for name in "abc")

@@ -152,6 +152,18 @@ def test_lines_are_counted_through_a_cell_of_several_lines(load):
     assert "Dropped 1 line cut short or without 3 cells (first: line 8)" in remarks
 
 
+@pytest.mark.parametrize("ending", ['"say\n""hi"""', '"say\nhi",,'])
+def test_a_cell_of_several_lines_may_end_in_any_way(load, ending):
+    assert load(f"{CLEAN}5,6,{ending}\n")[0].x.tolist() == [*X, [5, 6]]
+
+
+@pytest.mark.parametrize("gap", [1, 5, 30])
+def test_a_value_beyond_the_last_column_is_never_ignored(load, gap):
+    samples, remarks = load(CLEAN + "5,6,run" + "," * gap + "9\n")
+    assert samples.x.tolist() == X
+    assert "without 3 cells (first: line 6)" in remarks
+
+
 def test_a_stray_quote_never_swallows_the_rows_up_to_the_next(load):
     text = HEADER + BODY * 100 + '1,2,"idle\n' + BODY + '3,4,"run"\n' + BODY
     with pytest.raises(ValueError, match="quote that opens on line 402"):
