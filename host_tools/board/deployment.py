@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import indent
 
 from host_tools.board import BoardError, verification
 from host_tools.board.footprint import footprint, helpers_ram, modules_for
@@ -32,16 +33,19 @@ for _ in range({count}):
         print(sensor.predict())
 """
 
-# Runs the opening lines with the staged modules in place of any that boot.py has imported.
+# Runs the opening lines with the staged modules in place of any that boot.py has imported. They may
+# leave the heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
 _TRY_STAGED = """
-import sys
+import gc, sys
 for _name in {modules!r}:
     sys.modules.pop(_name, None)
 sys.path.insert(0, {staging!r})
+gc.collect()
+_room = bytearray(1280)
 try:
-    exec({opening!r})
-finally:
+{opening}finally:
     sys.path.pop(0)
+    _room = None
 """
 
 
@@ -190,7 +194,9 @@ def _open_staged(board: Board, payload: Payload, installation: Installation) -> 
     opening = payload.opening(installation.path_of)
     opening += "".join(f"import {module}\n" for module in modules if module in HELPERS)
     board.reset()  # the transfer has left the heap in pieces, which main.py will not find
-    board.exec(_TRY_STAGED.format(modules=modules, staging=STAGING, opening=opening))
+    board.exec(
+        _TRY_STAGED.format(modules=modules, staging=STAGING, opening=indent(opening, "    "))
+    )
 
 
 def _too_large(payload: Payload, facts: Facts, model: IntegerNetwork) -> BoardError:
