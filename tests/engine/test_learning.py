@@ -267,9 +267,7 @@ def test_the_documented_ram_is_what_a_shape_takes(runtime, flash):
         pytest.skip("the figures are for 32-bit boards")
     shapes = [[4, 6, 3], [16, 24, 4], [30, 16, 8, 5], [64, 32, 10]]
     measured = call(runtime, flash, "weighing.weigh", shapes)
-    is_risc_v = runtime.mpy >> 10 & 15 == 11
-    most = 3500 + 1700 * is_risc_v
     for sizes, (model, store) in zip(shapes, measured, strict=True):
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
-        assert 1500 < model - 2 * weights - 24 * (sum(sizes) + sizes[-1]) <= most
+        assert 1500 < model - 2 * weights - 24 * (sum(sizes) + sizes[-1]) <= 3500
         assert store == pytest.approx(10 * sizes[-1] * (4 * sizes[0] + 24) + 200, rel=0.1)
