@@ -18,7 +18,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
         temporary.replace(path)
 
 
-def check_output(output: str | Path, suffixes: tuple[str, ...], *sources: object) -> None:
+def check_output(
+    output: str | Path, suffixes: tuple[str, ...], *sources: object, force: bool = False
+) -> None:
     """Refuse, before any work, an output that cannot be written or would replace a source file."""
     output = Path(output)
     for source in sources:

@@ -14,6 +14,13 @@ class Notes:
     target_at: list[int] = field(default_factory=list)  # positions from 0, for headerless tables
     unused: list[int] = field(default_factory=list)
     group: str = ""  # the column that tells recordings apart
+    # For each column, or empty if none has any: the placeholders that stand for no reading, of the
+    # inputs and then the targets; and the words of an input that is text, which get an input each.
+    missing: list[list[float]] = field(default_factory=list)
+    words: list[list[str]] = field(default_factory=list)
+    # What 8 and 16 bits lose of the float form, and a digest of the numbers that were measured.
+    losses: list[float] = field(default_factory=list)
+    measured: str = ""
     # The recipe, which micronn_sense reads on the board.
     window: int = 0
     hop: int = 0
@@ -42,11 +49,11 @@ class Notes:
     @property
     def has_recipe(self) -> bool:
         """Whether a board needs micronn_sense to use the model."""
-        return bool(self.window or self.modes)
+        return bool(self.window or self.modes or self.words)
 
     def readings(self, model: Any) -> int:
         """How many columns the model takes."""
-        return len(self.scales) if self.window else model.sizes[0]
+        return len(self.words) or (len(self.scales) if self.window else model.sizes[0])
 
     def to_json(self) -> str:
         defaults = asdict(Notes())

@@ -55,6 +55,8 @@ def make_samples(
     keep: Sequence[Column] = (),
     task: str | None = None,
     group: Column | None = None,
+    only: Sequence[Column] = (),
+    windowed: bool = False,
 ) -> Samples:
     """The complete rows of a table. Every column of readings without another role is an input."""
     targets = list(dict.fromkeys(map(table.find, target)))

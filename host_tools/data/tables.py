@@ -161,7 +161,9 @@ class Table:
         return np.array([cells.to_reading(text, mark) for text in texts.tolist()])
 
 
-def read_table(source: TableSource, expected: Iterable[str] = ()) -> Table:
+def read_table(
+    source: TableSource, expected: Iterable[str] = (), missing: Sequence[str | float] = ()
+) -> Table:
     """Read a UTF-8 text table, which may be gzipped, or take a DataFrame.
 
     `expected` are column names that help to tell the header from other rows above the data.

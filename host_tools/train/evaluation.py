@@ -45,6 +45,7 @@ def evaluate(
     data: TableSource,
     target: Column | Sequence[Column] = (),
     progress: Progress = quietly,
+    missing: Sequence[str | float] = (),
 ) -> Evaluation:
     """Score a model on a table. `target` is needed only if it differs from the training table's."""
     model = open_model(model)
@@ -72,7 +73,12 @@ def evaluate(
     return Evaluation(score(model, samples, progress), unit, table.remarks)
 
 
-def predict(model: ModelSource, data: TableSource, progress: Progress = quietly) -> pd.DataFrame:
+def predict(
+    model: ModelSource,
+    data: TableSource,
+    progress: Progress = quietly,
+    missing: Sequence[str | float] = (),
+) -> pd.DataFrame:
     """A prediction for each row of a table, or each window, with any confidence or anomaly score.
 
     A row with a missing value gets an empty prediction, so that the others stay in line. The index

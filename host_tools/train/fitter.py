@@ -15,9 +15,9 @@ import micronn
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.splits import held_out_rows, some_rows
-from host_tools.graph.floats import FloatPass
 from host_tools.importers.scikit import from_sklearn
 from host_tools.progress import Progress, quietly
+from host_tools.train.fidelity import calibrate
 
 ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "sigmoid": "logistic"}
 MAX_WEIGHTS = 2_000_000
@@ -88,7 +88,7 @@ def fit(
     else:
         net.labels = training.labels
     net.notes = training.notes.to_json()
-    _calibrate(net, training.x, inputs)
+    calibrate(net, training.x)
     return net, curve
 
 
@@ -198,16 +198,3 @@ def _quiet_scikit_learn() -> Iterator[None]:
             if isinstance(warning.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-
-
-def _calibrate(net: micronn.Network, x: np.ndarray, inputs: Scaling) -> None:
-    """Calibrate on all of `x`, though the engine sees only the rows that take a unit furthest."""
-    forward = FloatPass(net)
-    extremes = x[:0]
-    for block in np.array_split(x, 1 + len(x) * sum(net.sizes) // 2_000_000):
-        rows = np.vstack([extremes, block.clip(inputs.lows, inputs.highs)])
-        values = np.hstack(forward.layer_values(rows))
-        extremes = rows[np.union1d(values.argmin(axis=0), values.argmax(axis=0))]
-    net.ranges = [(inputs.lows.tolist(), inputs.highs.tolist())]
-    net.ranges += [([np.inf] * size, [-np.inf] * size) for size in net.sizes[1:]]
-    net.calibrate(extremes.tolist())

@@ -9,11 +9,12 @@ from threadpoolctl import threadpool_limits
 
 import micronn
 from host_tools.data.columns import recording_column
+from host_tools.data.recipes import with_recipe
 from host_tools.data.samples import Column, Samples, as_columns, make_samples, names_among
 from host_tools.data.scaling import Scaling
 from host_tools.data.splits import held_out_rows, some_rows
 from host_tools.data.tables import TableSource, counted, listed, read_table
-from host_tools.data.windows import last_stretches, some_windows, windows_of, with_recipe
+from host_tools.data.windows import last_stretches, some_windows, windows_of
 from host_tools.files import check_output
 from host_tools.models import integer_form, save_model
 from host_tools.notes import Notes
@@ -50,6 +51,8 @@ def train(
     target: Column | Sequence[Column] = (),
     output: str | Path | None = None,
     *,
+    inputs: Column | Sequence[Column] = (),
+    missing: Sequence[str | float] = (),
     ignore: Column | Sequence[Column] = (),
     keep: Column | Sequence[Column] = (),
     group: Column | None = None,
@@ -61,6 +64,7 @@ def train(
     holdout: float = 0.2,
     seed: int = 0,
     plot: str | Path | None = None,
+    force: bool = False,
     progress: Progress = quietly,
 ) -> Training:
     """Train a network on a table file or a DataFrame, and save its float form to `output`.
@@ -79,16 +83,18 @@ def train(
     if task == "anomaly" and (hidden or activation):
         raise ValueError("an anomaly model takes neither --hidden nor --activation")
     if output:
-        check_output(output, (".unn",), data)
+        check_output(output, (".unn",), data, force=force)
     if plot:
         check_output(plot, (".png", ".svg", ".pdf"), data)
         from host_tools.train import plots  # an extra, whose absence should show before the wait
 
     target, ignore, keep = as_columns(target), as_columns(ignore), as_columns(keep)
-    table = read_table(data, names_among([*target, *ignore, *keep]))
+    inputs = as_columns(inputs)
+    table = read_table(data, names_among([*target, *inputs, *ignore, *keep]), missing)
     if window is not None and group is None and (column := recording_column(table)) is not None:
         group = table.names[column]
-    samples, remarks = make_samples(table, target, ignore, keep, task, group), table.remarks
+    samples = make_samples(table, target, ignore, keep, task, group, inputs, window is not None)
+    remarks = table.remarks
     del table  # its text is larger than everything else together
 
     if window is None:
