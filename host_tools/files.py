@@ -23,12 +23,20 @@ def check_output(
 ) -> None:
     """Refuse, before any work, an output that cannot be written or would replace a source file."""
     output = Path(output)
-    for source in sources:
-        if isinstance(source, str | Path) and output.exists() and output.samefile(source):
-            raise ValueError(f"cannot write {output}: that would replace the input")
+    if output.exists() and any(map(output.samefile, _paths(sources))):
+        raise ValueError(f"cannot write {output}: that would replace the input")
     if output.suffix.lower() not in suffixes:
         raise ValueError(f"cannot write {output}: its name must end in {' or '.join(suffixes)}")
     if output.is_dir():
         raise IsADirectoryError(f"cannot write {output}: it is a folder")
     if not output.parent.is_dir():
         raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")
+
+
+def _paths(source: object) -> Iterator[Path]:
+    """The existing paths in a source, which may be a list of them, or an object in memory."""
+    if isinstance(source, list | tuple):
+        for part in source:
+            yield from _paths(part)
+    elif isinstance(source, str | Path) and Path(source).exists():
+        yield Path(source)

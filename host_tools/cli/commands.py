@@ -24,9 +24,13 @@ app = typer.Typer(
 )
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")]
-DataPath = Annotated[Path, Argument(metavar="DATA.csv", help="A table; it may be gzipped.")]
+DataPaths = Annotated[list[Path], Argument(metavar="DATA...", help="Tables, or folders of them.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="This stands for no reading. Repeatable.")
+]
+Force = Annotated[bool, Option("--force", help="Replace a file that is yours, or has learnt.")]
 Columns = list[str] | None
 
 
@@ -44,13 +48,15 @@ def demo() -> None:
 
 @app.command()
 def train(
-    data: DataPath,
+    data: DataPaths,
     output: Output,
     target: Annotated[
         Columns, _column("What to predict, by name or number; else label, or the last. Repeatable.")
     ] = None,
+    inputs: Annotated[Columns, _column("Use only these as inputs. Repeatable.")] = None,
     ignore: Annotated[Columns, _column("Not an input. Repeatable.")] = None,
     keep: Annotated[Columns, _column("An input, though it would be left out. Repeatable.")] = None,
+    missing: Missing = None,
     group: Annotated[str | None, _column("Hold out whole groups, such as recordings.")] = None,
     task: Annotated[
         str | None,
@@ -71,6 +77,7 @@ def train(
     holdout: Annotated[float, Option(help="The share of the data to score and not learn.")] = 0.2,
     seed: Annotated[int, Option(help="Sets the split and the first weights.")] = 0,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the results.")] = None,
+    force: Force = False,
 ) -> None:
     """Train a network on a table."""
     from host_tools.cli import reports
@@ -78,9 +85,11 @@ def train(
 
     with reports.progress_bar("Training") as progress:
         training = train(
-            data,
+            _one_or_all(data),
             target or (),
             output,
+            inputs=inputs or (),
+            missing=missing or (),
             ignore=ignore or (),
             keep=keep or (),
             group=group,
@@ -92,6 +101,7 @@ def train(
             holdout=holdout,
             seed=seed,
             plot=plot,
+            force=force,
             progress=progress,
         )
     print(reports.describe_training(training))
@@ -99,12 +109,12 @@ def train(
 
 
 @app.command()
-def predict(model: ModelPath, data: DataPath) -> None:
+def predict(model: ModelPath, data: DataPaths, missing: Missing = None) -> None:
     """Print a prediction for each row of a table, as CSV."""
     from host_tools.cli import reports
 
     with reports.progress_bar("Predicting") as progress:
-        predictions = host_tools.predict(model, data, progress)
+        predictions = host_tools.predict(model, _one_or_all(data), progress, missing or ())
     for remark in predictions.attrs["remarks"]:
         print(remark, file=sys.stderr)
     reports.write_predictions(predictions)
@@ -113,15 +123,18 @@ def predict(model: ModelPath, data: DataPath) -> None:
 @app.command("eval")
 def evaluate(
     model: ModelPath,
-    data: DataPath,
+    data: DataPaths,
     target: Annotated[Columns, _column("The right answers; by default as in training.")] = None,
+    missing: Missing = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a table."""
     from host_tools.cli import reports
 
     with reports.progress_bar("Scoring") as progress:
-        evaluation = host_tools.evaluate(model, data, target or (), progress)
+        evaluation = host_tools.evaluate(
+            model, _one_or_all(data), target or (), progress, missing or ()
+        )
     if as_json:
         print(json.dumps(evaluation.as_dict()))
     else:
@@ -191,6 +204,10 @@ app.command()(board_commands.pull)
 app.command()(board_commands.record)
 app.command()(board_commands.bench)
 app.command()(board_commands.engine)
+
+
+def _one_or_all(paths: list[Path]) -> Path | list[Path]:
+    return paths[0] if len(paths) == 1 else paths
 
 
 def _layer_sizes(text: str) -> list[int]:
