@@ -24,6 +24,7 @@ class Notes:
     # The recipe, which micronn_sense reads on the board.
     window: int = 0
     hop: int = 0
+    stride: int = 0
     scales: list[list[int]] = field(default_factory=list)
     modes: list[list[int]] = field(default_factory=list)
     threshold: int = 0

@@ -30,27 +30,30 @@ class Window:
 
     For each channel, `scales` has the largest size of its readings: an int for whole numbers, or
     else a float. Or it has a (centre, zoom), which makes reading * 2 ** zoom - centre a count.
-    Counts saturate at 65536 either way.
+    Counts saturate at 65536 either way. With a `stride`, the mean distance between readings that
+    far apart takes the place of the crossings.
 
     push(reading) takes a number for each channel. It returns True when the window is full for
     the first time, and from then on every `hop` readings.
     """
 
-    def __init__(self, scales: "Any", size: int, hop: int) -> None:
+    def __init__(self, scales: "Any", size: int, hop: int, stride: int = 0) -> None:
         if not (2 <= size <= 1024 and 1 <= hop <= 1000000):
             raise ValueError("a window has 2 to 1024 readings, and a hop 1 to a million")
         if not 1 <= len(scales) <= 32:
             raise ValueError("a window has 1 to 32 channels, not %d" % len(scales))
+        if not 0 <= stride < size:
+            raise ValueError("the stride must be shorter than the window")
         self.scales = [_scale_for(s) if isinstance(s, (int, float)) else s for s in scales]
-        self.size, self.hop = size, hop
-        self._ring = _kernels.Ring(self.scales, size, hop)
+        self.size, self.hop, self.stride = size, hop, stride
+        wholes = [isinstance(scale, int) for scale in scales]
+        self._ring = _kernels.Ring(self.scales, wholes, size, hop, stride)
         self.push = self._ring.push
         self._features = array("i", [0] * (len(FEATURES) * len(scales)))
 
     def features(self) -> "Any":
         """FEATURES for each channel in turn, in a buffer that the next call overwrites."""
-        self._ring.fill(self._features)
-        return self._features
+        return self._ring.fill(self._features)
 
     def restart(self) -> None:
         """After a gap in the readings: wait for a full window again."""
@@ -58,7 +61,10 @@ class Window:
 
     def recipe(self) -> str:
         """The `notes` for a model that takes this window's features."""
-        return json.dumps({"window": self.size, "hop": self.hop, "scales": self.scales})
+        recipe = {"window": self.size, "hop": self.hop, "scales": self.scales}
+        if self.stride:
+            recipe["stride"] = self.stride
+        return json.dumps(recipe)
 
 
 class NoWindow:
@@ -96,13 +102,15 @@ class Sensor:
         recipe = json.loads(notes) if notes.startswith("{") else {}
         self.window: Any = NoWindow()
         if recipe.get("window"):
-            self.window = Window(recipe["scales"], recipe["window"], recipe["hop"])
+            stride = recipe.get("stride", 0)
+            self.window = Window(recipe["scales"], recipe["window"], recipe["hop"], stride)
             if len(model.inputs) != len(self.window._features):
                 raise ValueError("the model's inputs do not match its recipe")
             self.window._features = model.inputs  # which saves a copy
         self.model, self.push, self.features = model, self.window.push, self.window.features
         self._surest, self._distance = _kernels.surest, _kernels.distance
         self.score = 0  # an anomaly model's latest
+        self._is_predicting = False
         self.threshold = recipe.get("threshold", 0)
         self._least, self._points = round(confidence * 4096), array("i", model.points)
         self._answers = list(model.labels or ()) + ["unknown"]
@@ -112,14 +120,20 @@ class Sensor:
 
     def predict(self) -> "Any":
         """A label, a regressor's value, or whether this is an anomaly."""
-        x = self.features()
-        if self._modes:
-            self.score = self.anomaly_score(x)
-            return self.score > self.threshold
-        if not self._least:
-            return self.model.predict(x)
-        outputs = self.model.forward_fixed(x)
-        return self._answers[self._surest(outputs, len(outputs), self._least)]
+        if self._is_predicting:  # an interrupt would overwrite the features and the outputs
+            raise RuntimeError("predict was called while it was running")
+        try:
+            self._is_predicting = True
+            x = self.features()
+            if self._modes:
+                self.score = self.anomaly_score(x)
+                return self.score > self.threshold
+            if not self._least:
+                return self.model.predict(x)
+            outputs = self.model.forward_fixed(x)
+            return self._answers[self._surest(outputs, len(outputs), self._least)]
+        finally:
+            self._is_predicting = False
 
     def anomaly_score(self, x: "Any") -> int:
         """The model gives x in standard deviations, and a mode is in 16ths of one."""

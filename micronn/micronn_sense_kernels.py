@@ -13,88 +13,34 @@ if TYPE_CHECKING:
     from typing import Any
     from typing import Any as object  # viper's name for any value
 
-# A ring's `state` has these fields. After them each channel has its total and then its readings.
-_SIZE = const(0)
+# A ring's `state` has these fields. After them each channel has its total and then its slots. One
+# slot is spare: a reading goes there, so the window is unharmed if part of it is refused.
+_STAMP = const(0)  # counts up as a push starts and as it ends, so it is odd in between
 _HOP = const(1)
 _CHANNELS = const(2)
-_NEEDS_SCALING = const(3)
-_POSITION = const(4)
+_WAY = const(3)  # 1 if readings need scaling, and 0 if whole ones do not
+_SPARE = const(4)
 _WAIT = const(5)  # readings until the next answer
 _IS_FULL = const(6)
-_FIELDS = const(7)
+_SIZE = const(7)
+_STRIDE = const(8)
+_FIELDS = const(9)
+
+# Its `scaling` has these for each channel.
+_CENTRE = const(0)
+_ZOOM = const(1)
+_IS_WHOLE = const(2)
+_RECORD = const(3)
 
 _ZERO = const(262144)  # a count of 0, as it is stored: in quarters of a count above -65536
 _CENTRE_ZERO = const(0x10000000)
 _ZOOM_ZERO = const(128)
+_EXACT_IN_A_FLOAT = const(0x1000000)
+_ATTEMPTS = const(4)
+_LAST_TRY = const(2)  # the way of a reading that has failed once: it is listed, and scaled
 
-
-class Ring:
-    """The last `size` readings, as counts. `scales` has a (centre, zoom) for each channel."""
-
-    def __init__(self, scales: "Any", size: int, hop: int) -> None:
-        channels = len(scales)
-        self.state = state = array("i", bytes(4 * (_FIELDS + (size + 1) * channels)))
-        state[_SIZE], state[_HOP], state[_CHANNELS] = size, hop, channels
-        state[_NEEDS_SCALING] = any(map(any, scales))
-        self.singles, self.counts = array("f", [0] * channels), array("i", [0] * channels)
-        self.scaling = array("i")
-        for centre, zoom in scales:
-            self.scaling.extend(array("i", [centre + _CENTRE_ZERO, zoom + _ZOOM_ZERO]))
-        self.restart()
-
-    def restart(self) -> None:
-        self.state[_WAIT], self.state[_IS_FULL] = self.state[_SIZE], False
-
-    def fill(self, features: "Any") -> None:
-        if not self.state[_IS_FULL]:
-            raise ValueError("the window is not full: wait until push returns True")
-        _measure(0, 0, self.state, features)
-
-    @micropython.viper
-    def push(self, reading: object) -> bool:
-        """Take a number for each channel. Returns whether an answer is due."""
-        state = ptr32(self.state)
-        left = state[_CHANNELS]
-        if state[_NEEDS_SCALING] and reading is not self.counts:
-            return bool(self._push_scaled(reading))
-        total = _FIELDS
-        try:
-            for number in reading:
-                left -= 1
-                if left >> 30:
-                    break
-                value = int(uint(number) >> 0)  # which refuses a float
-                if (value >> 16) + 1 >> 1:
-                    value = -65536 if value < 0 else 65535
-                value = (value << 2) + _ZERO
-                slot = state[_POSITION] + total + 1
-                state[total] = value - state[slot] + state[total]
-                state[slot] = value
-                total = state[_SIZE] + total + 1
-        except TypeError:
-            left = 1
-        if left:  # scale it and push it again, over whatever part of it was stored
-            return bool(self._push_scaled(reading))
-
-        field = _POSITION
-        slot = state[_POSITION] + 1
-        state[field] = slot if state[_SIZE] - slot else 0
-        field = _WAIT
-        wait = state[_WAIT] - 1
-        if wait:
-            state[field] = wait
-            return False
-        state[field] = state[_HOP]
-        field = _IS_FULL
-        state[field] = 1
-        return True
-
-    def _push_scaled(self, reading: "Any") -> bool:
-        try:
-            _scale(reading, self.singles, self.scaling, self.counts)
-        except TypeError:
-            raise ValueError("the reading must be a sequence of numbers") from None
-        return self.push(self.counts)
+_NOT_NUMBERS = "the reading must be a sequence of numbers"
+_REENTERED = "a window was used while it was taking a reading"
 
 
 @micropython.viper
@@ -105,23 +51,138 @@ def _address(buffer: ptr32) -> uint:
 _NATIVE = isinstance(_address(array("i", [0])), int)
 
 
+class Ring:
+    """The last `size` readings, as counts. `scales` has a (centre, zoom) for each channel.
+
+    `wholes` says for each whether it refuses fractions.
+    """
+
+    def __init__(self, scales: "Any", wholes: "Any", size: int, hop: int, stride: int) -> None:
+        channels = len(scales)
+        self.state = state = array("i", bytes(4 * (_FIELDS + (size + 2) * channels)))
+        self.state_at = _address(state)
+        state[_SIZE], state[_HOP], state[_CHANNELS] = size, hop, channels
+        state[_WAY], state[_STRIDE] = any(map(any, scales)), stride
+        # A float would round such large whole numbers, so their centre is taken off first.
+        self.origins = [0 if zoom or abs(at) <= _EXACT_IN_A_FLOAT else at for at, zoom in scales]
+        self.gaps = [0] * channels
+        self.scale = self._scale_from_origins if any(self.origins) else _scale
+        scaling = array("i")
+        for (centre, zoom), origin, is_whole in zip(scales, self.origins, wholes):
+            scaling.extend(
+                array("i", [centre - origin + _CENTRE_ZERO, zoom + _ZOOM_ZERO, is_whole])
+            )
+        self.parts = array("f", self.gaps), scaling, array("i", self.gaps), channels
+        self.restart()
+
+    def restart(self) -> None:
+        self.state[_WAIT], self.state[_IS_FULL] = self.state[_SIZE], False
+
+    @micropython.viper
+    def fill(self, features: object) -> object:
+        """Write the features."""
+        state = ptr32(uint(self.state_at))
+        if not state[_IS_FULL]:
+            raise ValueError("the window is not full: wait until push returns True")
+        for _ in range(_ATTEMPTS):  # an interrupt may push meanwhile
+            stamp = state[_STAMP]
+            _measure(0, 0, self.state_at, features)
+            if state[_STRIDE]:
+                _measure_strides(0, 0, self.state_at, features)
+            if not (stamp & 1 or stamp - state[_STAMP]):
+                return features
+        raise RuntimeError(_REENTERED)
+
+    @micropython.viper
+    def push(self, reading: object) -> bool:
+        """Take a number for each channel. Returns whether an answer is due."""
+        state = ptr32(uint(self.state_at))
+        stamp = state[_STAMP]
+        if stamp & 1:
+            raise RuntimeError(_REENTERED)
+        way = state[_WAY]
+        try:
+            state[_STAMP] = stamp + 1
+            spare = state[_SPARE] + 1
+            step = state[_SIZE] + 2
+            while True:
+                left = state[_CHANNELS]
+                total = _FIELDS
+                try:
+                    reading[-1]  # which refuses a dict or a set
+                    for number in self.scale(reading, self.parts) if way else reading:
+                        left -= 1
+                        if left >> 30:
+                            break
+                        value = int(uint(number) >> 0)  # which refuses a float
+                        if (value >> 16) + 1 >> 1:
+                            value = -65536 if value < 0 else 65535
+                        value = (value << 2) + _ZERO
+                        slot = spare + total
+                        state[total] = value - state[slot] + state[total]
+                        state[slot] = value
+                        total += step
+                except (TypeError, LookupError):
+                    left = 1
+                if not left:
+                    break
+                if way == _LAST_TRY:
+                    raise ValueError(_NOT_NUMBERS)
+                reading = _listed(reading, self.gaps)
+                way = _LAST_TRY
+
+            slot = _SPARE
+            state[slot] = spare if step - spare - 1 else 0
+            slot = _WAIT
+            state[slot] = wait = state[_WAIT] - 1
+            if not wait:
+                state[slot] = state[_HOP]
+                slot = _IS_FULL
+                state[slot] = 1
+        finally:
+            state[_STAMP] = stamp + 2 & 0xFFFF
+        return wait == 0
+
+    def _scale_from_origins(self, reading: "Any", parts: "Any") -> "Any":
+        if len(reading) == len(self.gaps):
+            for channel in range(len(reading)):
+                self.gaps[channel] = reading[channel] - self.origins[channel]
+            reading = self.gaps
+        return _scale(reading, parts)
+
+
+def _listed(reading: "Any", like: "Any") -> "Any":
+    if isinstance(reading, (dict, set)):  # which would give its keys, or lose their order
+        raise ValueError(_NOT_NUMBERS)
+    try:
+        reading = list(reading)
+    except TypeError:
+        raise ValueError(_NOT_NUMBERS) from None
+    if len(reading) != len(like):
+        raise ValueError("the reading has %d values, but %d are needed" % (len(reading), len(like)))
+    return reading
+
+
 def _halves(singles: "Any") -> "Any":
     # Bytecode cannot look at a float's bits where they are.
     return struct.unpack("%dH" % (2 * len(singles)), singles)
 
 
 @micropython.viper
-def _scale(reading: object, singles: object, scaling: ptr32, counts: ptr32) -> object:
+def _scale(reading: object, parts: object) -> object:
     # counts = floor(reading * 2 ** zoom) - centre. This takes apart the 16-bit halves of each
     # number's single-precision form, which allocates nothing.
-    if len(reading) != len(singles):
-        lengths = len(reading), len(singles)
-        raise ValueError("the reading has %d values, but %d are needed" % lengths)
+    singles, records, results, needed = parts
+    scaling = ptr32(records)
+    counts = ptr32(results)
+    if len(reading) != needed:
+        raise IndexError  # push then says what is wrong
     channels = 0
     for number in reading:
         singles[channels] = number
         channels += 1
     halves = ptr16(singles if _NATIVE else _halves(singles))
+    record = 0
     for i in range(channels):
         high = halves[i + i + 1]
         exponent = high >> 7 & 255
@@ -130,16 +191,22 @@ def _scale(reading: object, singles: object, scaling: ptr32, counts: ptr32) -> o
         value = halves[i + i]
         if exponent:
             value += (high & 127 | 128) << 16
+        if scaling[record + _IS_WHOLE] and exponent < 150:
+            fraction = value & (1 << 150 - exponent) - 1 if exponent > 126 else value
+            if fraction:
+                raise ValueError("the reading has a fraction: give its limit as a float, like 2.0")
         if high >> 15:
             value = 0 - value
-        shift = scaling[i + i + 1] + exponent - (_ZOOM_ZERO + 150)
+        shift = scaling[record + _ZOOM] + exponent - (_ZOOM_ZERO + 150)
         if shift < 0:
             value >>= 0 - shift if shift > -30 else 30
         elif shift < 6:
             value <<= shift
         else:
             value = -0x20000000 if value < 0 else 0x20000000
-        counts[i] = value - (scaling[i + i] - _CENTRE_ZERO)
+        counts[i] = value - (scaling[record + _CENTRE] - _CENTRE_ZERO)
+        record += _RECORD
+    return results
 
 
 @micropython.viper
@@ -148,11 +215,12 @@ def _measure(value: int, slot: int, state: ptr32, features: ptr32) -> object:
     # `side` is -1 while `smooth` is below the mean, and otherwise 0.
     size = state[_SIZE]
     for channel in range(state[_CHANNELS]):
-        first = (size + 1) * channel + _FIELDS + 1
-        offset = 0 - state[first - 1] // size
-        slot = oldest = state[_POSITION] + first
-        stop = first + size
-        last = low = high = start = state[0 + slot] + offset
+        first = (size + 2) * channel + _FIELDS + 1
+        spare = state[_SPARE] + first
+        offset = 0 - (state[first - 1] - state[spare]) // size
+        stop = first + size + 1
+        slot = spare + 1
+        last = low = high = start = state[0 + (slot if stop - slot else first)] + offset
         side = last >> 30
         smooth = shortfall = rises = crossings = sway = 0
         while True:
@@ -177,10 +245,10 @@ def _measure(value: int, slot: int, state: ptr32, features: ptr32) -> object:
                     crossings += 1
                 sway += value
                 slot = 1 + slot
-            if stop == oldest:
+            if stop == spare:
                 break
             slot = first
-            stop = oldest
+            stop = spare
         mean = 0 - _ZERO - offset
         slot = channel * 7
         features[0 + slot] = mean
@@ -190,6 +258,33 @@ def _measure(value: int, slot: int, state: ptr32, features: ptr32) -> object:
         features[slot + 4] = (rises + rises - last + start) // (size - 1)
         features[slot + 5] = crossings << 2
         features[slot + 6] = sway // size
+
+
+@micropython.viper
+def _measure_strides(early: int, late: int, state: ptr32, features: ptr32) -> object:
+    # In place of each channel's crossings, the mean distance between readings `stride` apart.
+    size = state[_SIZE]
+    stride = state[_STRIDE]
+    for channel in range(state[_CHANNELS]):
+        first = (size + 2) * channel + _FIELDS + 1
+        stop = first + size + 1
+        spare = state[_SPARE] + first
+        early = spare + 1
+        late = stride + early
+        if late >= stop:
+            late -= size + 1
+        total = 0
+        while spare - late:
+            if not stop - early:
+                early = first
+            gap = state[0 + late]
+            gap -= state[0 + early]
+            total += 0 - gap if gap >> 30 else gap
+            early += 1
+            late += 1
+            if not stop - late:
+                late = first
+        features[channel * 7 + 5] = total // (size - stride)
 
 
 @micropython.viper

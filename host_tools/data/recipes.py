@@ -5,9 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-import micronn
 from host_tools.data.samples import Samples
 from micronn_sense import Window
+
+_COUNT_BITS = 16  # besides the sign
+_ROOM_BITS = 3  # for readings larger than any in the table, where precision can spare them
+_USUAL_BITS = 7  # that are wanted for the usual distance from the middle
+_WIDEST = 2**14  # times the usual distance: any wider, and that would be too few counts
+_LARGEST_WHOLE = 2**30
 
 
 def with_recipe(samples: Samples, size: int, hop: int | None) -> Samples:
@@ -20,15 +25,37 @@ def with_recipe(samples: Samples, size: int, hop: int | None) -> Samples:
 
 def _scale(column: np.ndarray) -> list[int]:
     """A (centre, zoom) that takes 16-bit counts as they are, and gives others room to grow."""
-    low, high = micronn.span(np.sort(column).tolist())
-    is_switch = low < high and max(-low, high) < 4  # whose mean needs more than quarters
-    is_counts = not (column % 1).any() and not is_switch
-    if is_counts and max(-low, high) < 65536:
+    middle = float(np.quantile(column, 0.5, method="lower"))
+    gaps = abs(column - middle)
+    usual = float(np.median(gaps[gaps > 0])) if gaps.any() else abs(middle) or 1
+    reach = max(_reach(gaps, usual), usual)
+    kept = column[gaps <= reach]
+    largest = abs(kept).max()
+    is_switch = gaps.any() and largest < 4  # whose mean needs more than quarters
+    is_counts = not (kept % 1).any() and not is_switch
+    if is_counts and largest < 2**_COUNT_BITS:
         return [0, 0]
-    middle = (low + high) / 2
-    zoom = 13 - math.frexp((high - low) / 2 or abs(middle) or 1)[1]
-    # No finer than a single-precision float, in which a board holds the readings.
-    zoom = min(zoom, 0 if is_counts else 60, 24 - math.frexp(middle)[1] if middle else 60)
+
+    roomy = _COUNT_BITS - _ROOM_BITS - _bits(reach)
+    tight = _COUNT_BITS - _bits(1.25 * reach)
+    zoom = min(max(_USUAL_BITS - _bits(usual), roomy), tight, 0 if is_counts else 60)
+    is_exact = is_counts and zoom == 0 and largest < _LARGEST_WHOLE
+    if middle and not is_exact:  # no finer than the single-precision float that a board holds
+        zoom = min(zoom, 24 - _bits(middle))
     if zoom < -30:
-        raise ValueError(f"readings as large as {high:g} do not fit a window: rescale them")
+        raise ValueError(f"readings as large as {largest:g} do not fit a window: rescale them")
     return [int(math.ldexp(middle, zoom)), zoom]
+
+
+def _reach(gaps: np.ndarray, usual: float) -> float:
+    """How far from the middle the counts must go: to every reading but an absurd, rare one."""
+    limit = _WIDEST * usual
+    is_beyond = gaps > limit
+    common = np.sort(gaps)[-1 - (len(gaps) + 180) // 200]
+    # An event lasts and varies, unlike a glitch. One that cannot fit gets all the room there is.
+    is_event = is_beyond[1:] & is_beyond[:-1] & (gaps[1:] != gaps[:-1])
+    return max(common, limit if is_event.any() else gaps[~is_beyond].max())
+
+
+def _bits(value: float) -> int:
+    return math.frexp(value)[1]

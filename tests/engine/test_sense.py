@@ -1,9 +1,11 @@
-"""micronn_sense, on real MicroPython. tests/host/test_windows.py has the features' oracle."""
+"""micronn_sense, on real MicroPython. tests/host/data/test_windows.py has the features' oracle."""
 
 import json
 import math
 import random
+import signal
 from array import array
+from contextlib import suppress
 
 import pytest
 from learning_scripts import CPython
@@ -40,9 +42,72 @@ def test_a_bad_reading_is_refused_and_leaves_no_trace(runtime, flash, scale):
     assert messages == [
         *(f"the reading has {count} values, but 2 are needed" for count in (1, 3, 0)),
         *["the reading holds NaN or infinity"] * 2,
-        *["the reading must be a sequence of numbers"] * 3,
+        *["the reading must be a sequence of numbers"] * 7,
     ]
     assert unharmed
+
+
+@pytest.mark.parametrize("limit", [2, 32768, 2**23])
+def test_a_limit_for_whole_numbers_refuses_fractions(runtime, flash, limit):
+    readings = [0.1, -0.9, 1.5, 1e-20, 4194304.5, 1.0, -2.0, 0.0, 1e9, 2]
+    assert sense(runtime, flash, "fractions", limit, readings)[1] == [True] * 5 + [False] * 5
+
+
+def test_large_whole_numbers_keep_every_bit(runtime, flash):
+    readings = [10**9 + 1, 10**9 - 77, 0]
+    assert sense(runtime, flash, "counts", (10**9, 0), readings)[1] == [1, -77, -65536]
+
+
+@pytest.mark.parametrize("scale", [32768, 100.0])
+def test_an_interrupted_push_harms_nothing(runtime, flash, scale):
+    errors = ["RuntimeError", "RuntimeError", "KeyboardInterrupt"]
+    assert sense(runtime, flash, "interruptions", scale)[1] == [(name, True) for name in errors]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_a_handler_that_pushes_and_predicts_never_changes_an_answer():
+    model = micronn.IntegerNetwork([7, 1], [(0, 400)] * 7, output_ranges=[(0, 1000)])
+    model.notes = Window([100], 8, 8).recipe()
+    sensor, pushed = Sensor(model), []
+
+    def push():
+        sensor.push([len(pushed) % 3 * 40])
+        pushed.append(None)
+
+    def handler(*_):
+        push()
+        with suppress(RuntimeError):
+            sensor.predict()
+        signal.setitimer(signal.ITIMER_REAL, 0.0003)
+
+    right = set()
+    for _ in range(12):
+        push()
+        right |= {sensor.predict()} if len(pushed) >= 8 else set()
+    answers, previous = set(), signal.signal(signal.SIGALRM, handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.0003)
+        while len(pushed) < 300:
+            with suppress(RuntimeError):
+                answers.add(sensor.predict())
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert answers == right and len(right) == 3
+
+
+@pytest.mark.parametrize(("size", "stride"), [(2, 1), (5, 4), (16, 5)])
+def test_a_stride_takes_the_place_of_the_crossings(size, stride):
+    dice, counts = random.Random(0), []
+    window, plain = Window([65535], size, 1, stride), Window([65535], size, 1)
+    for _ in range(3 * size):
+        counts.append(dice.randint(-65536, 65535))
+        if window.push(counts[-1:]) & plain.push(counts[-1:]):
+            last, expected = counts[-size:], list(plain.features())
+            gaps = [abs(a - b) for a, b in zip(last, last[stride:], strict=False)]
+            expected[5] = 4 * sum(gaps) // len(gaps)
+            assert list(window.features()) == expected
 
 
 def test_pushing_and_predicting_allocate_nothing(runtime, flash):

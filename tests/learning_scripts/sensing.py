@@ -102,8 +102,8 @@ def answers(code, channels, confidence=0, path="model.unn"):
 def features_of_noise():
     """The features of wild, quiet and extreme streams, in windows of every kind of size."""
     dice, found = Dice(1), []
-    for size in 2, 3, 64, 1024:
-        window = micronn_sense.Window([65536] * 5, size, size // 2 + 1)
+    for size, stride in (2, 0), (3, 0), (3, 2), (64, 0), (64, 5), (1024, 0):
+        window = micronn_sense.Window([65536] * 5, size, size // 2 + 1, stride)
         for i in range(2 * size + 2):
             wide = dice.roll(256) * 256 + dice.roll(256)
             extreme = 0x3FFFFFFF if i % 2 else -0x40000000
@@ -126,14 +126,61 @@ def refusals(scale):
     """The message for each bad reading, and whether the window was none the worse."""
     window, twin = (micronn_sense.Window([scale] * 2, 4, 1) for _ in range(2))
     bad = [1], [1, 2, 3], [], [1, float("nan")], [1, float("-inf")], [1, None], [1, "2"], 5
+    bad += "12", {0: 5, 1: 7}, {"x": 5, "y": 7}, {5, 7}
     messages = []
+    for i in range(4):
+        window.push([i, 0])
+        twin.push(iter([i, 0]))
     for i, reading in enumerate(bad):
         try:
             window.push(reading)
         except ValueError as error:
             messages.append(str(error))
+        assert window.features() == twin.features()
         assert window.push([i, i * i]) == twin.push([i, i * i])
     return messages, window.features() == twin.features()
+
+
+def fractions(limit, readings):
+    """Whether a channel with this limit refuses each reading."""
+    window, refused = micronn_sense.Window([limit], 2, 1), []
+    for reading in readings:
+        try:
+            window.push([reading])
+            refused.append(False)
+        except ValueError as error:
+            refused.append("fraction" in str(error))
+    return refused
+
+
+class Interrupted:
+    """A reading of two numbers, between which a handler runs."""
+
+    def __init__(self, handler):
+        self.handler = handler
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        if index == 1:
+            self.handler()
+        return (50, 60)[index]
+
+
+def interruptions(scale):
+    """What a push, features and Ctrl-C raise during a push, and whether the window is unharmed."""
+    window, twin = (micronn_sense.Window([scale] * 2, 2, 1) for _ in range(2))
+    met = []
+    for handler in lambda: window.push([9, 9]), window.features, _interrupt:
+        for reading in [1, 2], [len(met), 4]:
+            window.push(reading)
+            twin.push(reading)
+        try:
+            window.push(Interrupted(handler))
+        except (RuntimeError, KeyboardInterrupt) as error:
+            met.append((type(error).__name__, window.features() == twin.features()))
+    return met
 
 
 def locked():
