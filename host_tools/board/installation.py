@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from stat import S_ISDIR
 
+from host_tools import interrupts
 from host_tools.board import BoardError
 from host_tools.board.link import Board, Facts
 from host_tools.board.package import package
@@ -23,6 +24,7 @@ SPARE = ".new"  # the engine's load falls back on a model's name with this endin
 
 _SLACK_BLOCKS = 4  # the staging folder, the list, and the filesystem's own bookkeeping
 _BLOCK_OVERHEAD = 8  # littlefs keeps pointers in each block
+_SYNC = "if hasattr(os, 'sync'): os.sync()"
 
 FileProgress = Callable[[str, int, int], None]  # called with a name, bytes done and the total
 
@@ -152,6 +154,7 @@ class Installation:
                 for file in self.changed:
                     self._send(file, progress)
             yield
+            interrupts.check()
             self._move_into_place()
         finally:
             with suppress(OSError):  # if the cable is out, the next installation clears up
@@ -173,6 +176,7 @@ class Installation:
             raise BoardError(f"{message}; delete some of its files")
         if not self._force:
             raise BoardError(f"{message}; --force makes room by deleting the old model first")
+        interrupts.check()
         self._board.exec(f"import os\nfor _name in {self._old!r}: os.remove(_name)")
         self._old = []
 
@@ -195,7 +199,7 @@ class Installation:
         steps = [f"os.rename({path!r}, {target!r})" for path, target in moves]
         steps += [f"os.remove({name!r})" for name in self._old if name not in targets]
         # One program, which the board finishes even if the link drops.
-        self._board.exec("\n".join(["import os", *steps, "if hasattr(os, 'sync'): os.sync()"]))
+        self._board.exec("\n".join(["import os", _SYNC, *steps, _SYNC]))
 
 
 def clear_staging(board: Board) -> None:

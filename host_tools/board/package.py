@@ -1,12 +1,15 @@
 """Which of micronn's files a board needs, in the smallest form that it can import."""
 
+import hashlib
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from host_tools.compiler.mpy import compile_mpy, strip
 from host_tools.compiler.targets import architectures
 from host_tools.files import check_output, replacing
 from host_tools.notes import Notes
+from host_tools.ownership import sealed, source_name
 from micronn_integer import IntegerNetwork
 
 SLIM = "micronn_slim"  # frees the float network's code
@@ -20,6 +23,9 @@ EVERY_FORM = *_PREDICTING, "micronn_backprop", "micronn_weights", "micronn_quant
 _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {"micronn_sense": (*_SENSING, "micronn_normal"), "micronn_replay": ("micronn_replay",)}
+
+# The start of the SHA-256 of each micronn.py that release 0.1 wrote.
+_ENGINES_OF_0_1 = "6d4f264aefd92580", "85f457e33224de64", "8298efdf47c52f82"
 
 _PROGRAMS = Path(__file__).with_name("programs")
 _BESIDE_HOST_TOOLS = Path(__file__).parents[2]
@@ -68,8 +74,13 @@ def precompiled(module: str, source: str, arch: str | None) -> bytes:
     return compile_mpy(module, strip(source, viper=bool(arch)), arch)
 
 
-def write_engine(output: str | Path, arch: str | None = None, form: str = "16") -> dict[Path, int]:
-    """Write micronn.mpy or micronn.py, and beside it the add-ons of a form. Returns their sizes."""
+def write_engine(
+    output: str | Path, arch: str | None = None, form: str = "16", *, force: bool = False
+) -> dict[Path, int]:
+    """Write micronn.mpy or micronn.py, and beside it the add-ons of a form. Returns their sizes.
+
+    `force` allows replacing files that micronn did not write, or that have been edited since.
+    """
     if form not in FORMS:
         raise ValueError(f"the form must be one of {', '.join(FORMS)}, not {form!r}")
     if arch:
@@ -77,12 +88,20 @@ def write_engine(output: str | Path, arch: str | None = None, form: str = "16") 
     output, files = Path(output), {}
     for module, source in sources(FORMS[form]).items():
         path = output if module == "micronn" else output.with_stem(module)
-        check_output(path, (".mpy", ".py"), path_of(module))
+        may_go = force or (path.is_file() and _is_copy(path.read_bytes(), module, source))
+        check_output(path, (".mpy", ".py"), path_of(module), force=may_go)
         is_mpy = path.suffix.lower() == ".mpy"
-        files[path] = precompiled(module, source, arch) if is_mpy else strip(source).encode()
-        if not is_mpy and path.exists() and path.read_bytes() not in (files[path], source.encode()):
-            raise FileExistsError(f"{path} is edited, or of another version: remove it first")
-    for path, data in files.items():
-        with replacing(path) as temporary:
-            temporary.write_bytes(data)
+        files[path] = precompiled(module, source, arch) if is_mpy else sealed(strip(source))
+    with ExitStack() as stack:  # all are written before any takes its place
+        for path, data in files.items():
+            stack.enter_context(replacing(path)).write_bytes(data)
     return {path: len(data) for path, data in files.items()}
+
+
+def _is_copy(data: bytes, module: str, source: str) -> bool:
+    """Whether a file with no seal is this module, as some release of micronn made it."""
+    return (
+        data in (source.encode(), strip(source).encode())
+        or source_name(data) == f"{module}.py"
+        or hashlib.sha256(data).hexdigest()[:16] in _ENGINES_OF_0_1
+    )

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import micronn
 from host_tools.board import BoardError
 from host_tools.board.installation import SPARE, FileProgress
 from host_tools.board.link import Board, connect
 from host_tools.files import check_output, replacing
 from host_tools.models import Model
+from host_tools.ownership import model_in
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def pull(
         board.stop()
         name = name or _only_model(board)
         path = Path(output or Path(name.removesuffix(SPARE)).name)
-        check_output(path, (".unn",))
+        check_output(path, (".unn",), force=True)  # the stricter rule is below
         name, data, model = _fetch(board, name, progress)
     if path.exists() and path.read_bytes() != data and not force:
         raise FileExistsError(
@@ -64,15 +63,12 @@ def _only_model(board: Board) -> str:
 def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str, bytes, Model]:
     """The name, contents and model of the first of a file and its spare that loads."""
     problems = []
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "copy")
-        for candidate in filter(board.stat, (name, name + SPARE)):
-            data = board.get(candidate, progress and partial(progress, candidate))
-            copy.write_bytes(data)
-            try:
-                return candidate, data, micronn.load(copy)
-            except ValueError as error:
-                problems.append(str(error).replace(str(copy), f"{candidate} on the board"))
+    for candidate in filter(board.stat, (name, name + SPARE)):
+        data = board.get(candidate, progress and partial(progress, candidate))
+        try:
+            return candidate, data, model_in(data, f"{candidate} on the board")
+        except ValueError as error:
+            problems.append(str(error))
     if problems:
         raise ValueError(problems[0])
     raise BoardError(f"there is no {name} on the board")

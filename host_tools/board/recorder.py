@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+from host_tools import interrupts
 from host_tools.board import BoardError
 from host_tools.board.link import connect
 
@@ -55,6 +56,7 @@ def record(
     if channels:
         table.check(recording.channels)
     reader = _Reader(recording, table)
+    interrupts.check()  # from here on, Ctrl-C is the usual way to end
 
     try:
         with suppress(KeyboardInterrupt), connect(port) as board, closing(table):
@@ -136,7 +138,8 @@ class _Table:
 
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            with self._file:
+                os.fsync(self._file.fileno())
 
 
 class _Reader:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import host_tools
+from host_tools.terminal import harmless, say
 
 if TYPE_CHECKING:
     from host_tools.board.link import Facts
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 Port = Annotated[
     str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
 ]
+Force = Annotated[bool, Option("--force", help="Replace a file that is yours, or has learnt.")]
 
 
 def deploy(
@@ -45,14 +47,14 @@ def deploy(
         )
     sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
     _introduce(done.port, done.facts)
-    print(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
+    say(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
     if done.slim:
-        print("RAM is short, so this engine is slim: an integer model frees the float form's code.")
-    print(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
-    print(f"A prediction takes {done.microseconds:,.1f} us", end=" ")
-    print("in machine code." if done.native else "in bytecode.")
-    print("The board is stopped: reset it to run its main.py. To use the model there:")
-    print(f"\n{done.lines}", end="")
+        say("RAM is short, so this engine is slim: an integer model frees the float form's code.")
+    say(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
+    code = "machine code" if done.native else "bytecode"
+    say(f"A prediction takes {done.microseconds:,.1f} us in {code}.")
+    say("The board is stopped: reset it to run its main.py. To use the model there:")
+    say("", done.lines.rstrip("\n"))
 
 
 def bench(
@@ -71,9 +73,9 @@ def bench(
         [f"{t.shape} {t.form}", t.work, f"{t.microseconds:,.2f}", f"{t.garbage:,}", f"{t.ram:,}"]
         for t in done.timings
     ]
-    print(reports.aligned([["", "", "us a call", "garbage, bytes", "RAM, bytes"], *rows]))
+    say(reports.aligned([["", "", "us a call", "garbage, bytes", "RAM, bytes"], *rows]))
     for form in done.too_large:
-        print(f"Too large for this board's RAM: {form}")
+        say(f"Too large for this board's RAM: {form}")
 
 
 def engine(
@@ -86,12 +88,13 @@ def engine(
     form: Annotated[
         str, Option(metavar="16|8|float", help="The models that it must serve.")
     ] = "16",
+    force: Force = False,
 ) -> None:
     """Write the engine, and beside it the add-ons of one form, in the least space."""
     from host_tools.board.package import write_engine
 
-    for path, size in write_engine(output, arch, form).items():
-        print(f"Saved {path} ({size:,} bytes)")
+    for path, size in write_engine(output, arch, form, force=force).items():
+        say(f"Saved {path} ({size:,} bytes)")
 
 
 def pull(
@@ -109,7 +112,7 @@ def pull(
         pulled = host_tools.pull(
             name, output, port, force=force, progress=_transfer("Fetching", show)
         )
-    print(f"Saved the board's {pulled.name} as {pulled.path}")
+    say(f"Saved the board's {pulled.name} as {pulled.path}")
 
 
 def record(
@@ -140,15 +143,15 @@ def record(
             samples=samples,
             progress=lambda so_far: show(f"Recording: {so_far.samples:,} samples; Ctrl-C stops"),
         )
-    print(f"Recording {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
+    say(f"Recording {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
     if done.skipped:
-        print(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
-    print(f"Saved {output}")
+        say(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
+    say(f"Saved {output}")
 
 
 def _introduce(port: str, facts: "Facts") -> None:
-    print(f"{port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
-    print(f"Free RAM: {facts.free_ram:,} bytes")
+    say(f"{port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
+    say(f"Free RAM: {facts.free_ram:,} bytes")
 
 
 @contextmanager
@@ -158,7 +161,7 @@ def _status(first: str) -> Iterator[Callable[[str], None]]:
     from rich.text import Text
 
     with Console(stderr=True).status(first) as status:
-        yield lambda text: status.update(Text(text))
+        yield lambda text: status.update(Text(harmless(text)))
 
 
 def _transfer(verb: str, show: Callable[[str], None]) -> Callable[[str, int, int], None]:

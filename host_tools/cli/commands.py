@@ -4,7 +4,8 @@ import io
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,11 @@ import typer
 from typer import Argument, Option
 
 import host_tools
+from host_tools import interrupts
 from host_tools.cli import board_commands
+from host_tools.cli.board_commands import Force
+from host_tools.progress import Progress
+from host_tools.terminal import say
 
 _EXTRA_OF_MODULE = {"matplotlib": "plot", "onnx": "import", "tflite": "import"}
 
@@ -30,7 +35,6 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Missing = Annotated[
     list[str] | None, Option(metavar="VALUE", help="This stands for no reading. Repeatable.")
 ]
-Force = Annotated[bool, Option("--force", help="Replace a file that is yours, or has learnt.")]
 Columns = list[str] | None
 
 
@@ -43,7 +47,7 @@ def demo() -> None:
     """Train on the iris flowers, export the model and run it."""
     from host_tools.cli.demo import demo
 
-    print(demo())
+    say(demo())
 
 
 @app.command()
@@ -83,7 +87,7 @@ def train(
     from host_tools.cli import reports
     from host_tools.train.trainer import train
 
-    with reports.progress_bar("Training") as progress:
+    with _progress("Training") as progress:
         training = train(
             _one_or_all(data),
             target or (),
@@ -104,8 +108,8 @@ def train(
             force=force,
             progress=progress,
         )
-    print(reports.describe_training(training))
-    print(f"Saved {output}" + (f" and {plot}" if plot else ""))
+    say(reports.describe_training(training))
+    say(f"Saved {output}" + (f" and {plot}" if plot else ""))
 
 
 @app.command()
@@ -113,10 +117,9 @@ def predict(model: ModelPath, data: DataPaths, missing: Missing = None) -> None:
     """Print a prediction for each row of a table, as CSV."""
     from host_tools.cli import reports
 
-    with reports.progress_bar("Predicting") as progress:
+    with _progress("Predicting") as progress:
         predictions = host_tools.predict(model, _one_or_all(data), progress, missing or ())
-    for remark in predictions.attrs["remarks"]:
-        print(remark, file=sys.stderr)
+    say(*predictions.attrs["remarks"], file=sys.stderr)
     reports.write_predictions(predictions)
 
 
@@ -131,15 +134,15 @@ def evaluate(
     """Score a model on a table."""
     from host_tools.cli import reports
 
-    with reports.progress_bar("Scoring") as progress:
+    with _progress("Scoring") as progress:
         evaluation = host_tools.evaluate(
             model, _one_or_all(data), target or (), progress, missing or ()
         )
     if as_json:
-        print(json.dumps(evaluation.as_dict()))
+        say(json.dumps(evaluation.as_dict()))
     else:
         scores = reports.describe_scores(evaluation.scores, evaluation.unit)
-        print(*evaluation.remarks, scores, sep="\n")
+        say(*evaluation.remarks, scores)
 
 
 @app.command()
@@ -148,7 +151,7 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
     from host_tools.cli import reports
 
     facts = host_tools.inspect(model)
-    print(json.dumps(facts) if as_json else reports.describe_model(facts))
+    say(json.dumps(facts) if as_json else reports.describe_model(facts))
 
 
 @app.command()
@@ -159,20 +162,21 @@ def export(
     arch: Annotated[
         str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
     from host_tools.board.package import helpers
     from host_tools.cli import reports
 
-    integer = host_tools.export(model, output, bits, arch)
+    integer = host_tools.export(model, output, bits, arch, force=force)
     if output.suffix.lower() == ".unn":
-        print(reports.describe_needs(host_tools.inspect(integer)))
+        say(reports.describe_needs(host_tools.inspect(integer)))
     else:
         purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
-        print(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
+        say(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
     if needed := helpers(integer, compiled=output.suffix.lower() != ".unn"):
-        print(f"Copy these from micronn/ to the board too: {', '.join(f'{n}.py' for n in needed)}")
-    print(f"Saved {output}")
+        say(f"Copy these from micronn/ to the board too: {', '.join(f'{n}.py' for n in needed)}")
+    say(f"Saved {output}")
 
 
 @app.command("import")
@@ -185,18 +189,19 @@ def import_model(
     labels: Annotated[
         str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Convert an ONNX or TFLite model."""
     from host_tools import files, models
     from host_tools.cli import reports
     from host_tools.data import samples
 
-    files.check_output(output, (".unn",), source, calibrate)
+    files.check_output(output, (".unn",), source, calibrate, force=force)
     names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
-    model = host_tools.import_model(source, calibrate, names, report=print)
+    model = host_tools.import_model(source, calibrate, names, report=say)
     models.save_model(model, output)
-    print(reports.describe_model(host_tools.inspect(model)))
-    print(f"Saved {output}")
+    say(reports.describe_model(host_tools.inspect(model)))
+    say(f"Saved {output}")
 
 
 app.command()(board_commands.deploy)
@@ -204,6 +209,20 @@ app.command()(board_commands.pull)
 app.command()(board_commands.record)
 app.command()(board_commands.bench)
 app.command()(board_commands.engine)
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Progress]:
+    """A progress bar, at each step of which a Ctrl-C that a library swallowed stops the work."""
+    from host_tools.cli import reports
+
+    def advance(share: float) -> None:
+        interrupts.check()
+        show(share)
+
+    with reports.progress_bar(title) as show:
+        yield advance
+    interrupts.check()
 
 
 def _one_or_all(paths: list[Path]) -> Path | list[Path]:
@@ -217,13 +236,14 @@ def _layer_sizes(text: str) -> list[int]:
         raise ValueError(f"--hidden takes numbers of units, like 16,8, not {text!r}") from None
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command. This is the one place where an expected failure becomes a line on stderr."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every label
     command = typer.main.get_command(app)
     try:
+        interrupts.check()
         with command.make_context("micronn", arguments) as context:
             command.invoke(context)
         sys.stdout.flush()
@@ -231,8 +251,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return stop.exit_code
     except typer.TyperException as error:
         return _fail(f"{error.format_message()} (see --help)", error.exit_code)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
         return _fail("the output was closed before its end", 141)
@@ -252,5 +270,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str, status: int = 1) -> int:
     from host_tools.data.cells import tidy
 
-    print(f"micronn: {tidy(message)}", file=sys.stderr)
+    say(f"micronn: {tidy(message)}", file=sys.stderr)
     return status
