@@ -27,6 +27,7 @@ class Notes:
     stride: int = 0
     scales: list[list[int]] = field(default_factory=list)
     modes: list[list[int]] = field(default_factory=list)
+    gains: list[int] = field(default_factory=list)
     threshold: int = 0
 
     @classmethod

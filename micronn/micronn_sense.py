@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FEATURES = ("mean", "spread", "min", "max", "roughness", "crossings", "sway")
 COUNT = 4  # features are in quarters of a count
+GAIN = 16  # a normal state's gain is in 16ths
 
 _kernels = add_on("micronn_sense_kernels")
 
@@ -45,7 +46,7 @@ class Window:
         if not 0 <= stride < size:
             raise ValueError("the stride must be shorter than the window")
         self.scales = [_scale_for(s) if isinstance(s, (int, float)) else s for s in scales]
-        self.size, self.hop, self.stride = size, hop, stride
+        self.size, self.hop, self.stride, self._limits = size, hop, stride, scales
         wholes = [isinstance(scale, int) for scale in scales]
         self._ring = _kernels.Ring(self.scales, wholes, size, hop, stride)
         self.push = self._ring.push
@@ -59,6 +60,10 @@ class Window:
         """After a gap in the readings: wait for a full window again."""
         self._ring.restart()
 
+    def with_stride(self, stride: int) -> "Window":
+        """A new, empty window that differs only in its stride."""
+        return Window(self._limits, self.size, self.hop, stride)
+
     def recipe(self) -> str:
         """The `notes` for a model that takes this window's features."""
         recipe = {"window": self.size, "hop": self.hop, "scales": self.scales}
@@ -68,17 +73,20 @@ class Window:
 
 
 class NoWindow:
-    """Each reading is a model's input as it stands."""
+    """Each reading is a model's input, as it stands or as `encode` turns its words to numbers."""
 
     size = hop = 1
     _reading = None
+
+    def __init__(self, encode: "Any" = None) -> None:
+        self._encode = encode
 
     def push(self, reading: "Any") -> bool:
         self._reading = reading
         return True
 
     def features(self) -> "Any":
-        return self._reading
+        return self._encode(self._reading) if self._encode else self._reading
 
     def restart(self) -> None:
         pass
@@ -100,7 +108,8 @@ class Sensor:
             raise ValueError("the confidence is for a classifier, and must be from 0 to 1")
         notes = getattr(model, "notes", "")
         recipe = json.loads(notes) if notes.startswith("{") else {}
-        self.window: Any = NoWindow()
+        words = recipe.get("words") and add_on("micronn_words").Words(model)
+        self.window: Any = NoWindow(words and words.encode)
         if recipe.get("window"):
             stride = recipe.get("stride", 0)
             self.window = Window(recipe["scales"], recipe["window"], recipe["hop"], stride)
@@ -114,8 +123,9 @@ class Sensor:
         self.threshold = recipe.get("threshold", 0)
         self._least, self._points = round(confidence * 4096), array("i", model.points)
         self._answers = list(model.labels or ()) + ["unknown"]
-        self._modes = [array("i", mode) for mode in recipe.get("modes", ())]
-        if any(len(mode) != len(self._points) for mode in self._modes):
+        modes = [array("i", mode) for mode in recipe.get("modes", ())]
+        self._modes = list(zip(modes, recipe.get("gains") or [GAIN] * len(modes)))
+        if any(len(mode) != len(self._points) for mode in modes):
             raise ValueError("the model's outputs do not match its recipe")
 
     def predict(self) -> "Any":
@@ -139,15 +149,20 @@ class Sensor:
         """The model gives x in standard deviations, and a mode is in 16ths of one."""
         # This is 100 times the mean square of the gaps to the nearest mode.
         outputs, nearest = self.model.forward_fixed(x), 0xFFFFFF
-        for mode in self._modes:
-            nearest = min(nearest, self._distance(outputs, self._points, mode, len(mode)))
+        for mode, gain in self._modes:
+            nearest = min(nearest, self._distance(outputs, self._points, mode, len(mode), gain))
         return nearest
 
 
 def learn_normal(read: "Callable[[], Any]", window: "Any" = None, answers: int = 100) -> "Any":
     """A new anomaly model, for which read() gives the next normal reading."""
-    # The first `answers` describe normal, and as many again set the threshold.
+    # It takes twice `answers` windows, or readings.
     return add_on("micronn_normal").learn_normal(read, window, answers)
+
+
+def stride_for(size: int) -> int:
+    """The stride of an anomaly model's window, which shows a change of frequency through noise."""
+    return 4 if size >= 16 else 0
 
 
 def stagger(answer: "Any", hop: int) -> "Any":

@@ -168,6 +168,18 @@ def test_unknown_is_below_the_confidence(output):
     assert answers == ["low", "low", "unknown", "unknown", "unknown", "high"]
 
 
+def test_a_sensor_encodes_words():
+    net = micronn.Network([3, 1], output="linear")
+    net.set_weights([([[1.0, 10.0, 20.0]], [0.0])])
+    model = net.quantize([[0, 1, 0], [5, 0, 1]])
+    model.notes = json.dumps({"words": [[], ["north", "south"]]})
+    sensor = Sensor(model)
+    answers = [sensor.push(row) and sensor.predict() for row in ([2, "north"], [3, "South"])]
+    assert answers == pytest.approx([12, 23], abs=0.1)
+    with pytest.raises(ValueError, match="not one of"):
+        sensor.push([2, "east"]) and sensor.predict()
+
+
 def test_models_that_a_sensor_cannot_use():
     regressor = micronn.IntegerNetwork([1, 1], [(0, 1)], output_ranges=[(0, 1)])
     with pytest.raises(ValueError, match="integer form"):

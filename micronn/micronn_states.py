@@ -1,0 +1,132 @@
+"""Tells the steady states in a sensor's normal data from its starts, stops and handling."""
+
+from micronn_cloud import channels
+from micronn_sense import COUNT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from micronn_cloud import Cloud, Members
+
+_MOST_STATES = 6
+_SEEDS = 10
+_GROWTH_STEPS = 20
+_BRIEF = 0.04  # of the samples: a smaller cluster is no state
+_MAJOR = 0.25  # of the samples: a larger one is more than a start, a stop or some handling
+
+
+class State:
+    """Samples that are alike. Its centre and spreads ignore the few that are least so."""
+
+    def __init__(self, cloud: "Cloud", members: "Members") -> None:
+        self.members = members
+        lows, self.centre, highs = cloud.quantiles(members, (0.1, 0.5, 0.9))
+        spreads = ((high - low) / 2.56 for low, high in zip(lows, highs))  # as for a Gaussian
+        self.spreads = list(map(max, spreads, cloud.floors(self.centre)))
+        self.is_chosen = False  # by whoever made a recording of it
+
+
+def steady_states(cloud: "Cloud") -> "list[State]":
+    """The clusters that look like normal states, the commonest first."""
+    main, *others = sorted(_clusters(cloud), key=lambda state: -len(state.members))
+    for state in others:
+        state.is_chosen = _fills_a_recording(cloud, state)
+    states = [main] + [state for state in others if _is_steady(cloud, state, main)]
+    return states[:_MOST_STATES]
+
+
+def _is_steady(cloud: "Cloud", state: State, main: State) -> bool:
+    share = len(state.members) / len(cloud.everyone)
+    if state.is_chosen or share >= _MAJOR:
+        return True
+    if not cloud.window:
+        return share >= _BRIEF
+    lasts = _lasting(cloud, state) >= _BRIEF * len(cloud.everyone)
+    return lasts and not _is_rest(state, main) and not _is_ramp(cloud, state)
+
+
+def _fills_a_recording(cloud: "Cloud", state: State) -> bool:
+    balances: dict[int, int] = {}  # of members over other samples
+    for k in state.members:
+        balances[cloud.recordings[k]] = balances.get(cloud.recordings[k], 0) + 2
+    for recording in cloud.recordings:
+        balances[recording] = balances.get(recording, 0) - 1
+    return max(balances.values()) > 0
+
+
+def _lasting(cloud: "Cloud", state: State) -> int:
+    # A knock is in every window that overlaps it, so a run's first window's length does not count.
+    times, count, last = cloud.times, 0, state.members[0]
+    began = times[last]
+    for k in state.members:
+        if k > last + 1 and times[k] > times[last] + cloud.window:
+            began = times[k]
+        count += times[k] >= began + cloud.window
+        last = k
+    return count
+
+
+def _is_rest(state: State, main: State) -> bool:
+    # It is no louder than the main state, and is mere noise, or else is far fainter.
+    is_noise, is_faint = True, False
+    for features, usual in zip(channels(state.centre), channels(main.centre)):
+        _, spread, _, _, roughness, stride, _ = features
+        if spread > 1.1 * usual[1] + COUNT:
+            return False
+        apart = 1.41 * spread  # as any two readings of white noise are
+        is_noise = is_noise and max(abs(roughness - apart), abs(stride - apart)) <= apart / 11
+        is_faint = is_faint or spread < usual[1] / 30
+    return is_noise or is_faint
+
+
+def _is_ramp(cloud: "Cloud", state: State) -> bool:
+    third = len(state.members) // 3 + 1
+    early, late = cloud.moments(state.members[:third])[0], cloud.moments(state.members[-third:])[0]
+    spreads = zip(*([part[1] for part in channels(x)] for x in (early, late, state.spreads)))
+    return any(abs(a - b) > max((a + b) / 10, 1.9 * usual) for a, b, usual in spreads)
+
+
+def _clusters(cloud: "Cloud") -> "list[State]":
+    # Each grows from the densest spot among the samples that are left.
+    left, fewest = cloud.everyone, max(int(_BRIEF * len(cloud.everyone)), 5)
+    found: list[State] = []
+    while len(left) >= fewest and len(found) < 2 * _MOST_STATES:
+        found.append(_grown(cloud, left, _densest(cloud, left, max(fewest, len(left) // 8))))
+        taken = set(found[-1].members)
+        left = [k for k in left if k not in taken]
+    return found
+
+
+def _densest(cloud: "Cloud", among: "Members", count: int) -> "Members":
+    # An input's narrowest eighth has the width of one state, however many there are.
+    eighths = cloud.quantiles(among, [i / 8 + 1 / 16 for i in range(8)])
+    spreads = []
+    for cuts, floor in zip(zip(*eighths), cloud.floors(eighths[4])):
+        widths = sorted(b - a for a, b in zip(cuts, cuts[1:]))
+        spreads.append(max(3 * widths[2], floor))
+    best: Any = None
+    for seed in range(_SEEDS):
+        centre = cloud.x[among[(2 * seed + 1) * len(among) // (2 * _SEEDS)]]
+        nearest = sorted(zip(_distances(cloud, among, centre, spreads), among))[:count]
+        if not best or nearest[-1] < best[-1]:
+            best = nearest
+    return sorted(k for _, k in best)
+
+
+def _grown(cloud: "Cloud", among: "Members", seed: "Members") -> State:
+    state = State(cloud, seed)
+    for _ in range(_GROWTH_STEPS):
+        edge = (1 + 2 / cloud.independent(state.members)) ** 2  # few samples show little spread
+        distances = _distances(cloud, among, state.centre, state.spreads)
+        members = [k for k, distance in zip(among, distances) if distance < edge]
+        if len(members) < 2 or members == state.members:
+            break
+        state = State(cloud, members)
+    return state
+
+
+def _distances(cloud: "Cloud", members: "Members", centre: "Any", spreads: "Any") -> "Any":
+    # 1 is about two spreads in every input, or six in any one.
+    squares = cloud.squares(members, centre, spreads)
+    return [max(total / (4 * cloud.inputs + 6), largest / 36) for total, largest in squares]
