@@ -1,11 +1,12 @@
 """`micronn deploy`: putting a model on a board."""
 
 import keyword
-import math
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from textwrap import indent
 
@@ -13,25 +14,16 @@ from host_tools.board import BoardError, verification
 from host_tools.board.footprint import footprint, helpers_ram, modules_for
 from host_tools.board.installation import STAGING, File, FileProgress, Installation
 from host_tools.board.link import Board, Facts, ProgramError, connect
-from host_tools.board.package import HELPERS, SLIM, helpers, sources
+from host_tools.board.package import HELPERS, SLIM, helpers, must_compile_kernels, sources
+from host_tools.board.usage import usage
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
 from host_tools.compiler.targets.architectures import safe_for
 from host_tools.models import ModelSource, integer_form, model_bytes
-from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 
-_MOST_INPUTS_SHOWN = 8
 _RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
-
-_SENSOR_USAGE = """import micronn_sense
-sensor = micronn_sense.Sensor(model)
-for _ in range({count}):
-    readings = {readings}
-    if sensor.push(readings):
-        print(sensor.predict())
-"""
 
 # Runs the opening lines with the staged modules in place of any that boot.py has imported. They may
 # leave the heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
@@ -56,10 +48,10 @@ class Payload:
     files: list[File]
     ram: int  # the free bytes that it needs
     opening: Callable[[Callable[[str], str]], str]  # given each file's path, code that sets `model`
-    usage: str  # code that uses `model`
     slim: bool = False  # whether the engine frees the float network's code
     retired: tuple[str, ...] = ()  # modules that an earlier deploy may have sent, and must go
     native: str = "model.native"  # an expression: whether it runs as machine code
+    learns: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +66,25 @@ class Deployment:
     native: bool  # whether the kernels run as machine code
     slim: bool  # whether RAM is so short that the engine frees the float network's code
     lines: str  # a program that uses the model
+    checks: tuple[str, ...]  # all that gave the desktop's bits: predictions, windows, learning...
+    watchdog: bool  # whether one is running, and will restart the board
+
+
+class _TooLarge(BoardError):
+    """The board has too little RAM. There is `advice` if the model is not to blame."""
+
+    def __init__(self, payload: Payload, facts: Facts, model: IntegerNetwork) -> None:
+        if payload.ram > facts.free_ram:
+            amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
+        else:
+            amounts = f"{facts.free_ram:,} bytes are free, and it ran out of them in the trial"
+        super().__init__(f"the model does not fit the board's RAM: {amounts}")
+        self.advice = ""
+        as_source = any(file.name == "micronn.py" for file in payload.files)
+        if as_source and facts.mpy and footprint(model, slim=True).ram < facts.free_ram:
+            self.advice = (
+                "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
+            )
 
 
 def deploy(
@@ -99,29 +110,65 @@ def deploy(
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
     integer = integer_form(model, bits)
+    prepare = partial(_module if compiled else _engine_and_model, model=integer, name=name)
     with connect(port) as board:
         board.reset()
         facts = board.facts()
-        installation = Installation(board, facts, force)
-        payload = (_module if compiled else _engine_and_model)(installation, facts, integer, name)
-        if payload.ram > facts.free_ram:
-            raise _too_large(payload, facts, integer)
-        installation.plan(payload.files, payload.retired)
-        with installation.staged(progress):
+        install = partial(_install, board, facts, integer, force=force, progress=progress)
+        try:
             try:
-                _open_staged(board, payload, installation)
-                verified = verification.compare(board, integer)
-                if Notes.of(integer).has_recipe:
-                    verification.compare_sensor(board, integer)
-                microseconds = verification.microseconds_per_prediction(board)
-            except ProgramError as error:
-                if error.cause.startswith("MemoryError"):
-                    raise _too_large(payload, facts, integer) from error
-                raise
-            native = board.ask(f"print({payload.native})")
-    sent = {file.name: len(file.data) for file in installation.changed}
-    lines = payload.opening(str) + payload.usage
-    return Deployment(board.port, facts, sent, verified, microseconds, native, payload.slim, lines)
+                return install(prepare)
+            except (_TooLarge, ProgramError, verification.Mismatch):
+                if not must_compile_kernels(facts.takes_mpy):
+                    raise
+            # The board's own compiler ran out of RAM, or went wrong. Bytecode does not need it.
+            return install(prepare, in_bytecode=True)
+        except _TooLarge as error:
+            raise BoardError(
+                f"{error}; {error.advice or _smaller(model, integer.bits, compiled)}"
+            ) from None
+
+
+def _install(
+    board: Board,
+    facts: Facts,
+    model: IntegerNetwork,
+    prepare: Callable[[Installation, Facts], Payload],
+    force: bool,
+    progress: FileProgress | None,
+    in_bytecode: bool = False,
+) -> Deployment:
+    target = facts.without_emitter if in_bytecode else facts
+    installation = Installation(board, target, force)
+    payload = prepare(installation, target)
+    if payload.ram > facts.free_ram:
+        raise _TooLarge(payload, facts, model)
+    installation.plan(payload.files, payload.retired)
+    with installation.staged(progress):
+        try:
+            _open_staged(board, payload, installation)
+            trial = verification.Trial(board, model)
+            trial.compare_answers()
+            microseconds = verification.microseconds_per_prediction(board)
+            if payload.learns:
+                trial.compare_learning()
+        except ProgramError as error:
+            if error.cause.startswith("MemoryError"):
+                raise _TooLarge(payload, facts, model) from error
+            raise
+        native = board.ask(f"print({payload.native})")
+    return Deployment(
+        port=board.port,
+        facts=facts,
+        sent={file.name: len(file.data) for file in installation.changed},
+        verified=len(trial.inputs),
+        microseconds=microseconds,
+        native=native,
+        slim=payload.slim,
+        lines=payload.opening(str) + usage(model),
+        checks=tuple(trial.passed),
+        watchdog=board.has_watchdog,
+    )
 
 
 def _engine_and_model(
@@ -139,9 +186,9 @@ def _engine_and_model(
         files=[*files, File(name, model_bytes(model))],
         ram=ram,
         slim=slim,
+        learns=model.bits == 16 and "step" not in model.activations,
         retired=() if slim else (SLIM,),
         opening=lambda path_of: f"import micronn\nmodel = micronn.load({path_of(name)!a})\n",
-        usage=_usage(model),
     )
 
 
@@ -156,7 +203,6 @@ def _module(installation: Installation, facts: Facts, model: IntegerNetwork, nam
         + helpers_ram(model, arch, compiled=True),
         native=str(bool(arch)),
         opening=lambda _: "import model\n" if name == "model" else f"import {name} as model\n",
-        usage=_usage(model),
     )
 
 
@@ -169,26 +215,6 @@ def _module_name(given: str | None, stem: str) -> str:
     return name
 
 
-def _usage(model: IntegerNetwork) -> str:
-    notes = Notes.of(model)
-    count = notes.readings(model)
-    if count > _MOST_INPUTS_SHOWN or notes.window:
-        readings = f"[0] * {count}"
-    else:
-        middles = (_roughly(low, high) for low, high in verification.input_ranges(model))
-        readings = f"[{', '.join(middles)}]"
-    if notes.columns and count <= _MOST_INPUTS_SHOWN:
-        readings += "  # " + ", ".join(ascii(column)[1:-1] for column in notes.columns)
-    if notes.has_recipe:
-        return _SENSOR_USAGE.format(readings=readings, count=notes.window or 1)
-    return f"readings = {readings}\nprint(model.predict(readings))\n"
-
-
-def _roughly(low: float, high: float) -> str:
-    """The middle of a range, to no more digits than its width deserves."""
-    return f"{round((low + high) / 2, 1 - math.floor(math.log10(high - low))):.12g}"
-
-
 def _open_staged(board: Board, payload: Payload, installation: Installation) -> None:
     modules = [file.module for file in payload.files if file.module]
     opening = payload.opening(installation.path_of)
@@ -199,14 +225,10 @@ def _open_staged(board: Board, payload: Payload, installation: Installation) -> 
     )
 
 
-def _too_large(payload: Payload, facts: Facts, model: IntegerNetwork) -> BoardError:
-    if payload.ram > facts.free_ram:
-        amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
-    else:
-        amounts = f"{facts.free_ram:,} bytes are free, and it ran out of them in the trial"
-    as_source = any(file.name == "micronn.py" for file in payload.files)
-    if as_source and facts.mpy and footprint(model, slim=True).ram < facts.free_ram:
-        advice = "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
-    else:
-        advice = "try --bits 8, or fewer units" if model.bits == 16 else "try fewer units"
-    return BoardError(f"the model does not fit the board's RAM: {amounts}; {advice}")
+def _smaller(model: ModelSource, bits: int, compiled: bool) -> str:
+    """What else might fit. 8 bits are advised only where deploy would accept them."""
+    options = [] if compiled else ["--compiled"]
+    with suppress(ValueError):
+        if bits == 16 and integer_form(model, 8):
+            options.append("--bits 8")
+    return "try " + ", or ".join([*options, "fewer units"])

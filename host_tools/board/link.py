@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mpremote.transport import TransportError, TransportExecError
@@ -15,11 +15,12 @@ from mpremote.transport_serial import SerialTransport
 from serial import SerialException
 from serial.tools.list_ports import comports
 
-from host_tools.board import BoardError
+from host_tools.board import BoardError, watchdog
 from host_tools.compiler.targets.architectures import reported_by
 
 ANSWER_SECONDS = 5
 PROGRAM_SECONDS = 60
+FEEDING_SECONDS = 0.1
 CHUNK_BYTES = 512
 LONGEST_LINE = 65536
 END_OF_OUTPUT = b"\x04"
@@ -34,6 +35,7 @@ if hasattr(globals().get("f"), "close"):
 sys.modules.clear()
 globals().clear()
 """
+_ASIDE = "micronn-link"  # in sys.modules, where a value can stay without taking a global's name
 _FACTS = """
 import gc, sys
 gc.collect()
@@ -71,6 +73,11 @@ class Facts:
         return architecture.name if architecture else None
 
     @property
+    def without_emitter(self) -> "Facts":
+        """The same board, as if it ran only bytecode."""
+        return replace(self, mpy=self.mpy & 0x3FF)
+
+    @property
     def takes_mpy(self) -> int:
         """`mpy`, or 0 where that describes another format, as on CircuitPython."""
         return self.mpy if self.implementation == "micropython" else 0
@@ -93,13 +100,40 @@ def connect(port: str | None = None) -> Iterator["Board"]:
         yield board
 
 
+class _Transport(SerialTransport):
+    """Every program passes through here, mpremote's own included."""
+
+    feeding: str | None = None  # a program that feeds the board's watchdog
+    namespace: str | None = None  # an expression for the globals of programs, if not the board's
+    _fed_at = 0.0
+
+    def exec_raw_no_follow(self, command: str) -> None:
+        if self.feeding and time.monotonic() - self._fed_at > FEEDING_SECONDS:
+            self._fed_at = time.monotonic()
+            self.succeeds(self.feeding)
+        if self.namespace:
+            command = f"exec({command!r}, {self.namespace})"
+        super().exec_raw_no_follow(command)
+
+    def succeeds(self, program: str) -> bool:
+        super().exec_raw_no_follow(program)
+        return not self.follow(ANSWER_SECONDS)[1]
+
+    def mind_watchdog(self) -> None:
+        """Find a running watchdog, or feed a known one: boot.py may have shortened its time."""
+        if self.feeding:
+            self.succeeds(self.feeding)
+        else:
+            self.feeding = watchdog.feeding_program(self.succeeds)
+
+
 class Board:
     """An open serial link. Only `lines` works before `stop` or `reset` has been called."""
 
     def __init__(self, port: str) -> None:
         self.port = port
         try:
-            self._transport = SerialTransport(port, timeout=ANSWER_SECONDS)
+            self._transport = _Transport(port, timeout=ANSWER_SECONDS)
         except TransportError:
             raise BoardError(_why_closed(port)) from None
         self._transport.serial.write_timeout = ANSWER_SECONDS
@@ -112,6 +146,11 @@ class Board:
             self._transport.close()
         self._transport.serial.close()
 
+    @property
+    def has_watchdog(self) -> bool:
+        """Whether a watchdog is being fed, which will restart the board once the link is closed."""
+        return bool(self._transport.feeding)
+
     def stop(self) -> None:
         """Interrupt the running program, and leave its variables as they are."""
         with self._talking():
@@ -120,6 +159,20 @@ class Board:
             if not any("raw REPL" in line for line in _split_lines(self._chunks(ANSWER_SECONDS))):
                 raise TransportError
             self._transport.enter_raw_repl(soft_reset=False)
+            self._transport.mind_watchdog()
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Interrupt the running program, and run what follows with globals of its own."""
+        self.stop()
+        self._transport.namespace = f"__import__('sys').modules.setdefault({_ASIDE!r}, {{}})"
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # the cable may be out
+                self.stop()  # in case a Ctrl-C came in the middle of an exchange
+                self.exec(f"import sys\ndel sys.modules[{_ASIDE!r}]")
+            self._transport.namespace = None
 
     def reset(self) -> None:
         """Interrupt the running program and free its RAM and modules. main.py does not restart."""
@@ -131,6 +184,7 @@ class Board:
                 self.exec(_FORGET_EVERYTHING)  # a soft reset would end the unix port's process
             else:
                 self._transport.enter_raw_repl(soft_reset=True)
+                self._transport.mind_watchdog()
 
     def exec(self, program: str) -> str:
         """Run `program` to its end and return what it printed."""

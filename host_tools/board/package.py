@@ -22,11 +22,16 @@ FORMS = {
 EVERY_FORM = *_PREDICTING, "micronn_backprop", "micronn_weights", "micronn_quantize"
 _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
 # What a program imports beside the engine, and all the modules that each takes.
-HELPERS = {"micronn_sense": (*_SENSING, "micronn_normal"), "micronn_replay": ("micronn_replay",)}
+HELPERS = {
+    "micronn_sense": (*_SENSING, "micronn_normal"),
+    "micronn_replay": ("micronn_replay",),
+    "micronn_words": ("micronn_words",),
+}
 
 # The start of the SHA-256 of each micronn.py that release 0.1 wrote.
 _ENGINES_OF_0_1 = "6d4f264aefd92580", "85f457e33224de64", "8298efdf47c52f82"
 
+_KERNEL = "@micropython.viper\ndef kernel():\n    pass\n"
 _PROGRAMS = Path(__file__).with_name("programs")
 _BESIDE_HOST_TOOLS = Path(__file__).parents[2]
 
@@ -45,9 +50,12 @@ def sources(modules: Iterable[str]) -> dict[str, str]:
 
 
 def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
-    """The modules beside the engine that a window, an anomaly score or a replay store calls for."""
+    """The modules beside the engine for a window, an anomaly score, words or a replay store."""
     modules: list[str] = []
-    if Notes.of(model).has_recipe:
+    notes = Notes.of(model)
+    if notes.words:
+        modules += HELPERS["micronn_words"]
+    if notes.window or notes.modes:
         modules += _SENSING if compiled else HELPERS["micronn_sense"]
     if model.memory and not compiled:
         modules += HELPERS["micronn_replay"]
@@ -61,12 +69,19 @@ def package(module: str, source: str, mpy: int) -> tuple[str, bytes]:
     """
     arch = architectures.safe_for(mpy)
     is_machine_code = strip(source) != strip(source, viper=False)
-    if arch or not (is_machine_code and architectures.reported_by(mpy)):
+    reported = architectures.reported_by(mpy)
+    if arch or not (is_machine_code and reported and reported.has_room):
         data = precompiled(module, source, arch)
         version, has_machine_code, sub_version = data[1], data[2] >> 2, data[2] & 3
         if version == mpy & 0xFF and (not has_machine_code or sub_version == mpy >> 8 & 3):
             return f"{module}.mpy", data
-    return f"{module}.py", strip(source).encode()  # the board finds out what it can compile
+    return f"{module}.py", strip(source).encode()  # the board compiles it, as far as it can
+
+
+def must_compile_kernels(mpy: int) -> bool:
+    """Whether firmware loads our bytecode but not our machine code, as 1.19 to 1.22 do."""
+    sent_as = [package("probe", source, mpy)[0] for source in ("pass", _KERNEL)]
+    return sent_as == ["probe.mpy", "probe.py"]
 
 
 def precompiled(module: str, source: str, arch: str | None) -> bytes:

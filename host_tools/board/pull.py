@@ -32,10 +32,10 @@ def pull(
     """Copy the model `name`, or the only one on the board, to `output`, or to its own name here.
 
     As on the board, its spare is taken if the file itself is missing or damaged. A different file
-    at `output` is replaced only with `force`. The board's program is stopped, but not reset.
+    at `output` is replaced only with `force`. The board's program is stopped, and its variables
+    are left as they are.
     """
-    with connect(port) as board:
-        board.stop()
+    with connect(port) as board, board.aside():
         name = name or _only_model(board)
         path = Path(output or Path(name.removesuffix(SPARE)).name)
         check_output(path, (".unn",), force=True)  # the stricter rule is below

@@ -1,10 +1,17 @@
-"""Checking that the model on a board gives the desktop's bits, and timing it there."""
+"""Checking that the model on a board gives the desktop's bits, and timing it there.
 
+Each check is a small program that runs both here and on the board, and must print the same.
+"""
+
+import copy
+import io
 import random
 import struct
 from array import array
+from functools import partial
+from itertools import zip_longest
+from typing import Any
 
-import micronn_sense
 from host_tools.board import BoardError
 from host_tools.board.link import Board
 from host_tools.models import input_limits
@@ -15,13 +22,49 @@ TYPICAL_INPUTS = 4  # of each kind: floats, and whole numbers
 LARGEST_WHOLE = 2**30 - 1
 
 _VALUES_A_TIME = 128  # so that sending a long input takes little of the board's RAM
+_PUSHES_A_TIME = 128  # so that no program outlasts a watchdog
+_MOST_WORD_ROWS = 32
 
-_STREAM = """
-sensor = micronn_sense.Sensor(model)
-for i in range({count}):
-    sensor.push([(i + channel) ** 2 * 37 % 1001 - 500 for channel in range({channels})])
-sensor.predict()
-result = list(sensor.features()), sensor.score
+# Values are printed one by one, as a list of many may not fit.
+_SHOW = """
+from array import array
+def show(values):
+    for value in values:
+        print(value, end=" ")
+"""
+_PREDICT = """
+show(model.forward_fixed({x}))
+if model.labels:
+    print(model.labels.index(model.predict({x})))
+"""
+_OPEN_SENSOR = """
+import micronn_sense
+sensor = micronn_sense.Sensor(model, 0.5 if model.labels else 0)
+def answer():
+    result = sensor.predict()
+    print(sensor.score, result is True, [result == label for label in model.labels or ()])
+"""
+_PUSH = """
+for i in range({start}, {stop}):
+    table = reals if i & 2 else wholes
+    first = (i * i + i // 3) % {rows} * {channels}
+    if sensor.push(list(table[first : first + {channels}])):
+        print(i)
+        show(sensor.features())
+        answer()
+"""
+_LEARN = """
+try:
+    print(model.learn({x}, {y}))
+except ValueError:
+    print("refused")
+"""
+_CHECKSUM = """
+for part in model.parts():
+    total = 0
+    for value in part:
+        total = total * 31 + (value >> 16) + (value & 0xFFFF) & 0xFFFFFF
+    print(total)
 """
 
 _TIMING = """
@@ -64,38 +107,98 @@ def _whole(value: float) -> int:
     return max(-LARGEST_WHOLE, min(round(value), LARGEST_WHOLE))
 
 
-def compare(board: Board, model: IntegerNetwork) -> int:
-    """Check the board's variable `model` against `model`. Returns the number of inputs tried."""
-    inputs = known_inputs(model)
-    board.exec("from array import array\nfloats = array('f', model.inputs)")
-    for x in inputs:
+class Mismatch(BoardError):
+    """The board's results are not the desktop's."""
+
+
+class Trial:
+    """Compares the board's variable `model` with a model here. `passed` names what agreed."""
+
+    def __init__(self, board: Board, model: IntegerNetwork) -> None:
+        self.inputs = known_inputs(model)
+        self.passed: list[str] = []
+        self._board, self._model, self._notes = board, model, Notes.of(model)
+        self._desktop: dict[str, Any] = {"model": copy.deepcopy(model)}
+        self._run(_SHOW + "floats = array('f', model.inputs)")
+
+    def compare_answers(self) -> None:
+        """Predictions, and whatever leads to them from a window or from words."""
+        for x in self.inputs:
+            self._run(_PREDICT.format(x=self._given(x)), "predictions")
+        if self._notes.window or self._notes.modes:
+            self._run(_OPEN_SENSOR)
+            if self._notes.window:
+                self._compare_windows()
+            else:
+                for x in self.inputs:
+                    self._run(f"sensor.push({self._given(x)})\nanswer()", "anomaly scores")
+        if self._notes.words:
+            self._compare_words()
+
+    def _compare_windows(self) -> None:
+        window, draw, rows = self._desktop["sensor"].window, random.Random(0), 5
+        readings = [
+            (centre + round(draw.choice((-1, 1)) * 2 ** draw.uniform(0, 17))) / 2**zoom
+            for _ in range(2 * rows)
+            for centre, zoom in window.scales
+        ]
+        self._send("reals", array("f", map(_on_every_board, readings[: len(readings) // 2])))
+        self._send("wholes", array("i", map(_whole, readings[len(readings) // 2 :])))
+        push = partial(_PUSH.format, rows=rows, channels=len(window.scales))
+        count = window.size + 2 * min(window.hop, window.size)  # which goes round the ring
+        for start in range(0, count, _PUSHES_A_TIME):
+            self._run(push(start=start, stop=min(start + _PUSHES_A_TIME, count)), "windows")
+        self._run("sensor = reals = wholes = table = None")
+
+    def _compare_words(self) -> None:
+        columns = self._notes.words
+        self._run("import micronn_words\nwords = micronn_words.Words(model)")
+        for i in range(min(max(map(len, columns)), _MOST_WORD_ROWS)):
+            row = [column[i % len(column)] if column else i for column in columns]
+            self._run(f"show(words.encode({row!a}))", "words")
+
+    def compare_learning(self) -> None:
+        """A few lessons, which change the model in the board's RAM and not its file."""
+        model = self._model
+        typical = self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]
+        for i, x in enumerate(typical):
+            if model.labels:
+                y = f"model.labels[{i % len(model.labels)}]"
+            else:  # the answer to another input is a target within range
+                y, target = "target", model.forward(typical[i - 1].tolist())
+                self._send(y, array("f", map(_on_every_board, target)))
+            self._run(_LEARN.format(x=self._given(x), y=y), "learning")
+        self._run(_CHECKSUM, "learning")
+
+    def _given(self, x: array) -> str:
+        """Put an input in the buffer for its kind of number, and return that buffer's name."""
         buffer = "floats" if x.typecode == "f" else "model.inputs"
-        for start in range(0, len(x), _VALUES_A_TIME):
-            part = x[start : start + _VALUES_A_TIME]
-            values = f"array({x.typecode!r}, {part.tobytes()!r})"
-            board.exec(f"for i, value in enumerate({values}): {buffer}[{start} + i] = value")
-        # Printed one by one, as a list of many outputs may not fit.
-        answer = board.ask(f"for value in model.forward_fixed({buffer}): print(value, end=',')")
-        expected = tuple(model.forward_fixed(x.tolist()))
-        _check_same(answer, expected)
-    return len(inputs)
+        self._fill(buffer, x)
+        return buffer
 
+    def _send(self, name: str, values: array) -> None:
+        self._run(f"{name} = array({values.typecode!r}, range({len(values)}))")
+        self._fill(name, values)
 
-def compare_sensor(board: Board, model: IntegerNetwork) -> None:
-    """Check the features and the anomaly score that the board makes of a known stream."""
-    notes = Notes.of(model)
-    program = _STREAM.format(count=notes.window or 1, channels=notes.readings(model))
-    desktop = {"micronn_sense": micronn_sense, "model": model}
-    exec(program, desktop)
-    _check_same(board.ask(program + "print(result)"), desktop["result"])
+    def _fill(self, buffer: str, values: array) -> None:
+        for start in range(0, len(values), _VALUES_A_TIME):
+            part = (
+                f"array({values.typecode!r}, {values[start : start + _VALUES_A_TIME].tobytes()!r})"
+            )
+            self._run(f"for i, value in enumerate({part}): {buffer}[{start} + i] = value")
 
-
-def _check_same(answer: object, expected: object) -> None:
-    if answer != expected:
-        raise BoardError(
-            "the board's results differ from the desktop's, so the model was not installed: "
-            f"{str(answer)[:60]} in place of {str(expected)[:60]}"
-        )
+    def _run(self, program: str, what: str = "") -> None:
+        self._desktop["print"] = partial(print, file=(printed := io.StringIO()))
+        exec(program, self._desktop)
+        expected, answer = printed.getvalue().split(), self._board.exec(program).split()
+        for ours, theirs in zip_longest(expected, answer, fillvalue="nothing"):
+            if ours != theirs:
+                raise Mismatch(
+                    f"the board's results differ from the desktop's, so the model was not "
+                    f"installed: {theirs[:60]} in place of {ours}, checking {what or 'inputs'}"
+                )
+        if what and what not in self.passed:
+            self.passed.append(what)
 
 
 def microseconds_per_prediction(board: Board) -> float:

@@ -51,9 +51,12 @@ def deploy(
     if done.slim:
         say("RAM is short, so this engine is slim: an integer model frees the float form's code.")
     say(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
+    if others := [check for check in done.checks if check != "predictions"]:
+        say(f"Also verified, bit for bit: {', '.join(others)}.")
     code = "machine code" if done.native else "bytecode"
     say(f"A prediction takes {done.microseconds:,.1f} us in {code}.")
-    say("The board is stopped: reset it to run its main.py. To use the model there:")
+    restart = "its watchdog will soon restart" if done.watchdog else "reset it to run"
+    say(f"The board is stopped: {restart} its main.py. To use the model there:")
     say("", done.lines.rstrip("\n"))
 
 

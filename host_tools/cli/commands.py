@@ -33,7 +33,12 @@ DataPaths = Annotated[list[Path], Argument(metavar="DATA...", help="Tables, or f
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Missing = Annotated[
-    list[str] | None, Option(metavar="VALUE", help="This stands for no reading. Repeatable.")
+    list[str] | None,
+    Option(
+        metavar="VALUE",
+        help="A value that stands for no reading, or COLUMN=VALUE; "
+        "none takes every number as real. Repeatable.",
+    ),
 ]
 Columns = list[str] | None
 

@@ -11,6 +11,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import runtimes
 
 # Mounts a filesystem at /, in a file that plays the part of flash.
 _MOUNT = """
@@ -30,6 +31,30 @@ vfs.{filesystem}.mkfs(Flash())
 vfs.mount(vfs.{filesystem}(Flash()), "/")
 os.chdir("/")
 sys.path[:] = ["", "/lib"]
+"""
+
+# The unix port has had a raw REPL only since 1.27. This is enough of one for mpremote.
+_RAW_REPL = r"""
+def serve():
+    import sys
+    console, names, program = open("/dev/stdin", "rb"), {}, bytearray()
+    while byte := console.read(1):
+        if byte == b"\x01":
+            print("R\0" if program == b"\x05A" else "raw REPL; CTRL-B to exit\r\n>", end="")
+        elif byte == b"\x04":
+            print("OK", end="")
+            try:
+                exec(str(program, "utf-8"), names)
+                print("\x04", end="")
+            except Exception as error:
+                print("\x04", end="")
+                sys.print_exception(error)
+            print("\x04>", end="")
+        if byte < b"\x05":
+            program = bytearray()
+        else:
+            program.extend(byte)
+serve()
 """
 
 
@@ -158,16 +183,18 @@ def _raw_pty():
 
 @pytest.fixture
 def pty_board(unix, tmp_path):
-    """Call it with PtyBoard's options to start a board."""
+    """Call it with PtyBoard's options to start a board, which may run an older `release`."""
     pytest.importorskip("mpremote")
     if sys.platform != "linux":
         pytest.skip("the bridged pty needs Linux")
     boards = []
 
-    def start(**options):
-        boards.append(
-            PtyBoard(shutil.which(unix.program), tmp_path / f"board{len(boards)}", **options)
-        )
+    def start(release="unix", **options):
+        runtime = runtimes.find(release) or runtimes.missing(f"the {release} port of MicroPython")
+        if release != "unix":
+            options.update(boot="__import__('micropython').kbd_intr(-1)", main=_RAW_REPL)
+        home = tmp_path / f"board{len(boards)}"
+        boards.append(PtyBoard(shutil.which(runtime.program), home, **options))
         return boards[-1]
 
     yield start

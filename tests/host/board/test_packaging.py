@@ -60,7 +60,7 @@ def test_viper_keeps_its_types():
         (VIPER, 6 | 3 << 8 | ARMV6M, "m.mpy"),
         (VIPER, 6 | 2 << 8 | ARMV6M, "m.py"),
         (VIPER, 6, "m.mpy"),  # as bytecode
-        (VIPER, 6 | 3 << 8 | ESP8266, "m.py"),  # which may have no room for machine code
+        (VIPER, 6 | 3 << 8 | ESP8266, "m.mpy"),  # as bytecode: it has no room for machine code
         ("x = 1", 6 | 3 << 8 | ESP8266, "m.mpy"),
     ],
 )

@@ -1,0 +1,47 @@
+"""The lines that `deploy` prints, to show how a program uses the model."""
+
+import math
+from textwrap import indent
+
+from host_tools.board.verification import input_ranges
+from host_tools.notes import Notes
+from micronn_integer import IntegerNetwork
+
+_MOST_INPUTS_SHOWN = 8
+
+
+def usage(model: IntegerNetwork) -> str:
+    """Code that gets an answer from the variable `model`."""
+    notes = Notes.of(model)
+    opening, x = "", "readings"
+    if notes.words:
+        opening, x = (
+            "import micronn_words\nwords = micronn_words.Words(model)\n",
+            "words.encode(readings)",
+        )
+    readings = f"readings = {_example(model, notes)}\n"
+    if not (notes.window or notes.modes):
+        return f"{opening}{readings}print(model.predict({x}))\n"
+    opening += "import micronn_sense\nsensor = micronn_sense.Sensor(model)\n"
+    turn = f"{readings}if sensor.push({x}):\n    print(sensor.predict())\n"
+    return f"{opening}for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
+
+
+def _example(model: IntegerNetwork, notes: Notes) -> str:
+    count = notes.readings(model)
+    if not notes.words and (count > _MOST_INPUTS_SHOWN or notes.window):
+        example = f"[0] * {count}"
+    else:
+        ranges, values, place = input_ranges(model), [], 0
+        for words in notes.words or [[]] * count:
+            values.append(ascii(words[0]) if words else _roughly(*ranges[place]))
+            place += len(words) or 1
+        example = f"[{', '.join(values)}]"
+    if notes.columns and count <= _MOST_INPUTS_SHOWN:
+        example += "  # " + ", ".join(ascii(column)[1:-1] for column in notes.columns)
+    return example
+
+
+def _roughly(low: float, high: float) -> str:
+    """The middle of a range, to no more digits than its width deserves."""
+    return f"{round((low + high) / 2, 1 - math.floor(math.log10(high - low))):.12g}"
