@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MISSING = re.compile(
     r"|[-?.\u2013\u2014]+|[-+]?(nan|inf|infinity|∞)|n/?a|null|none|ovf|#[a-z/0]+[!?]?", re.I
@@ -14,7 +14,12 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
+_CONTROLS = re.compile(  # colours, control codes, changes of direction, and bytes that are no text
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff"
+    r"\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_RULE = re.compile(r"[-=*_#\u2013\u2014]+")
+_DATE_OR_TIME = re.compile(r"\d+[-/.:]\d+[-/.:]\d+|\d:\d\d|\d{4}[-/]\d\d\b|\d[- ]\w{3,9}[- ,]+\d\d")
 
 
 def tidy(text: str) -> str:
@@ -33,6 +38,25 @@ def quoted(text: str | int) -> str:
     """A user's text, short and harmless enough for a one-line message."""
     text = tidy(str(text))
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str | int], most: int = 12) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
+
+
+def is_rule(row: Sequence[str]) -> bool:
+    """Whether a line is only dashes or the like, as a logger prints between two captures."""
+    marks = [cell.strip() for cell in row if cell.strip()]
+    return sum(map(len, marks)) > 1 and all(map(_RULE.fullmatch, marks))
+
+
+def is_date_or_time(text: str) -> bool:
+    return _DATE_OR_TIME.search(text) is not None
 
 
 def is_missing(text: str) -> bool:

@@ -1,39 +1,59 @@
 """Which columns of a table are readings, and which of them a model takes."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from host_tools.data.cells import is_missing, quoted
-from host_tools.data.tables import Table, counted, listed
+from host_tools.data.bookkeeping import COUNTS_ROWS, why_bookkeeping
+from host_tools.data.bookkeeping import recording_column as recording_column
+from host_tools.data.cells import (
+    counted,
+    is_date_or_time,
+    is_missing,
+    listed,
+    name_key,
+    quoted,
+    to_reading,
+)
+from host_tools.data.names import names_identifiers, names_remarks
+from host_tools.data.tables import Table
+from host_tools.data.words import MAX_WORDS
 from host_tools.notes import Notes
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _WITH_UNIT = re.compile(
     r"[A-Za-z_]+ ?[:=] ?-?[\d.,]+|-?\d[\d.,]* ?(%|°|°?[^\W\d_]{1,4}(/\w{1,3})?)"
 )
-_IDENTIFIERS = {"#", "id", "idx", "index", "row", "timestamp", "unnamed"}
-_RECORDINGS = {"recording", "session", "subject", "trial"}
-_CLOCKS = _IDENTIFIERS | {
-    *("count", "counter", "frame", "line", "n", "no", "nr", "num", "number", "sample", "seq"),
-    *("date", "datetime", "elapsed", "epoch", "t", "tick", "ticks", "time", "ts", "uptime"),
-    *("micros", "millis", "ms", "sec", "seconds", "us"),
-}
+_ORDINAL = re.compile(r"\d+(st|nd|rd|th|wd)", re.I)
 
 
-def reading_columns(table: Table, candidates: Iterable[int], sweeps: bool = True) -> list[int]:
+def reading_columns(
+    table: Table, candidates: Iterable[int], sweeps: bool = True, words: bool = False
+) -> list[int]:
     """The candidates that hold readings. The table's remarks say why each other one does not.
 
-    With `sweeps`, a named column that counts up in ones may be a reading.
+    With `sweeps`, a named column that counts up in ones may be a reading. With `words`, so may
+    a text column with few values.
     """
-    reasons = {column: _why_not_numbers(table, column) for column in candidates}
-    numeric = [column for column in reasons if not reasons[column]]
-    bookkeeping = {column: _why_bookkeeping(table, column, sweeps) for column in numeric}
-    if not all(bookkeeping.values()):  # with nothing else to go by, time is the input
-        reasons |= bookkeeping
+    reasons = {column: _why_unreadable(table, column, words) for column in candidates}
+    seams = _seams(table)
+    readable = [column for column in reasons if not reasons[column]]
+    bookkeeping = {column: why_bookkeeping(table, column, sweeps, seams) for column in readable}
+    if all(bookkeeping.values()):  # with nothing else to go by, time is the input
+        bookkeeping = {column: why for column, why in bookkeeping.items() if why != COUNTS_ROWS}
+    reasons |= bookkeeping
     table.remarks += [f"Left out {table.title(c)}: {why}." for c, why in reasons.items() if why]
     return [column for column in reasons if not reasons[column]]
+
+
+def holds_words(table: Table, column: int) -> bool:
+    """Whether a column is text, or a few settings such as 2, 4 and more."""
+    if not table.is_numeric(column):
+        return True
+    filled = [text for text in table.sample(column) if not is_missing(text)]
+    words = [text for text in filled if math.isnan(to_reading(text))]
+    return 10 * len(words) > len(filled) and len(set(filled)) <= min(6, len(filled) / 5)
 
 
 def model_columns(table: Table, notes: Notes, size: int, targets: Collection[int]) -> list[int]:
@@ -45,13 +65,13 @@ def model_columns(table: Table, notes: Notes, size: int, targets: Collection[int
                 f"it has {listed(table.names)}"
             )
         return [table.find(name) for name in notes.columns]
-    others = [column for column in range(len(table.names)) if column not in targets]
+    others = [column for column in table.own_columns if column not in targets]
     if _has_training_shape(table, notes):
         columns = [column for column in others if column not in notes.unused + notes.target_at]
     else:
-        columns = [column for column in others if table.is_numeric(column)]
+        columns = [column for column in others if notes.words or table.is_numeric(column)]
         if len(columns) > size:
-            columns = reading_columns(table, columns)
+            columns = reading_columns(table, columns, words=bool(notes.words))
         if len(columns) == size + 1 and not targets and columns[-1] == others[-1]:
             table.remarks.append(f"Left out {table.title(columns.pop())}: taken to be the target.")
     if len(columns) != size:
@@ -67,23 +87,22 @@ def model_columns(table: Table, notes: Notes, size: int, targets: Collection[int
 
 def target_columns(table: Table, notes: Notes, count: int) -> list[int]:
     """The columns that hold the right answers for a model, when the user names none."""
-    if notes.targets and notes.header and table.has_header:
-        if missing := [name for name in notes.targets if not table.columns_named(name)]:
-            raise ValueError(
-                f"{table.source} has no column {listed(missing)} to compare the predictions with: "
-                "name one with --target"
-            )
+    is_named = notes.targets and notes.header and table.has_header
+    missing = [name for name in notes.targets if not table.columns_named(name)]
+    if is_named and not missing:
         return [table.find(name) for name in notes.targets]
-    if _has_training_shape(table, notes):
+    if not is_named and notes.target_at and _has_training_shape(table, notes):
         return notes.target_at
-    columns = list(range(len(table.names)))[-count:]
+    if table.added_labels is not None and count == 1 and notes.task != "regress":
+        return [table.added_labels]
+    if is_named:
+        raise ValueError(
+            f"{table.source} has no column {listed(missing)} to compare the predictions with: "
+            "name one with --target"
+        )
+    columns = list(table.own_columns)[-count:]
     table.remarks.append(f"Took {', '.join(map(table.title, columns))} as the target.")
     return columns
-
-
-def recording_column(table: Table) -> int | None:
-    """The first column that is named as if it told recordings apart."""
-    return next((c for c, name in enumerate(table.names) if _names_recordings(name)), None)
 
 
 def presence(values: np.ndarray, columns: Sequence[int]) -> dict[int, np.ndarray]:
@@ -97,49 +116,42 @@ def _matches_by_name(table: Table, notes: Notes) -> bool:
 
 def _has_training_shape(table: Table, notes: Notes) -> bool:
     width = len(notes.columns) + len(notes.unused) + len(notes.target_at)
-    return bool(notes.target_at or notes.unused) and len(table.names) == width
+    return bool(notes.target_at or notes.unused) and len(table.own_columns) == width
 
 
-def _why_not_numbers(table: Table, column: int) -> str | None:
+def _seams(table: Table) -> np.ndarray:
+    """A mask of the rows that start a recording, where those come one after another."""
+    seams = np.zeros(len(table.lines), bool)
+    if (column := recording_column(table)) is not None:
+        texts = table.cells[:, column]
+        seams[1:] = texts[1:] != texts[:-1]
+    return seams & (2 * seams.sum() < len(seams))
+
+
+def _why_unreadable(table: Table, column: int, words: bool) -> str | None:
     sample = table.sample(column)
-    filled = [text for text in sample if not is_missing(text)]
+    filled = [text.strip() for text in sample if not is_missing(text)]
     if not filled:
         return "it is empty"
-    if not table.is_numeric(column):
-        if 2 * sum(bool(_WITH_UNIT.fullmatch(text.strip())) for text in filled) > len(filled):
-            raise ValueError(
-                f"{table.source}: {table.title(column)} holds numbers with a unit or a name, such "
-                f"as {quoted(filled[0])}: make them plain numbers, or --ignore it"
-            )
-        return f"it holds text such as {quoted(filled[0])}"
-    return "most of it is empty" if 2 * len(filled) < len(sample) else None
+    if table.is_numeric(column):
+        return "most of it is empty" if 2 * len(filled) < len(sample) else None
+    with_units = [text for text in filled if _WITH_UNIT.fullmatch(text)]
+    is_measured = 2 * len(with_units) > len(filled) and not all(map(_ORDINAL.fullmatch, with_units))
+    if is_measured and not names_identifiers(table.names[column]):
+        raise ValueError(
+            f"{table.source}: {table.title(column)} holds numbers with a unit or a name, such "
+            f"as {quoted(filled[0])}: make them plain numbers, or --ignore it"
+        )
+    is_input = words and not any(map(is_date_or_time, filled)) and _has_few_words(table, column)
+    return None if is_input else f"it holds text such as {quoted(filled[0])}"
 
 
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORDS.findall(name)}
-
-
-def _names_recordings(name: str) -> bool:
-    return bool(_words(name) & _RECORDINGS) and _words(name) <= _RECORDINGS | _CLOCKS
-
-
-def _why_bookkeeping(table: Table, column: int, sweeps: bool) -> str | None:
-    name = table.names[column]
-    words = _words(name)
-    values = table.numbers(column)
-    values = values[~np.isnan(values)]
-    steps = np.diff(values)
-    if _names_recordings(name):
-        return "it names recordings, which --group holds out whole"
-    if words & _IDENTIFIERS and words <= _CLOCKS and len(np.unique(values)) > 0.9 * len(values):
-        return "it numbers or times the rows"
-    if len(steps) < 9:
-        return None
-    counts_up = bool((steps == 1).all())
-    if words & _CLOCKS:  # a logger's clock may stall between rows, and starts again on a reset
-        is_clock = (steps > 0).sum() >= max(9, 20 * (steps < 0).sum())
-    elif name == str(column + 1):
-        is_clock = counts_up or (column == 0 and bool((steps > 0).all()))
-    else:
-        is_clock = counts_up and not sweeps
-    return "it numbers or times the rows" if is_clock else None
+def _has_few_words(table: Table, column: int) -> bool:
+    sample = set(map(name_key, table.sample(column)))
+    if len(sample) > MAX_WORDS or names_remarks(table.names[column]):
+        return False
+    codes, words = table.categories(column)
+    counts = np.bincount(codes[codes >= 0])
+    is_free_text = len(words) > 4 and 2 * np.sum(counts == 1) > len(words)
+    most = min(MAX_WORDS, max(3, len(codes) / 3), len(codes) - 1)
+    return 2 <= len(words) <= most and 2 * counts.sum() >= len(codes) and not is_free_text

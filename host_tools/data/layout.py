@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from host_tools.data.cells import is_missing, is_number, name_key, quoted, tidy
+from host_tools.data.cells import is_missing, is_number, is_rule, name_key, quoted, tidy
 
 SEPARATORS = "\t;|, "  # the earlier wins a tie, since the later ones also occur inside cells
 _JUDGED_CELLS = 20_000  # enough to tell, and quick for the widest table
@@ -21,6 +21,10 @@ class Layout:
     header: Row | None
     first_line: int  # of the data, counted from 1
     skipped_lines: list[int]  # titles, units and the like
+
+
+class NoRows(ValueError):
+    """A file holds no data at all."""
 
 
 def unclosed_quote(line: int) -> ValueError:
@@ -54,9 +58,11 @@ def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
     rows = splits[separator]
     if not _count_numbers(rows, separator):
         if not any(splits.values()):
-            raise ValueError("it is empty")
+            raise NoRows("it is empty")
+        if layout := _layout_of_words(splits, set(map(name_key, expected))):
+            return layout
         example = quoted(max(lines[:20], key=len))
-        raise ValueError(f"there are no rows of numbers, only lines such as {example}")
+        raise NoRows(f"there are no rows of numbers, only lines such as {example}")
 
     body = _of_usual_width(rows)
     start = _first_data_line(body)
@@ -67,6 +73,8 @@ def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
     if header_line is not None:
         start = max(start, header_line + 1)
         header = rows[header_line]
+        if len(header) == width - 1 and _has_row_names(body, start, lines[start - 1]):
+            header = ["", *header]
         if len(header) < width or _filled_width(header) > room:
             raise ValueError(
                 f"the header on line {header_line} has {_filled_width(header)} names, "
@@ -78,11 +86,40 @@ def find_layout(lines: Sequence[str], expected: Iterable[str] = ()) -> Layout:
     return Layout(separator, width, room, header, start, skipped)
 
 
+def _has_row_names(body: dict[int, Row], start: int, first_line: str) -> bool:
+    """Whether the rows start with a name or number of their own, which R gives no heading."""
+    names = [row[0] for line, row in body.items() if line >= start]
+    if len(set(names)) < len(names):
+        return False
+    if all(name.isdecimal() for name in names) and names == sorted(names, key=int):
+        return True
+    return first_line.lstrip().startswith('"') or not any(map(is_number, names))
+
+
+def _layout_of_words(splits: dict[str, dict[int, Row]], expected: set[str]) -> Layout | None:
+    """The layout of a table without a number in it, if the lines are one."""
+    for separator, rows in splits.items():
+        if len(rows) < 2:
+            continue
+        (line, first), *rest = rows.items()
+        others = [row for _, row in rest if len(row) == len(first)]
+        is_named = bool(expected & set(map(name_key, first)))
+        if len(first) < (1 if is_named and separator == " " else 2):
+            continue
+        columns = [set(column) for column in zip(*others, strict=True)]
+        has_repeats = any(2 * len(column) <= len(others) for column in columns)
+        if len(others) >= 0.9 * len(rest) and (is_named or (has_repeats and separator != " ")):
+            is_header = is_named or not any(map(set.__contains__, columns, first))
+            header = first if is_header else None
+            return Layout(separator, len(first), len(first), header, line + is_header, [])
+    return None
+
+
 def _first_rows(lines: Sequence[str], separator: str) -> dict[int, Row]:
     rows, cells = {}, 0
     try:
         for line, row in _numbered_rows(lines, separator):
-            if row:
+            if row and not is_rule(row):
                 rows[line] = row
             cells += len(row)
             if cells > _JUDGED_CELLS and len(rows) > 20:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import TextIO
 
@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.dtypes import StringDType
 
-from host_tools.data.cells import is_number, name_key
-from host_tools.data.layout import Layout, find_layout, unclosed_quote
+from host_tools.data.cells import is_number, is_rule, name_key
+from host_tools.data.layout import Layout, NoRows, find_layout, unclosed_quote
 
 MAX_CELLS = 100_000_000
 MAX_LINE_LENGTH = 1_000_000
@@ -33,6 +33,9 @@ class Rows:
     cells: np.ndarray
     lines: np.ndarray
     dropped: dict[str, list[int]]  # line numbers, by what is wrong with them
+    # The lines that may part two captures. A rule of the full width, as -,-,- is, is also a row.
+    blanks: list[int]
+    rules: list[int]
 
 
 def read_rows(file: TextIO, expected: Iterable[str]) -> Rows:
@@ -42,7 +45,7 @@ def read_rows(file: TextIO, expected: Iterable[str]) -> Rows:
     has_line_end = lines.last.endswith("\n") or rows.lines[-1] < lines.count
     if len(rows.cells) > 1 and (fault := _fault_of_last_row(rows.cells, has_line_end)):
         dropped = rows.dropped | {fault: [rows.lines[-1]]}
-        return Rows(rows.layout, rows.cells[:-1], rows.lines[:-1], dropped)
+        return replace(rows, cells=rows.cells[:-1], lines=rows.lines[:-1], dropped=dropped)
     return rows
 
 
@@ -142,10 +145,22 @@ def _is_whole(cells: np.ndarray, width: int) -> np.ndarray:
     return is_whole
 
 
+def _rules(cells: np.ndarray, is_whole: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
+    """Whether each line is a rule, and whether it is a row that was cut off by one."""
+    found = np.zeros((2, len(cells)), bool)
+    has_no_digit = np.strings.strip(cells[:, 0].astype("U3"), " -=*_#\u2013\u2014") == ""
+    for row in np.flatnonzero(~is_blank & (has_no_digit | ~is_whole)):
+        filled = [cell for cell in cells[row] if cell.strip() and cell != _END]
+        found[:, row] = is_rule(filled), not is_whole[row] and is_rule(filled[-2:])
+    return found
+
+
 def _collect(lines: Iterator[str], layout: Layout) -> Rows:
     width = layout.width
     misshapen: list[int] = []
     headers: list[int] = []
+    blanks: list[int] = []
+    rules: list[int] = []
     chunks, line_numbers = [], []
     for cells, starts in _parsed(lines, layout):
         is_whole = _is_whole(cells, width)
@@ -158,7 +173,10 @@ def _collect(lines: Iterator[str], layout: Layout) -> Rows:
             is_header = is_whole & (cells[:, 0] == layout.header[0])
             is_header[is_header] = (cells[is_header, :width] == layout.header).all(axis=1)
 
-        misshapen += starts[~is_blank & ~is_whole].tolist()
+        is_ruled, ends_in_rule = _rules(cells, is_whole, is_blank)
+        blanks += starts[is_blank].tolist()
+        rules += starts[is_ruled | ends_in_rule].tolist()
+        misshapen += starts[~is_blank & ~is_whole & ~is_ruled].tolist()
         headers += starts[is_header].tolist()
         is_data = is_whole & ~is_blank & ~is_header
         chunks.append(cells[is_data, :width].astype(StringDType()))
@@ -166,7 +184,7 @@ def _collect(lines: Iterator[str], layout: Layout) -> Rows:
         if len(line_numbers) * width > MAX_CELLS:
             raise ValueError(f"it is over the limit of {MAX_CELLS:,} cells")
     if not line_numbers:
-        raise ValueError("there are no rows of numbers")
+        raise NoRows("there are no rows of numbers")
     if len(misshapen) > max(2, len(line_numbers) // 4):
         raise ValueError(
             f"{len(misshapen):,} lines, from line {misshapen[0]}, "
@@ -177,7 +195,7 @@ def _collect(lines: Iterator[str], layout: Layout) -> Rows:
         f"cut short or without {width} cells": misshapen,
         "repeating the header": headers,
     }
-    return Rows(layout, np.concatenate(chunks), np.array(line_numbers), dropped)
+    return Rows(layout, np.concatenate(chunks), np.array(line_numbers), dropped, blanks, rules)
 
 
 def _fault_of_last_row(texts: np.ndarray, has_line_end: bool) -> str | None:

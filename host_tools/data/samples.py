@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from host_tools.data.cells import is_missing, is_number, name_key, to_number
-from host_tools.data.columns import presence, reading_columns
-from host_tools.data.tables import Table, counted
+from host_tools.data.cells import counted, is_missing, is_number, name_key, to_number
+from host_tools.data.columns import holds_words, presence, reading_columns
+from host_tools.data.copies import numbers_repeat, words_repeat
+from host_tools.data.inputs import Inputs
+from host_tools.data.names import TARGETS, names_classes, names_verdicts
+from host_tools.data.placeholders import false_labels
+from host_tools.data.tables import Table
+from host_tools.data.words import word_codes
 from host_tools.notes import Notes
 
 TASKS = ("classify", "regress", "anomaly")
 MAX_CLASSES = 1000
-_CLASS_WORDS = re.compile(r"label|class|category|digit|gesture|species|activity")
-_TARGET_NAMES = {"label", "class", "target"}
-_VERDICT_WORDS = re.compile(_CLASS_WORDS.pattern + "|target|anomal")
 
 Label = str | int
 Column = str | int
@@ -30,13 +32,15 @@ class Samples:
     groups: np.ndarray | None
     notes: Notes
     rows: np.ndarray  # where each sample is in the table
+    recordings: np.ndarray | None = None  # files and captures, whatever the groups are
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, rows: np.ndarray) -> "Samples":
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], groups=groups, rows=self.rows[rows])
+        groups, recordings = (c if c is None else c[rows] for c in (self.groups, self.recordings))
+        x, y = self.x[rows], self.y[rows]
+        return Samples(x, y, self.labels, groups, self.notes, self.rows[rows], recordings)
 
 
 def as_columns(columns: Column | Sequence[Column]) -> list[Column]:
@@ -45,7 +49,19 @@ def as_columns(columns: Column | Sequence[Column]) -> list[Column]:
 
 def names_among(columns: Sequence[Column]) -> list[str]:
     """The columns that are given by name and not by number."""
-    return [str(column) for column in columns if not is_number(str(column))]
+    names = (name for column in columns for name in [str(column), *str(column).split(",")])
+    return [name for name in dict.fromkeys(names) if not is_number(name)]
+
+
+def find_all(table: Table, columns: Sequence[Column]) -> list[int]:
+    """The columns in the order given. One entry may list several, with commas between them."""
+    entries = [[str(c)] if table.columns_named(str(c)) else str(c).split(",") for c in columns]
+    return list(dict.fromkeys(table.find(name) for entry in entries for name in entry))
+
+
+def added_recordings(table: Table) -> np.ndarray | None:
+    column = table.added_recordings
+    return None if column is None else table.categories(column)[0]
 
 
 def make_samples(
@@ -58,65 +74,99 @@ def make_samples(
     only: Sequence[Column] = (),
     windowed: bool = False,
 ) -> Samples:
-    """The complete rows of a table. Every column of readings without another role is an input."""
-    targets = list(dict.fromkeys(map(table.find, target)))
+    """The complete rows of a table.
+
+    The inputs are `only`, in that order, or else every column of readings without another role.
+    """
+    targets = find_all(table, target)
     if task == "anomaly" and targets:
         raise ValueError("an anomaly model learns from normal rows alone, and takes no --target")
+    chosen, ignored = find_all(table, only), find_all(table, ignore)
     if task != "anomaly" and not targets:
-        targets = [_default_target(table)]
+        targets = [_default_target(table, chosen)]
+    if both := set(chosen) & set(targets):
+        raise ValueError(f"{table.title(min(both))} cannot be both an input and the target")
     task = task or _guess_task(table, targets)
-    y, labels, present = _answers(table, targets, task)
+    y, labels = _answers(table, targets, task)
+    present = {} if labels is None else {targets[0]: y >= 0}
 
-    taken = {*targets, *map(table.find, ignore)}
-    groups, group_name = None, ""
-    if group is not None:
-        column = table.find(group)
+    groups, group_name, taken = None, "", {*targets, *ignored}
+    if group is not None and (column := table.find(group)) not in targets:
         groups, group_name = table.categories(column)[0], table.names[column]
         present[column] = groups >= 0
         taken.add(column)
 
-    kept = set(map(table.find, keep)) - taken
-    candidates = [column for column in range(len(table.names)) if column not in taken | kept]
-    readings = reading_columns(table, candidates, sweeps=task == "regress")
-    if targets:
-        copies = [column for column in readings if _repeats_target(table.numbers(column), y)]
-    else:
-        copies = [column for column in readings if _is_named_like_a_label(table, column)]
-    why = (
-        "it only repeats the target"
-        if targets
-        else "it is a label, and every row is taken for normal"
-    )
-    table.remarks += [f"Left out {table.title(column)}: {why}." for column in copies]
-    inputs = sorted({*readings, *kept} - set(copies))
-    if not inputs:
-        reasons = [remark for remark in table.remarks if remark.startswith("Left out")]
-        raise ValueError(" ".join([f"{table.source} has no column to learn from.", *reasons[:3]]))
-    for column in inputs:
+    asked = [c for c in dict.fromkeys(chosen + find_all(table, keep)) if c not in targets + ignored]
+    columns = asked
+    if not chosen:
+        candidates = [column for column in table.own_columns if column not in taken | {*asked}]
+        words = not windowed and task != "anomaly"  # there, a text column is mostly the verdict
+        readings = reading_columns(table, candidates, task == "regress", words)
+        columns = sorted([*asked, *_without_answers(table, readings, y, labels)])
+    if windowed and (texts := [column for column in columns if not table.is_numeric(column)]):
+        raise ValueError(f"a window takes only numbers, but {table.title(texts[0])} holds text")
+
+    for column in columns:
         table.find(table.names[column])  # predicting goes by name, so two cannot share one
 
-    x = table.matrix(inputs)
+    inputs = Inputs(table, columns, asked, windowed)
+    if labels is None:
+        y = inputs.clear_placeholders(targets)
+        present |= presence(y, targets)
+    else:
+        inputs.clear_placeholders(labels=y)
+    x, complete = inputs.complete(present)
+
+    own_targets = [column for column in targets if column in table.own_columns]
     notes = Notes(
         task=task,
-        columns=[table.names[column] for column in inputs],
+        columns=[table.names[column] for column in inputs.columns],
         targets=[table.names[column] for column in targets],
         header=table.has_header,
-        target_at=targets,
-        unused=sorted(set(range(len(table.names))) - {*inputs, *targets}),
+        target_at=own_targets,
+        unused=sorted(set(table.own_columns) - {*inputs.columns, *targets}),
         group=group_name,
+        missing=inputs.placeholders(targets),
+        words=inputs.words(),
     )
-    complete = table.complete_rows(presence(x, inputs) | present)
-    samples = Samples(x, y, labels, groups, notes, np.arange(len(x))).take(complete)
+    samples = Samples(x, y, labels, groups, notes, np.arange(len(x)), added_recordings(table))
+    samples = samples.take(complete)
     return _checked(samples, table.title(targets[0])) if targets else samples
 
 
-def _default_target(table: Table) -> int:
-    named = [column for column, name in enumerate(table.names) if name_key(name) in _TARGET_NAMES]
-    last = len(table.names) - 1
-    column = named[0] if len(named) == 1 and table.is_numeric(last) else last
-    which = f"the last one, {table.title(last)}," if column == last else table.title(column)
+def _default_target(table: Table, inputs: list[int]) -> int:
+    if table.added_labels is not None:
+        table.remarks.append("Took the names of the files, or of their folders, as the labels.")
+        return table.added_labels
+    others = [column for column in table.own_columns if column not in inputs] or table.own_columns
+    named = [column for column in others if name_key(table.names[column]) in TARGETS]
+    last = others[-1]
+    is_named = len(named) == 1 and not names_verdicts(table.names[last])
+    column = named[0] if is_named or (len(named) == 1 and table.is_numeric(last)) else last
+    is_last = column == table.own_columns[-1]
+    which = f"the last one, {table.title(last)}," if is_last else table.title(column)
     table.remarks.append(f"Took {which} as the target.")
     return column
+
+
+def _without_answers(
+    table: Table, columns: list[int], y: np.ndarray, labels: list[Label] | None
+) -> list[int]:
+    """The columns that do not give the answer away."""
+    if not y.size:
+        copies = [column for column in columns if names_verdicts(table.names[column])]
+        why = "it is a label, and every row is taken for normal"
+    else:
+        copies = [column for column in columns if _repeats_target(table, column, y, labels)]
+        why = "it only repeats the target"
+    table.remarks += [f"Left out {table.title(column)}: {why}." for column in copies]
+    return [column for column in columns if column not in copies]
+
+
+def _repeats_target(table: Table, column: int, y: np.ndarray, labels: list[Label] | None) -> bool:
+    if holds_words(table, column):
+        return words_repeat(*word_codes(table, column), y, labels)
+    return numbers_repeat(table.numbers(column), y)
 
 
 def _guess_task(table: Table, targets: list[int]) -> str:
@@ -128,52 +178,42 @@ def _guess_task(table: Table, targets: list[int]) -> str:
         return "classify"
     values = table.numbers(targets[0])
     distinct = np.unique(values[~np.isnan(values)])
-    if (distinct % 1).any() or 2 * len(distinct) > len(values):
+    distinct = np.setdiff1d(distinct, false_labels(table, targets[0], distinct))
+    if not len(distinct) or (distinct % 1).any() or 2 * len(distinct) > len(values):
         return "regress"
     is_run = np.ptp(distinct) < 1.5 * len(distinct)
     most_codes = 30 if distinct[0] in (0, 1) else 10
-    is_named_so = _CLASS_WORDS.search(name_key(table.names[targets[0]]))
+    is_named_so = names_classes(table.names[targets[0]])
     is_codes = len(distinct) == 2 or is_named_so or (is_run and len(distinct) <= most_codes)
     return "classify" if is_codes else "regress"
 
 
-def _answers(
-    table: Table, targets: list[int], task: str
-) -> tuple[np.ndarray, list[Label] | None, dict[int, np.ndarray]]:
+def _answers(table: Table, targets: list[int], task: str) -> tuple[np.ndarray, list[Label] | None]:
     if task not in TASKS:
         raise ValueError(f"the task must be {' or '.join(TASKS)}, not {task!r}")
     if task == "anomaly":
-        return no_answers(table), None, {}
+        return no_answers(table), None
     if task == "regress":
-        y = table.matrix(targets)
-        return y, None, presence(y, targets)
+        return table.matrix(targets), None
     if len(targets) > 1:
         raise ValueError(f"a classifier has one target, not {len(targets)}")
-    codes, names = table.categories(targets[0])
-    return codes, list(names), {targets[0]: codes >= 0}
+    codes, names = label_codes(table, targets[0])
+    return codes, list(names)
+
+
+def label_codes(
+    table: Table, column: int, known: Sequence[Label] = ()
+) -> tuple[np.ndarray, list[str]]:
+    """As `Table.categories`, where a placeholder is no label unless it is `known` as one."""
+    codes, names = table.categories(column)
+    values = np.array([to_number(name) for name in names[: MAX_CLASSES + 1]])
+    placeholders = [value for value in false_labels(table, column, values) if value not in known]
+    false = np.flatnonzero(np.isin(values, placeholders))
+    return np.where(np.isin(codes, false), -1, codes), names
 
 
 def no_answers(table: Table) -> np.ndarray:
     return np.empty((len(table.lines), 0))
-
-
-def _is_named_like_a_label(table: Table, column: int) -> bool:
-    return bool(_VERDICT_WORDS.search(name_key(table.names[column])))
-
-
-def _repeats_target(values: np.ndarray, y: np.ndarray) -> bool:
-    """Whether a column is a regression target again, or holds one code for each class."""
-    known = ~np.isnan(values) & (y >= 0 if y.ndim == 1 else ~np.isnan(y).any(axis=1))
-    values, y = values[known], y[known]
-    if len(y) < 20:  # in a truth table, this happens by chance
-        return False
-    if y.ndim == 2:
-        return bool((y == values[:, None]).all(axis=0).any())
-    code_of_class = np.zeros(y.max() + 1)
-    code_of_class[y] = values
-    if (code_of_class[y] != values).any():
-        return False
-    return 1 < len(np.unique(values)) == len(np.unique(y)) <= len(y) // 2
 
 
 def _checked(samples: Samples, target: str) -> Samples:

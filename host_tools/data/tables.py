@@ -1,11 +1,10 @@
 """Reading tables as people and serial loggers save them."""
 
-import gzip
-import zlib
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,13 +12,19 @@ import numpy as np
 import pandas as pd
 from numpy.dtypes import StringDType
 
-from host_tools.data import cells
-from host_tools.data.cells import name_key, quoted, tidy
-from host_tools.data.rows import Rows, read_rows
+from host_tools.data import cells, rows
+from host_tools.data.captures import in_captures
+from host_tools.data.cells import counted, listed, name_key, quoted, tidy
+from host_tools.data.folders import labels_of, other_files, table_files
+from host_tools.data.layout import NoRows
+from host_tools.data.names import TARGETS, names_classes, names_recordings
+from host_tools.data.numerals import Ambiguous, Numerals, sample_of
+from host_tools.data.sheets import Sheet, aligned, from_file, from_frame
 
 MAX_READING = 1e30  # a board's floats end near 3e38
 
-TableSource: TypeAlias = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path]
+Missing: TypeAlias = str | float | Sequence[str | float]
 
 
 @dataclass
@@ -34,10 +39,24 @@ class Table:
     names: list[str]
     has_header: bool
     cells: np.ndarray  # [row, column]
-    lines: np.ndarray  # where each row is in the file
-    separator: str = ","
+    lines: np.ndarray  # where each row is in its file
+    files: list[str]
+    separators: list[str]  # of each file
+    file_of_row: np.ndarray
     remarks: list[str] = field(default_factory=list)
+    # Columns that no file has: labels from the files' names, and a number for each capture.
+    added_labels: int | None = None
+    added_recordings: int | None = None
+    # What the user has said: each column's values for no reading, and where not to look for more.
+    missing: dict[int, list[float]] = field(default_factory=dict)
+    trusted: set[int] = field(default_factory=set)
     _numbers: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+
+    @property
+    def own_columns(self) -> range:
+        """The columns that the files have. Added ones come after them."""
+        added = {self.added_labels, self.added_recordings} - {None}
+        return range(len(self.names) - len(added))
 
     def find(self, name: str | int) -> int:
         """The column of this name, whatever its case and spaces, or else of this number from 1."""
@@ -66,17 +85,21 @@ class Table:
     def title(self, column: int) -> str:
         """A column as messages call it."""
         name = self.names[column]
-        return f"column {quoted(name) if self.has_header else name}"
+        return f"column {quoted(name) if self.has_header or not name.isdecimal() else name}"
+
+    def place(self, row: int) -> str:
+        """A row as messages call it."""
+        file = f" of {self.files[self.file_of_row[row]]}" if len(self.files) > 1 else ""
+        return f"line {self.lines[row]}{file}"
 
     def describe_cell(self, row: int, column: int) -> str:
         text = self.cells[row, column]
         content = f"holds {quoted(text)}" if text.strip() else "is empty"
-        return f"line {self.lines[row]}, {self.title(column)} {content}"
+        return f"{self.place(row)}, {self.title(column)} {content}"
 
-    def sample(self, column: int, size: int = 200) -> list[str]:
+    def sample(self, column: int) -> list[str]:
         """Cells from all over a column."""
-        rows = np.linspace(0, len(self.lines) - 1, min(size, len(self.lines))).astype(int)
-        return list(self.cells[:, column][rows])  # in one step, NumPy 2.2 garbles long strings
+        return sample_of(self.cells[:, column])  # in one step, NumPy 2.2 garbles long strings
 
     def is_numeric(self, column: int) -> bool:
         """Whether a column is meant to hold numbers, though some of its cells may not."""
@@ -103,19 +126,23 @@ class Table:
                 names.append(tidy(spellings[spelling]))
         return merged[codes], names
 
+    def readings(self, column: int) -> np.ndarray:
+        """As `numbers`, but a column with more than stray words in it is refused."""
+        gaps = np.flatnonzero(np.isnan(self.numbers(column))).tolist()
+        words = (row for row in gaps if not cells.is_missing(self.cells[row, column]))
+        tolerated = max(1, len(self.lines) // 20)
+        found = list(islice(words, tolerated + 1))
+        if len(found) > tolerated:
+            raise ValueError(
+                f"{self.source}: {self.describe_cell(found[0], column)}, which is not a plain "
+                "number, and so do other lines: correct them, name the word with --missing, "
+                "or leave the column out"
+            )
+        return self.numbers(column)
+
     def matrix(self, columns: Sequence[int]) -> np.ndarray:
-        """The values of several columns. A column with more than stray words in it is refused."""
-        for column in columns:
-            gaps = np.flatnonzero(np.isnan(self.numbers(column))).tolist()
-            words = (row for row in gaps if not cells.is_missing(self.cells[row, column]))
-            tolerated = max(1, len(self.lines) // 20)
-            found = list(islice(words, tolerated + 1))
-            if len(found) > tolerated:
-                raise ValueError(
-                    f"{self.source}: {self.describe_cell(found[0], column)}, which is not a "
-                    "plain number, and so do other lines: correct them or leave the column out"
-                )
-        return np.column_stack([self.numbers(column) for column in columns])
+        """The readings of several columns."""
+        return np.column_stack([self.readings(column) for column in columns])
 
     def complete_rows(self, present: dict[int, np.ndarray], fate: str = "Dropped") -> np.ndarray:
         """A mask of the rows that have a value in each column, given such a mask per column."""
@@ -137,84 +164,171 @@ class Table:
         return columns
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
-        columns = range(min(len(self.names), 100))
-        return cells.decimal_mark(chain.from_iterable(map(self.sample, columns)))
+    def _numerals(self) -> list[tuple[np.ndarray | slice, Numerals]]:
+        """The rows of the files with each separator, and their reader."""
+        separators = np.array(self.separators)
+        if (separators == separators[0]).all():
+            return [(slice(None), Numerals(self.cells, self.separators[0]))]
+        masks = {s: (separators == s)[self.file_of_row] for s in dict.fromkeys(self.separators)}
+        return [(mask, Numerals(self.cells[mask], s)) for s, mask in masks.items()]
 
     def _parse(self, column: int) -> np.ndarray:
-        texts = self.cells[:, column]
-        if self._decimal_mark != ",":
+        values = np.empty(len(self.lines))
+        for among, numerals in self._numerals:
             try:
-                return texts.astype(float)
-            except ValueError:
-                pass  # not all plain numbers, so go cell by cell
-        mark = cells.decimal_mark(self.sample(column)) or self._decimal_mark
-        if mark is None:
-            commas = np.flatnonzero(np.strings.find(texts, ",") >= 0).tolist()
-            unclear = next((row for row in commas if cells.is_ambiguous(texts[row])), None)
-            if unclear is not None and self.separator != ";":
+                values[among] = numerals.read(column)
+            except Ambiguous as doubt:
+                cell = self.describe_cell(np.arange(len(values))[among][doubt.row], column)
                 raise ValueError(
-                    f"{self.source}: {self.describe_cell(unclear, column)}, where the comma may "
-                    "mark decimals or thousands: save it with decimal points and no separators"
-                )
-            mark = "," if commas else "."
-        return np.array([cells.to_reading(text, mark) for text in texts.tolist()])
+                    f"{self.source}: {cell}, where the {doubt.mark} may mark decimals or "
+                    "thousands: save it with no separators, and decimal points in every cell"
+                ) from None
+            if column in numerals.judged:
+                row, mark = numerals.judged[column]
+                cell = self.describe_cell(np.arange(len(values))[among][row], column)
+                meaning = "thousands" if mark == "," else "decimals, and not thousands"
+                self.remarks.append(f"Took points to mark {meaning} (first: {cell}).")
+        return values
 
 
 def read_table(
-    source: TableSource, expected: Iterable[str] = (), missing: Sequence[str | float] = ()
+    source: TableSource,
+    expected: Iterable[str] = (),
+    missing: Missing = (),
+    labels: Sequence[str | int] = (),
+    has_captures: bool = False,
 ) -> Table:
-    """Read a UTF-8 text table, which may be gzipped, or take a DataFrame.
+    """Read a file, several files or a folder, or take a DataFrame.
 
     `expected` are column names that help to tell the header from other rows above the data.
+    `missing` is what --missing takes. `labels` are a model's, which a file's name may be one of.
+    `has_captures` says that even one blank line parts two captures.
     """
+    paths: list[Path] = []
+    remarks: list[str] = []
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source)
-    opener = gzip.open if Path(source).suffix.lower() == ".gz" else open
-    try:
-        with opener(source, "rt", encoding="utf-8-sig") as file:
-            return _from_rows(str(source), read_rows(file, expected))
-    except UnicodeDecodeError:
-        raise ValueError(f"{source} is not UTF-8 text: save it as CSV UTF-8") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{source} is not a whole gzip file: {error}") from None
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+        sheets, name = [from_frame(source)], "the table"
+    else:
+        given = [Path(p) for p in ([source] if isinstance(source, str | Path) else source)]
+        sheet_of, remarks = _read_files(given, list(expected))
+        paths, sheets = list(sheet_of), aligned(list(sheet_of.values()))
+        name = tidy(str(given[0])) if len(given) == 1 else "the data"
+        has_captures |= len(sheets) > 1 or given[0].is_dir()
+    parted = [in_captures(sheet, has_captures) for sheet in sheets]
+    table = _joined(name, [sheet for sheet, _ in parted], remarks)
+    captures = np.concatenate([captures for _, captures in parted])
+    if paths and (of_files := labels_of(paths, labels)) and not _has_own_labels(table):
+        table = _with_column(table, "label", np.array(of_files, StringDType())[table.file_of_row])
+        table.added_labels = len(table.names) - 1
+    if len(sheets) > 1 or captures.any():
+        table = _with_recordings(table, captures)
+    _declare_missing(table, missing)
+    return table
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str | int], most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
-
-
-def _from_frame(frame: pd.DataFrame) -> Table:
-    if frame.empty:
-        raise ValueError("the table is empty")
-    texts = frame.astype(object).where(frame.notna(), "").to_numpy().astype(StringDType())
-    names = [tidy(str(name)) for name in frame.columns]
-    has_header = not isinstance(frame.columns, pd.RangeIndex)
-    names = names if has_header else _column_numbers(len(names))
-    return Table("the table", names, has_header, texts, np.arange(1, len(frame) + 1))
-
-
-def _column_numbers(width: int) -> list[str]:
-    return [str(column + 1) for column in range(width)]
-
-
-def _from_rows(source: str, rows: Rows) -> Table:
-    header = rows.layout.header
-    names = _column_numbers(rows.layout.width)
-    if header:
-        names = [tidy(name) or number for name, number in zip(header, names, strict=True)]
-    remarks = [
-        f"Dropped {counted(len(lines), 'line')} {reason} (first: line {lines[0]})."
-        for reason, lines in rows.dropped.items()
-        if lines
+def _read_files(given: list[Path], expected: list[str]) -> tuple[dict[Path, Sheet], list[str]]:
+    if not given:
+        raise ValueError("there is no data: give a file or a folder")
+    sheets, faults, size = {}, {}, 0
+    for path in table_files(given):
+        try:
+            sheets[path] = from_file(path, expected)
+        except NoRows as error:  # a logger that was stopped at once leaves such a file
+            faults[path] = error
+            continue
+        size += sheets[path].cells.size
+        if size > rows.MAX_CELLS:
+            raise ValueError(f"the files are over the limit of {rows.MAX_CELLS:,} cells")
+    if not sheets:
+        raise next(iter(faults.values()))
+    skipped = {
+        "without rows of numbers": list(faults),
+        "of another kind": [file for p in given if p.is_dir() for file in other_files(p)],
+    }
+    return sheets, [
+        f"Skipped {counted(len(files), 'file')} {reason} (first: {tidy(str(files[0]))})."
+        for reason, files in skipped.items()
+        if files
     ]
+
+
+def _joined(source: str, sheets: list[Sheet], remarks: list[str]) -> Table:
+    remarks = remarks + [remark for sheet in sheets for remark in sheet.remarks]
+    for reason in dict.fromkeys(reason for sheet in sheets for reason in sheet.dropped):
+        if faulty := [sheet for sheet in sheets if sheet.dropped.get(reason)]:
+            count = counted(sum(len(sheet.dropped[reason]) for sheet in faulty), "line")
+            file = f" of {faulty[0].source}" if len(sheets) > 1 else ""
+            first = f"line {faulty[0].dropped[reason][0]}{file}"
+            remarks.append(f"Dropped {count} {reason} (first: {first}).")
+    header = sheets[0].header or [""] * sheets[0].cells.shape[1]
     return Table(
-        source, names, bool(header), rows.cells, rows.lines, rows.layout.separator, remarks
+        source,
+        names=[name or str(number) for number, name in enumerate(header, 1)],
+        has_header=bool(sheets[0].header),
+        cells=np.concatenate([s.cells for s in sheets]) if sheets[1:] else sheets[0].cells,
+        lines=np.concatenate([sheet.lines for sheet in sheets]),
+        files=[sheet.source for sheet in sheets],
+        separators=[sheet.separator for sheet in sheets],
+        file_of_row=np.repeat(np.arange(len(sheets)), [len(sheet.lines) for sheet in sheets]),
+        remarks=remarks,
     )
+
+
+def _with_column(table: Table, name: str, texts: np.ndarray) -> Table:
+    return replace(table, names=[*table.names, name], cells=np.column_stack([table.cells, texts]))
+
+
+def _has_own_labels(table: Table) -> bool:
+    """Whether a column is named as labels are, or the last one holds words or a few codes."""
+    if any(name_key(name) in TARGETS or names_classes(name) for name in table.names):
+        return True
+    last = len(table.names) - 1
+    texts = {text.strip() for text in table.sample(last) if not cells.is_missing(text)}
+    if len(texts) < 2 or names_recordings(table.names[last]):
+        return False
+    if not any(map(cells.is_number, texts)):
+        return len(texts) <= 100 and not any(map(cells.is_date_or_time, texts))
+    are_codes = len(texts) <= 10 and all(re.fullmatch(r"\d", name_key(text)) for text in texts)
+    return are_codes and any(len(set(table.sample(column))) > 10 for column in range(last))
+
+
+def _with_recordings(table: Table, captures: np.ndarray) -> Table:
+    """Each capture of each file is a recording, unless the table itself numbers them."""
+    own = [column for column, name in enumerate(table.names) if names_recordings(name)]
+    own = [column for column in own if 2 * len(table.categories(column)[1]) <= len(captures)]
+    if own and len(table.files) == 1:
+        return table
+    within_file = table.categories(own[0])[0] + 1 if own else captures
+    numbers = pd.factorize(table.file_of_row * (within_file.max() + 1) + within_file)[0] + 1
+    name = "file recording" if table.columns_named("recording") else "recording"
+    table = _with_column(table, name, numbers.astype(StringDType()))
+    table.added_recordings = len(table.names) - 1
+    files = counted(len(table.files), "file")
+    table.remarks.append(f"Read {counted(numbers.max(), 'recording')} from {files}.")
+    return table
+
+
+def _declare_missing(table: Table, missing: Missing) -> None:
+    """Note each VALUE or COLUMN=VALUE that is a number, and empty the cells of one that is text."""
+    for entry in [missing] if isinstance(missing, str | int | float) else missing:
+        columns: Sequence[int] = table.own_columns
+        for part in [str(entry)] if _names_a_column(table, entry) else str(entry).split(","):
+            name, _, values = part.rpartition("=")
+            columns = [table.find(name)] if name else columns
+            for value in map(str.strip, values.split(",")):
+                for column in columns:
+                    _declare(table, column, value)
+
+
+def _names_a_column(table: Table, entry: str | float) -> bool:
+    return bool(table.columns_named(str(entry).rpartition("=")[0]))
+
+
+def _declare(table: Table, column: int, value: str) -> None:
+    if value.lower() == "none":
+        table.trusted.add(column)
+    elif cells.is_number(value):
+        table.missing.setdefault(column, []).append(cells.to_number(value))
+    else:
+        texts = table.cells[:, column]
+        texts[np.strings.lower(np.strings.strip(texts)) == value.lower()] = ""

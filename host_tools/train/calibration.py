@@ -10,14 +10,16 @@ import pandas as pd
 
 import micronn
 from host_tools.data.cells import name_key
-from host_tools.data.columns import model_columns, presence
-from host_tools.data.tables import Table, TableSource, read_table
+from host_tools.data.columns import model_columns
+from host_tools.data.folders import table_files
+from host_tools.data.inputs import Inputs
+from host_tools.data.names import TARGETS
+from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.graph.chain import Array
 from host_tools.importers import read_model
 from host_tools.notes import Notes
 
 SAMPLE_ROWS = 500
-TARGET_NAMES = ("class", "label", "target")
 
 
 def import_model(
@@ -25,26 +27,28 @@ def import_model(
     calibrate: Any = None,
     labels: Sequence[str | int] | None = None,
     report: Callable[[str], object] | None = None,
+    missing: Missing = (),
 ) -> micronn.Network:
     """Convert an .onnx or .tflite file.
 
     `calibrate` is typical input, which quantising needs: rows of numbers, a DataFrame or the path
     of a table. `labels` names the classes in output order, and makes a classifier of a model that
     ends in raw scores. `report` is told of each row and column of the table that is left out.
+    `missing` has the table's values for no reading, as `train` takes them.
     """
     net = read_model(path, labels)
     if calibrate is not None:
-        for remark in calibrate_on(net, calibrate):
+        for remark in calibrate_on(net, calibrate, missing):
             if report:
                 report(remark)
     return net
 
 
-def calibrate_on(net: micronn.Network, data: Any) -> list[str]:
+def calibrate_on(net: micronn.Network, data: Any, missing: Missing = ()) -> list[str]:
     """Set `net.ranges` from rows or a table. Returns remarks on what was left out of a table."""
     remarks: list[str] = []
-    if isinstance(data, str | Path | pd.DataFrame):
-        data, remarks = _read_inputs(net, data)
+    if isinstance(data, pd.DataFrame) or table_files(data):
+        data, remarks = _read_inputs(net, data, missing)
     rows = _checked(data, net.sizes[0])
     # The engine is pure Python, so it gets a sample that includes each input's extremes.
     sample = np.random.default_rng(0).permutation(len(rows))[:SAMPLE_ROWS]
@@ -71,9 +75,11 @@ def _checked(data: Any, size: int) -> Array:
     return rows
 
 
-def _read_inputs(net: micronn.Network, source: TableSource) -> tuple[Array, list[str]]:
+def _read_inputs(
+    net: micronn.Network, source: TableSource, missing: Missing
+) -> tuple[Array, list[str]]:
     notes = Notes.of(net)
-    table = read_table(source, notes.columns)
+    table = read_table(source, notes.columns, missing, net.labels or ())
     # skl2onnx rewrites a column's name as an identifier: take back the table's spelling.
     spellings = {re.sub(r"\W", "_", name): name for name in table.names}
     notes.columns = [
@@ -86,19 +92,39 @@ def _read_inputs(net: micronn.Network, source: TableSource) -> tuple[Array, list
     if table.has_header and not notes.columns and len(set(map(name_key, names))) == len(names):
         notes.columns = names
         notes.targets = [table.names[column] for column in targets[:1]]
+    inputs = Inputs(table, columns, asked=columns, numeric=True)
+    _clear_placeholders(net, inputs, targets)
+    rows, complete = inputs.complete({})
+    notes.missing = inputs.placeholders()
     net.notes = notes.to_json()
-    rows = table.matrix(columns)
-    return rows[table.complete_rows(presence(rows, columns))], table.remarks
+    return rows[complete], table.remarks
+
+
+def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> None:
+    """The right answers, where the table has them, help to tell a real event from a placeholder."""
+    table = inputs.table
+    spare = [*targets, table.added_labels, table.own_columns[-1]]
+    answers = next((c for c in spare if c is not None and c not in inputs.columns), None)
+    if answers is not None and net.labels:
+        inputs.clear_placeholders(labels=table.categories(answers)[0])
+    elif answers is not None and table.is_numeric(answers):
+        table.trusted.add(answers)  # nothing is learnt from them
+        inputs.clear_placeholders([answers])
+    else:
+        inputs.clear_placeholders()
 
 
 def _label_columns(net: micronn.Network, table: Table) -> list[int]:
     """Label columns that would pass for inputs. `model_columns` itself drops a spare last one."""
-    if len(table.names) <= net.sizes[0]:
+    width = len(table.own_columns)
+    if width <= net.sizes[0]:
         return []
-    if named := [column for name in TARGET_NAMES for column in table.columns_named(name)]:
+    if named := [
+        column for name in TARGETS for column in table.columns_named(name) if column < width
+    ]:
         return named
-    if net.labels and len(table.names) == net.sizes[0] + 1 and table.is_numeric(-1):
-        first, last = (len(table.categories(column)[1]) for column in (0, -1))
+    if net.labels and width == net.sizes[0] + 1 and table.is_numeric(width - 1):
+        first, last = (len(table.categories(column)[1]) for column in (0, width - 1))
         if first == len(net.labels) != last:
             return [0]
     return []

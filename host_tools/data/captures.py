@@ -1,0 +1,39 @@
+"""Telling the lines that part a file's captures from stray ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from host_tools.data.sheets import Sheet
+
+_FEWEST_ROWS = 4  # in a typical capture
+
+
+def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
+    """The sheet without the rules between its captures, and each row's capture from 0.
+
+    Unless captures are expected, the breaks must be too many and too even to be accidents.
+    """
+    whole = sheet, np.zeros(len(sheet.lines), int)
+    is_row = ~np.isin(sheet.lines, sheet.rules)
+    lines = sheet.lines[is_row]
+    if len(lines) < 2:
+        return whole
+    blanks, rules = (np.diff(np.searchsorted(at, lines)) for at in (sheet.blanks, sheet.rules))
+    is_break = (rules > 0) | (blanks > np.median(blanks))  # some loggers double every line end
+    captures = np.r_[0, np.cumsum(is_break)]
+    sizes = np.bincount(captures)
+    if np.median(sizes) < _FEWEST_ROWS and len(sizes) > 1:
+        return whole
+    is_ruled = np.count_nonzero(rules) > 1 or (rules.any() and not is_row[[0, -1]].all())
+    if not (is_expected or is_ruled or _are_even(sizes)):
+        return whole
+    if not is_row.all():
+        sheet = replace(sheet, cells=sheet.cells[is_row], lines=lines)
+    return sheet, captures
+
+
+def _are_even(sizes: np.ndarray) -> bool:
+    if len(sizes) >= 10:
+        return bool(3 * np.quantile(sizes, 0.15) >= np.median(sizes))
+    return len(sizes) >= 4 and bool(sizes[:-1].min() >= 0.7 * sizes.max())

@@ -1,0 +1,99 @@
+"""Reading a column of numbers in which a comma or a point may mark decimals or thousands."""
+
+from functools import cached_property
+
+import numpy as np
+
+from host_tools.data import cells
+
+_JUDGED_COLUMNS = 100
+_SURE_COUNT = 10  # of cells with three digits after the point, which chance would not give
+
+
+class Ambiguous(Exception):
+    """The cell in `row` has two meanings, because of its `mark`."""
+
+    def __init__(self, row: int, mark: str) -> None:
+        self.row, self.mark = row, mark
+
+
+def sample_of(texts: np.ndarray, size: int = 200) -> list[str]:
+    """Cells from all over a column."""
+    return list(texts[np.linspace(0, len(texts) - 1, min(size, len(texts))).astype(int)])
+
+
+class Numerals:
+    """The cells of files that have one separator, and so one way to write numbers."""
+
+    def __init__(self, texts: np.ndarray, separator: str) -> None:
+        self._texts, self._separator = texts, separator
+        # The first cell whose point took a judgement, and the mark for decimals: by column.
+        self.judged: dict[int, tuple[int, str]] = {}
+
+    def read(self, column: int) -> np.ndarray:
+        texts = self._texts[:, column]
+        mark = self._table_mark
+        if mark is None and self._separator:
+            mark = self._judge_points(column)
+        if mark != ",":
+            try:
+                return texts.astype(float)
+            except ValueError:
+                pass  # not all plain numbers, so go cell by cell
+        mark = cells.decimal_mark(sample_of(texts)) or mark or self._judge_commas(texts)
+        return np.array([cells.to_reading(text, mark) for text in texts.tolist()])
+
+    @cached_property
+    def _table_mark(self) -> str | None:
+        columns = self._texts.T[:_JUDGED_COLUMNS]
+        return cells.decimal_mark(text for column in columns for text in sample_of(column))
+
+    @cached_property
+    def _points(self) -> dict[int, np.ndarray]:
+        """For each column that has any, the rows with a point."""
+        has_point = np.strings.find(self._texts, ".") >= 0
+        return {c: np.flatnonzero(rows) for c, rows in enumerate(has_point.T) if rows.any()}
+
+    @cached_property
+    def _has_dotted_thousands(self) -> bool:
+        return any(
+            self._passes_a_thousand(column) and (self._separator == ";" or len(rows) >= _SURE_COUNT)
+            for column, rows in self._points.items()
+        )
+
+    def _judge_points(self, column: int) -> str | None:
+        """The decimal mark of a column in a table whose sampled cells can all be read both ways."""
+        if column not in self._points:
+            return None
+        rows = self._points[column]
+        if mark := cells.decimal_mark(self._texts[:, column][rows].tolist()):
+            return mark
+        if not cells.is_ambiguous(self._texts[rows[0], column]):
+            return None
+        mark = "," if self._has_dotted_thousands else "."
+        if mark == "." and self._passes_a_thousand(column):
+            raise Ambiguous(rows[0], "point")
+        if mark == "," or self._separator == ";":
+            self.judged[column] = rows[0], mark
+        return mark
+
+    def _passes_a_thousand(self, column: int) -> bool:
+        """Whether a column is like 987 and 1.610, and not like 2 and 1.125, or -999 and 1.610."""
+        texts, rows = self._texts[:, column], self._points[column]
+        dotted = sample_of(texts[rows])
+        if not all(map(cells.is_ambiguous, dotted)):
+            return False
+        plain = np.abs([cells.to_number(text) for text in sample_of(np.delete(texts, rows))])
+        plain = np.unique(plain[plain > 0])
+        if not len(plain) or plain[-1] >= 1000:
+            return False
+        smallest = min(abs(cells.to_number(text)) for text in dotted)
+        is_placeholder = np.isin(plain, (1, 99, 127, 200, 255, 999)).all()
+        return bool(np.median(plain) > 10 * smallest and not is_placeholder)
+
+    def _judge_commas(self, texts: np.ndarray) -> str:
+        commas = np.flatnonzero(np.strings.find(texts, ",") >= 0).tolist()
+        unclear = next((row for row in commas if cells.is_ambiguous(texts[row])), None)
+        if unclear is not None and self._separator != ";":
+            raise Ambiguous(unclear, "comma")
+        return "," if commas else "."
