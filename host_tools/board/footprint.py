@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from host_tools.board.package import EVERY_FORM, FORMS, helpers, precompiled, sources
+from host_tools.board.package import (
+    EVERY_FORM,
+    FORMS,
+    LEARNING_NORMAL,
+    helpers,
+    precompiled,
+    sources,
+)
 from host_tools.compiler.mpy import strip
 from host_tools.models import model_bytes
 from host_tools.notes import Notes
@@ -66,7 +73,7 @@ def footprint(
 def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False) -> int:
     """What the helpers that the model calls for take, with its window."""
     notes = Notes.of(model)
-    loaded = set(helpers(model, compiled)) - {"micronn_normal"}
+    loaded = set(helpers(model, compiled)) - set(LEARNING_NORMAL)
     return _code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
 
 

@@ -21,9 +21,10 @@ FORMS = {
 }
 EVERY_FORM = *_PREDICTING, "micronn_backprop", "micronn_weights", "micronn_quantize"
 _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
+LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {
-    "micronn_sense": (*_SENSING, "micronn_normal"),
+    "micronn_sense": (*_SENSING, *LEARNING_NORMAL),
     "micronn_replay": ("micronn_replay",),
     "micronn_words": ("micronn_words",),
 }

@@ -13,18 +13,15 @@ _MOST_INPUTS_SHOWN = 8
 def usage(model: IntegerNetwork) -> str:
     """Code that gets an answer from the variable `model`."""
     notes = Notes.of(model)
-    opening, x = "", "readings"
-    if notes.words:
-        opening, x = (
-            "import micronn_words\nwords = micronn_words.Words(model)\n",
-            "words.encode(readings)",
-        )
     readings = f"readings = {_example(model, notes)}\n"
-    if not (notes.window or notes.modes):
-        return f"{opening}{readings}print(model.predict({x}))\n"
-    opening += "import micronn_sense\nsensor = micronn_sense.Sensor(model)\n"
-    turn = f"{readings}if sensor.push({x}):\n    print(sensor.predict())\n"
-    return f"{opening}for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
+    if notes.window or notes.modes:
+        opening = "import micronn_sense\nsensor = micronn_sense.Sensor(model)\n"
+        turn = f"{readings}if sensor.push(readings):\n    print(sensor.predict())\n"
+        return f"{opening}for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
+    if notes.words:
+        opening = "import micronn_words\nwords = micronn_words.Words(model)\n"
+        return f"{opening}{readings}print(model.predict(words.encode(readings)))\n"
+    return f"{readings}print(model.predict(readings))\n"
 
 
 def _example(model: IntegerNetwork, notes: Notes) -> str:

@@ -107,6 +107,12 @@ def _whole(value: float) -> int:
     return max(-LARGEST_WHOLE, min(round(value), LARGEST_WHOLE))
 
 
+def _rows_of(columns: list[list[str]]) -> list[list[str | int]]:
+    """Rows that go through each column's words."""
+    count = min(max(map(len, columns), default=0), _MOST_WORD_ROWS)
+    return [[words[i % len(words)] if words else i for words in columns] for i in range(count)]
+
+
 class Mismatch(BoardError):
     """The board's results are not the desktop's."""
 
@@ -125,17 +131,20 @@ class Trial:
         """Predictions, and whatever leads to them from a window or from words."""
         for x in self.inputs:
             self._run(_PREDICT.format(x=self._given(x)), "predictions")
-        if self._notes.window or self._notes.modes:
+        rows = [ascii(row) for row in _rows_of(self._notes.words)]
+        if rows:
+            self._run("import micronn_words\nwords = micronn_words.Words(model)")
+        for row in rows:
+            self._run(f"show(words.encode({row}))", "words")
+        if self._notes.window:
+            self._compare_windows()
+        elif self._notes.modes:
             self._run(_OPEN_SENSOR)
-            if self._notes.window:
-                self._compare_windows()
-            else:
-                for x in self.inputs:
-                    self._run(f"sensor.push({self._given(x)})\nanswer()", "anomaly scores")
-        if self._notes.words:
-            self._compare_words()
+            for x in rows or map(self._given, self.inputs):
+                self._run(f"sensor.push({x})\nanswer()", "anomaly scores")
 
     def _compare_windows(self) -> None:
+        self._run(_OPEN_SENSOR)
         window, draw, rows = self._desktop["sensor"].window, random.Random(0), 5
         readings = [
             (centre + round(draw.choice((-1, 1)) * 2 ** draw.uniform(0, 17))) / 2**zoom
@@ -149,13 +158,6 @@ class Trial:
         for start in range(0, count, _PUSHES_A_TIME):
             self._run(push(start=start, stop=min(start + _PUSHES_A_TIME, count)), "windows")
         self._run("sensor = reals = wholes = table = None")
-
-    def _compare_words(self) -> None:
-        columns = self._notes.words
-        self._run("import micronn_words\nwords = micronn_words.Words(model)")
-        for i in range(min(max(map(len, columns)), _MOST_WORD_ROWS)):
-            row = [column[i % len(column)] if column else i for column in columns]
-            self._run(f"show(words.encode({row!a}))", "words")
 
     def compare_learning(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""

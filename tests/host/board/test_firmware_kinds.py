@@ -87,11 +87,13 @@ def test_an_esp8266_gets_no_machine_code(pty_board, monkeypatch, compiled):
 
 
 @pytest.mark.parametrize(
-    ("compiled", "heap_kb", "native"), [(False, 400, True), (False, 70, False), (True, 32, False)]
+    ("compiled", "heap_kb", "native"), [(False, 400, True), (False, 400, False), (True, 32, False)]
 )
 def test_1_19_compiles_the_kernels_if_it_has_the_ram_and_else_gets_bytecode(
-    pty_board, compiled, heap_kb, native
+    pty_board, monkeypatch, compiled, heap_kb, native
 ):
+    if not (compiled or native):  # a 64-bit heap has no size at which only bytecode is sure to fit
+        claim_firmware(monkeypatch, free_ram=55_000)
     device = pty_board("unix-old", heap_kb=heap_kb)
     done = deploy(small(), device.port, compiled=compiled)
     assert (done.facts.version, done.native) == ("1.19.1", native)
@@ -152,6 +154,13 @@ def test_a_board_that_predicts_rightly_but_differs_otherwise_is_caught(
     add_on_the_board(monkeypatch, module, fault)
     with pytest.raises(BoardError, match=f"differ from the desktop's.*checking {what}"):
         deploy(recipe(**notes), device.port)
+
+
+def test_an_anomaly_model_with_words_is_verified_through_its_sensor(pty_board):
+    device, model = pty_board(), recipe(words=[[], ["a", "b", "c"]], modes=[[9, 9, 9]])
+    done = deploy(model, device.port, compiled=True)
+    assert done.checks == ("predictions", "words", "anomaly scores")
+    assert device.mpremote("exec", done.lines) == "True"
 
 
 @pytest.mark.parametrize("compiled", [False, True])
