@@ -140,8 +140,8 @@ class Trial:
             self._compare_windows()
         elif self._notes.modes:
             self._run(_OPEN_SENSOR)
-            for x in rows or map(self._given, self.inputs):
-                self._run(f"sensor.push({x})\nanswer()", "anomaly scores")
+            for reading in rows or map(self._given, self.inputs):
+                self._run(f"sensor.push({reading})\nanswer()", "anomaly scores")
 
     def _compare_windows(self) -> None:
         self._run(_OPEN_SENSOR)
