@@ -83,12 +83,13 @@ def _counts_rows(
 ) -> bool:
     name, is_whole = table.names[column], not (values % 1).any()
     words, is_unnamed = set(names.words_of(name)), name == str(column + 1)
+    if words == {"id"} and not _may_identify(table, column, values):
+        return False
     if is_unnamed and column == 0 and table.has_header and is_whole:  # as R and pandas write
         return True
     if words & _ALWAYS_CLOCKS and names.names_only_clock(name) and len(np.unique(values)) > 2:
         return True
-    is_row_name = names.names_rows(name) and _may_identify(table, column, values)
-    if is_row_name and len(np.unique(values)) > 0.9 * len(values):
+    if names.names_rows(name) and is_whole and len(np.unique(values)) > 0.9 * len(values):
         return True
     # Readings as close together as these would repeat.
     is_dense = is_whole and len(values) >= 20 and np.ptp(values) < 3 * len(values)

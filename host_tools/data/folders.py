@@ -9,7 +9,7 @@ from host_tools.data.cells import name_key, tidy
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ".xlsx")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog)\b", re.I)
-_TAKE_NUMBER = re.compile(r"([-_ .(]*((take|rec|trial|sample)[-_ ]?)?\d+\)?)+$", re.I)
+_TAKE_NUMBER = re.compile(r"[-_ .(]*((take|rec|trial|sample)[-_ ]?)?\d[-_ .()\dTZ]*$")
 # Names that tell when, or by whom, a file was made, and not what it shows.
 _NO_LABEL = re.compile(
     r"((data(set)?|log(ger)?|file|part|chunk|batch|export|output|sample|reading|measurement|rec"

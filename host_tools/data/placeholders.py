@@ -14,6 +14,7 @@ from host_tools.data.witnesses import Hearing, Testimony
 
 _WILD = 100  # in spans of the ordinary readings
 _ABSURD = 1000
+_CLOSE_BEARING = 0.7
 _MOST_WITNESSES = 64
 _FEWEST_PIXELS = 16
 _MOST_SHOWN = 6
@@ -188,9 +189,12 @@ def remark_on(table: Table, found: Found) -> None:
 
 def false_labels(table: Table, column: int, labels: np.ndarray) -> list[float]:
     """The placeholders among a classifier's different labels, which are NaN where they are text."""
-    declared = table.missing.get(column, [])
-    if all(table.missing.get(other) == declared for other in table.own_columns):
-        declared = [value for value in declared if value < 0 or value in _SURE_CODES]  # not class 0
+    declared = [
+        value
+        for value in table.missing.get(column, ())
+        if not 0 <= value < 999  # --missing 0 is not meant for class 0, unless it names the column
+        or not all(value in table.missing.get(other, ()) for other in table.own_columns)
+    ]
     is_code = np.isin(labels, _SURE_CODES)
     are_small = (~is_code).sum() > 1 and not (abs(labels[~is_code]) > 50).any()
     return declared + (
@@ -232,13 +236,16 @@ def _of_repeat(suspect: Suspect, answers: Testimony) -> Verdict:
 
 def _of_strays(suspect: Suspect, answers: Testimony, is_target: bool) -> Verdict:
     """Real events differ from each other, so several different values need more against them."""
-    are_few = len(suspect.values) <= 3
-    if suspect.distance > _ABSURD:
-        is_false = are_few or (answers.bears and not answers.fits)
-    elif answers.fits or not answers.bears:
-        is_false = False
+    distance, speaks_against = suspect.distance, answers.bears and not answers.fits
+    if len(suspect.values) > 3:
+        is_false = speaks_against and distance > (_ABSURD if is_target else _WILD)
+    elif distance > _ABSURD:
+        are_round = all(value == float(f"{value:.2g}") for value in suspect.values)
+        is_false = are_round or is_target or not answers.fits
+    elif is_target and distance > _WILD:
+        is_false = not answers.fits
     else:
-        is_false = suspect.distance > FAR if are_few else suspect.distance > _WILD and not is_target
+        is_false = speaks_against and (distance > FAR or answers.bearing > _CLOSE_BEARING)
     return Verdict.FALSE if is_false else Verdict.REAL
 
 

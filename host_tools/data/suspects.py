@@ -72,10 +72,13 @@ class Spread:
             distances = beyond / span
             is_frequent = (self.counts >= 3 * usual_count) | (distances > FAR)
             repeats = is_out & is_alone & (self.counts >= 3) & is_frequent & is_minority
+            strays = is_out & ~repeats
             if repeats.sum() <= 3:  # more are the settings of an experiment
                 for at in np.flatnonzero(repeats):
-                    yield Suspect(self.distinct[[at]], Kind.REPEAT, distances[at], side)
-            strays = is_out & ~repeats
+                    # Events that lead towards it make it likelier to be where a sensor saturates.
+                    led = distances[strays & (distances < distances[at])].max(initial=0)
+                    distance = (distances[at] - led) / (1 + led)
+                    yield Suspect(self.distinct[[at]], Kind.REPEAT, distance, side)
             if strays.any() and self.counts[strays].sum() <= max(2, rows / 20):
                 yield Suspect(self.distinct[strays], Kind.STRAY, distances[strays].min(), side)
 

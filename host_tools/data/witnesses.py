@@ -1,6 +1,6 @@
 """What the rest of a row says about an odd value: a real event shows in other columns too."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,14 @@ class Testimony:
     confirms: bool = False  # the odd rows are a class of their own, or extreme there too
     leans: bool = False  # they differ from other rows by more than chance
     fits: bool = False  # they are like the rows with the nearest ordinary values
-    bears: bool = False  # among ordinary rows, it follows the column in question
+    bearing: float = 0  # how closely it follows the column in question, among ordinary rows
+
+    @property
+    def bears(self) -> bool:
+        return self.bearing > _BEARING
 
     def __or__(self, other: "Testimony") -> "Testimony":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Testimony(*(ours or theirs for ours, theirs in pairs))
+        return Testimony(*map(max, astuple(self), astuple(other)))
 
 
 class Hearing:
@@ -55,9 +58,10 @@ class Hearing:
         is_narrow &= len(np.unique(usual)) >= 20
 
         correlation = _correlation(self._nearness[known], _ranks(usual))
-        bears = abs(correlation) > max(_BEARING, 2 / np.sqrt(len(usual)))
-        fits = bears and np.median(places) * np.sign(correlation) > 0.45 * abs(correlation)
-        return Testimony(True, confirms, is_shifted or is_narrow, fits, bears)
+        bearing = abs(correlation) * (abs(correlation) > 2 / np.sqrt(len(usual)))
+        end = min(0.55 * bearing, 0.42) if episodes >= 3 else 0.48
+        fits = bearing > _BEARING and places.mean() * np.sign(correlation) > end
+        return Testimony(True, confirms, is_shifted or is_narrow, fits, bearing)
 
     def of_classes(self, codes: np.ndarray) -> Testimony:
         """`codes` has a class for each row, or -1."""
@@ -82,12 +86,11 @@ class Hearing:
         leans = chance < 0.03 and among_odd[theirs].sum() >= 0.9
 
         means = np.bincount(usual, nearness, classes) / np.maximum(among_usual * len(usual), 1)
-        bears = _correlation(nearness, means[usual]) > max(
-            _BEARING, 2 * (classes / len(usual)) ** 0.5
-        )
+        bearing = _correlation(nearness, means[usual])
+        bearing *= bearing > 2 * np.sqrt(classes / len(usual))
         nearest = usual[nearness >= np.quantile(nearness, 0.95)]
         fits = among_odd[np.bincount(nearest).argmax()] >= 0.9
-        return Testimony(True, confirms, leans, fits, bears)
+        return Testimony(True, confirms, leans, fits, bearing)
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
