@@ -13,6 +13,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 ENGINE = ROOT / "micronn" / "micronn.py"
 BOARD_FILES = sorted(ENGINE.parent.glob("*.py"))  # the engine and its add-ons
+BOARD_PROGRAMS = sorted(
+    [*ROOT.glob("firmware/*/*.py"), *ROOT.glob("host_tools/board/programs/*.py")]
+)
 TIMEOUT = 600
 
 # Takes all but `free` bytes of the heap, so that a large heap can stand in for a small one.
@@ -65,7 +68,7 @@ class Runtime:
 class Unix(Runtime):
     def __init__(self, name, program):
         self.name, self.program = name, program
-        self.bits = 32 if name == "unix-32" else 64
+        self.bits = 32 if name in ("unix-32", "unix-arm") else 64
 
     def _run(self, script, folder):
         (folder / "_script.py").write_text(script, encoding="utf-8")
@@ -120,6 +123,10 @@ def find(name):
     if name == "wasm":
         module = os.environ.get("MICRONN_WASM")
         return WebAssembly(module) if module and shutil.which("node") else None
-    variable = {"unix-old": "MICRONN_OLD_MICROPYTHON", "unix-32": "MICRONN_32_BIT_MICROPYTHON"}
+    variable = {
+        "unix-old": "MICRONN_OLD_MICROPYTHON",
+        "unix-32": "MICRONN_32_BIT_MICROPYTHON",
+        "unix-arm": "MICRONN_ARM_MICROPYTHON",
+    }
     program = "micropython" if name == "unix" else os.environ.get(variable[name])
     return Unix(name, program) if program and shutil.which(program) else None

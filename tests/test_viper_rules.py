@@ -5,9 +5,7 @@ from textwrap import indent
 
 import pytest
 import viper_rules as rules
-from runtimes import BOARD_FILES, ROOT
-
-PROGRAMS = sorted([*ROOT.glob("firmware/*/*.py"), *ROOT.glob("host_tools/board/programs/*.py")])
+from runtimes import BOARD_FILES, BOARD_PROGRAMS
 
 
 def kernel(body, arguments="a: int, b: int, c: int, d: int, p: ptr32, raw: ptr8, thing"):
@@ -67,7 +65,7 @@ def test_the_first_locals_are_in_registers_and_plain_functions_are_left_alone():
 
 
 def test_the_shipped_kernels_keep_the_rules():
-    sources = {path: path.read_text(encoding="utf-8") for path in [*BOARD_FILES, *PROGRAMS]}
+    sources = {path: path.read_text(encoding="utf-8") for path in [*BOARD_FILES, *BOARD_PROGRAMS]}
     found = sum(len(rules.kernels(ast.parse(source))) for source in sources.values())
     assert found == sum(line.strip() == "@micropython.viper" for line in lines_of(sources)) > 0
     assert [

@@ -18,7 +18,8 @@ from host_tools.board.package import HELPERS, SLIM, helpers, must_compile_kernel
 from host_tools.board.usage import usage
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
-from host_tools.compiler.targets.architectures import safe_for
+from host_tools.compiler.targets.architectures import named, safe_for
+from host_tools.compiler.targets.thumb import Thumb
 from host_tools.models import ModelSource, integer_form, model_bytes
 from micronn_integer import IntegerNetwork
 
@@ -117,7 +118,7 @@ def deploy(
         install = partial(_install, board, facts, integer, force=force, progress=progress)
         try:
             try:
-                return install(prepare)
+                return install(prepare, in_bytecode=compiled and _lacks_assembler(board, facts))
             except (_TooLarge, ProgramError, verification.Mismatch):
                 if not must_compile_kernels(facts.takes_mpy):
                     raise
@@ -127,6 +128,17 @@ def deploy(
             raise BoardError(
                 f"{error}; {error.advice or _smaller(model, integer.bits, compiled)}"
             ) from None
+
+
+def _lacks_assembler(board: Board, facts: Facts) -> bool:
+    """Some Thumb firmware has only viper, and would run a compiled module's code as bytecode."""
+    arch = safe_for(facts.mpy)
+    try:
+        if arch and isinstance(named(arch).target, Thumb):
+            board.exec("@micropython.asm_thumb\ndef _nothing():\n    pass")
+    except ProgramError:
+        return True
+    return False
 
 
 def _install(

@@ -107,6 +107,12 @@ def test_a_board_whose_compiler_goes_wrong_gets_bytecode(pty_board, monkeypatch)
     assert (sent_as(done), done.native) == ({"mpy"}, False)
 
 
+def test_thumb_firmware_with_no_assembler_gets_a_portable_module(pty_board, monkeypatch):
+    claim_firmware(monkeypatch, mpy=6 | 3 << 8 | 8 << 10)
+    done = deploy(small(), pty_board().port, compiled=True)
+    assert (sent_as(done), done.native) == ({"mpy"}, False)
+
+
 def test_learning_is_verified_and_the_model_is_left_as_it_was(pty_board):
     device = pty_board()
     for model in small(), small((4, 3, 2), output="linear", output_ranges=[(0, 9)] * 2):
