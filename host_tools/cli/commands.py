@@ -194,6 +194,7 @@ def import_model(
     labels: Annotated[
         str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
     ] = None,
+    missing: Missing = None,
     force: Force = False,
 ) -> None:
     """Convert an ONNX or TFLite model."""
@@ -203,7 +204,7 @@ def import_model(
 
     files.check_output(output, (".unn",), source, calibrate, force=force)
     names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
-    model = host_tools.import_model(source, calibrate, names, report=say)
+    model = host_tools.import_model(source, calibrate, names, report=say, missing=missing or ())
     models.save_model(model, output)
     say(reports.describe_model(host_tools.inspect(model)))
     say(f"Saved {output}")
