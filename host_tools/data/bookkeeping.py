@@ -81,7 +81,7 @@ def _may_identify(table: Table, column: int, values: np.ndarray) -> bool:
 def _counts_rows(
     table: Table, column: int, values: np.ndarray, sweeps: bool, seams: np.ndarray
 ) -> bool:
-    name, is_whole = table.names[column], not (values % 1).any()
+    name, is_whole = table.names[column], bool((values == values.round()).all())
     words, is_unnamed = set(names.words_of(name)), name == str(column + 1)
     if words == {"id"} and not _may_identify(table, column, values):
         return False

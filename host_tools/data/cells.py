@@ -87,7 +87,8 @@ def is_ambiguous(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the cells which can only be read one way use, if there are any."""
-    lead = sum(math.isnan(_read_with(",", t)) - math.isnan(_read_with(".", t)) for t in texts)
+    marked = (text for text in texts if "." in text or "," in text)
+    lead = sum(math.isnan(_read_with(",", t)) - math.isnan(_read_with(".", t)) for t in marked)
     return None if lead == 0 else "." if lead > 0 else ","
 
 

@@ -1,6 +1,5 @@
 """Which columns of a table are readings, and which of them a model takes."""
 
-import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -11,11 +10,9 @@ from host_tools.data.bookkeeping import recording_column as recording_column
 from host_tools.data.cells import (
     counted,
     is_date_or_time,
-    is_missing,
     listed,
     name_key,
     quoted,
-    to_reading,
 )
 from host_tools.data.names import names_identifiers, names_remarks
 from host_tools.data.tables import Table
@@ -51,9 +48,8 @@ def holds_words(table: Table, column: int) -> bool:
     """Whether a column is text, or a few settings such as 2, 4 and more."""
     if not table.is_numeric(column):
         return True
-    filled = [text for text in table.sample(column) if not is_missing(text)]
-    words = [text for text in filled if math.isnan(to_reading(text))]
-    return 10 * len(words) > len(filled) and len(set(filled)) <= min(6, len(filled) / 5)
+    filled = table.filled(column)
+    return table.share_of_numbers(column) < 0.9 and len(filled) <= min(6, filled.total() / 5)
 
 
 def model_columns(table: Table, notes: Notes, size: int, targets: Collection[int]) -> list[int]:
@@ -129,12 +125,12 @@ def _seams(table: Table) -> np.ndarray:
 
 
 def _why_unreadable(table: Table, column: int, words: bool) -> str | None:
-    sample = table.sample(column)
-    filled = [text.strip() for text in sample if not is_missing(text)]
-    if not filled:
+    count = table.filled(column).total()
+    if not count:
         return "it is empty"
     if table.is_numeric(column):
-        return "most of it is empty" if 2 * len(filled) < len(sample) else None
+        return "most of it is empty" if 2 * count < len(table.sample(column)) else None
+    filled = [text.strip() for text in table.filled(column).elements()]
     with_units = [text for text in filled if _WITH_UNIT.fullmatch(text)]
     is_measured = 2 * len(with_units) > len(filled) and not all(map(_ORDINAL.fullmatch, with_units))
     if is_measured and not names_identifiers(table.names[column]):
@@ -142,16 +138,23 @@ def _why_unreadable(table: Table, column: int, words: bool) -> str | None:
             f"{table.source}: {table.title(column)} holds numbers with a unit or a name, such "
             f"as {quoted(filled[0])}: make them plain numbers, or --ignore it"
         )
-    is_input = words and not any(map(is_date_or_time, filled)) and _has_few_words(table, column)
-    return None if is_input else f"it holds text such as {quoted(filled[0])}"
+    text = f"it holds text such as {quoted(filled[0])}"
+    if not words or any(map(is_date_or_time, filled)) or names_remarks(table.names[column]):
+        return text
+    fault = _fault_of_words(table, column)
+    return f"{text}, and {fault}" if fault else None
 
 
-def _has_few_words(table: Table, column: int) -> bool:
-    sample = set(map(name_key, table.sample(column)))
-    if len(sample) > MAX_WORDS or names_remarks(table.names[column]):
-        return False
+def _fault_of_words(table: Table, column: int) -> str | None:
+    too_many = "too many different words"
+    if len(set(map(name_key, table.sample(column)))) > MAX_WORDS:
+        return too_many
     codes, words = table.categories(column)
     counts = np.bincount(codes[codes >= 0])
+    if 2 * counts.sum() < len(codes):
+        return "most of it is empty"
+    if len(words) < 2:
+        return "no other word"
     is_free_text = len(words) > 4 and 2 * np.sum(counts == 1) > len(words)
     most = min(MAX_WORDS, max(3, len(codes) / 3), len(codes) - 1)
-    return 2 <= len(words) <= most and 2 * counts.sum() >= len(codes) and not is_free_text
+    return too_many if len(words) > most or is_free_text else None

@@ -8,6 +8,7 @@ from host_tools.data import cells
 
 _JUDGED_COLUMNS = 100
 _SURE_COUNT = 10  # of cells with three digits after the point, which chance would not give
+_LIKELY_PLACEHOLDERS = 1, 99, 127, 200, 255, 999  # without their signs
 
 
 class Ambiguous(Exception):
@@ -51,15 +52,25 @@ class Numerals:
     @cached_property
     def _points(self) -> dict[int, np.ndarray]:
         """For each column that has any, the rows with a point."""
-        has_point = np.strings.find(self._texts, ".") >= 0
-        return {c: np.flatnonzero(rows) for c, rows in enumerate(has_point.T) if rows.any()}
+        rows = (np.flatnonzero(np.strings.find(texts, ".") >= 0) for texts in self._texts.T)
+        return {column: found for column, found in enumerate(rows) if len(found)}
 
     @cached_property
-    def _has_dotted_thousands(self) -> bool:
-        return any(
-            self._passes_a_thousand(column) and (self._separator == ";" or len(rows) >= _SURE_COUNT)
+    def _suspect_columns(self) -> list[int]:
+        """Those in which a point seems to mark thousands.
+
+        Outside a table with semicolons that takes a last 0, which a program that wrote 987
+        without decimals would have left off.
+        """
+        return [
+            column
             for column, rows in self._points.items()
-        )
+            if _passes_a_thousand(texts := self._texts[:, column], rows)
+            and (
+                self._separator == ";"
+                or np.strings.endswith(np.strings.strip(texts[rows]), "0").any()
+            )
+        ]
 
     def _judge_points(self, column: int) -> str | None:
         """The decimal mark of a column in a table whose sampled cells can all be read both ways."""
@@ -70,30 +81,30 @@ class Numerals:
             return mark
         if not cells.is_ambiguous(self._texts[rows[0], column]):
             return None
-        mark = "," if self._has_dotted_thousands else "."
-        if mark == "." and self._passes_a_thousand(column):
+        counts = [len(self._points[suspect]) for suspect in self._suspect_columns]
+        mark = "," if sum(counts) >= (1 if self._separator == ";" else _SURE_COUNT) else "."
+        if mark == "." and column in self._suspect_columns:
             raise Ambiguous(rows[0], "point")
         if mark == "," or self._separator == ";":
             self.judged[column] = rows[0], mark
         return mark
 
-    def _passes_a_thousand(self, column: int) -> bool:
-        """Whether a column is like 987 and 1.610, and not like 2 and 1.125, or -999 and 1.610."""
-        texts, rows = self._texts[:, column], self._points[column]
-        dotted = sample_of(texts[rows])
-        if not all(map(cells.is_ambiguous, dotted)):
-            return False
-        plain = np.abs([cells.to_number(text) for text in sample_of(np.delete(texts, rows))])
-        plain = np.unique(plain[plain > 0])
-        if not len(plain) or plain[-1] >= 1000:
-            return False
-        smallest = min(abs(cells.to_number(text)) for text in dotted)
-        is_placeholder = np.isin(plain, (1, 99, 127, 200, 255, 999)).all()
-        return bool(np.median(plain) > 10 * smallest and not is_placeholder)
-
     def _judge_commas(self, texts: np.ndarray) -> str:
-        commas = np.flatnonzero(np.strings.find(texts, ",") >= 0).tolist()
-        unclear = next((row for row in commas if cells.is_ambiguous(texts[row])), None)
-        if unclear is not None and self._separator != ";":
+        commas = np.flatnonzero(np.strings.find(texts, ",") >= 0)
+        unclear = next((row for row in commas.tolist() if cells.is_ambiguous(texts[row])), None)
+        if unclear is not None and (self._separator != ";" or _passes_a_thousand(texts, commas)):
             raise Ambiguous(unclear, "comma")
-        return "," if commas else "."
+        return "," if len(commas) else "."
+
+
+def _passes_a_thousand(texts: np.ndarray, marked_rows: np.ndarray) -> bool:
+    """Whether a column is like 987 and 1.610, and not like 2 and 1.125, or -999 and 1.610."""
+    marked = sample_of(texts[marked_rows])
+    if not all(map(cells.is_ambiguous, marked)):
+        return False
+    plain = np.abs([cells.to_number(text) for text in sample_of(np.delete(texts, marked_rows))])
+    plain = np.unique(plain[plain > 0])
+    if not len(plain) or plain[-1] >= 1000 or np.isin(plain, _LIKELY_PLACEHOLDERS).all():
+        return False
+    smallest = min(abs(cells.to_number(text.replace(",", "."))) for text in marked)
+    return bool(np.median(plain) > 10 * smallest)

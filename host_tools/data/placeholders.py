@@ -121,7 +121,7 @@ class Inquiry:
             found[column] += suspect.values.tolist()
         elif verdict is Verdict.UNCLEAR:
             self._doubts.append((column, value))
-        elif suspect.kind is not Kind.STRAY and value:
+        elif suspect.kind is not Kind.STRAY and (value in KINDS or suspect.distance > FAR):
             self._kept[column].append(value)
 
     def _testimony(

@@ -141,8 +141,11 @@ def _default_target(table: Table, inputs: list[int]) -> int:
     others = [column for column in table.own_columns if column not in inputs] or table.own_columns
     named = [column for column in others if name_key(table.names[column]) in TARGETS]
     last = others[-1]
-    is_named = len(named) == 1 and not names_verdicts(table.names[last])
-    column = named[0] if is_named or (len(named) == 1 and table.is_numeric(last)) else last
+    column = last
+    if len(named) == 1:  # words in the last column are the target, unless they are an input
+        is_label = name_key(table.names[named[0]]) == "label"
+        if table.is_numeric(last) or (is_label and not names_verdicts(table.names[last])):
+            column = named[0]
     is_last = column == table.own_columns[-1]
     which = f"the last one, {table.title(last)}," if is_last else table.title(column)
     table.remarks.append(f"Took {which} as the target.")

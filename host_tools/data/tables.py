@@ -1,6 +1,8 @@
 """Reading tables as people and serial loggers save them."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -51,6 +53,8 @@ class Table:
     missing: dict[int, list[float]] = field(default_factory=dict)
     trusted: set[int] = field(default_factory=set)
     _numbers: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+    _filled: dict[int, Counter[str]] = field(default_factory=dict, repr=False)
+    _shares: dict[int, float] = field(default_factory=dict, repr=False)
 
     @property
     def own_columns(self) -> range:
@@ -101,10 +105,24 @@ class Table:
         """Cells from all over a column."""
         return sample_of(self.cells[:, column])  # in one step, NumPy 2.2 garbles long strings
 
+    def filled(self, column: int) -> Counter[str]:
+        """How often each cell occurs in the sample, but for those that say "no reading"."""
+        if column not in self._filled:
+            counts = Counter(self.sample(column)).items()
+            self._filled[column] = Counter({t: n for t, n in counts if not cells.is_missing(t)})
+        return self._filled[column]
+
+    def share_of_numbers(self, column: int) -> float:
+        """Among the sample's filled cells."""
+        if column not in self._shares:
+            filled = self.filled(column)
+            numbers = sum(n for text, n in filled.items() if math.isfinite(cells.to_reading(text)))
+            self._shares[column] = numbers / max(filled.total(), 1)
+        return self._shares[column]
+
     def is_numeric(self, column: int) -> bool:
         """Whether a column is meant to hold numbers, though some of its cells may not."""
-        filled = [text for text in self.sample(column) if not cells.is_missing(text)]
-        return 4 * sum(np.isfinite([cells.to_reading(text) for text in filled])) > len(filled)
+        return self.share_of_numbers(column) > 0.25
 
     def numbers(self, column: int) -> np.ndarray:
         """A column's values, with NaN for each cell that has none."""
@@ -216,13 +234,13 @@ def read_table(
         has_captures |= len(sheets) > 1 or given[0].is_dir()
     parted = [in_captures(sheet, has_captures) for sheet in sheets]
     table = _joined(name, [sheet for sheet, _ in parted], remarks)
+    _declare_missing(table, missing)
     captures = np.concatenate([captures for _, captures in parted])
     if paths and (of_files := labels_of(paths, labels)) and not _has_own_labels(table):
         table = _with_column(table, "label", np.array(of_files, StringDType())[table.file_of_row])
         table.added_labels = len(table.names) - 1
     if len(sheets) > 1 or captures.any():
         table = _with_recordings(table, captures)
-    _declare_missing(table, missing)
     return table
 
 
@@ -283,7 +301,7 @@ def _has_own_labels(table: Table) -> bool:
     if any(name_key(name) in TARGETS or names_classes(name) for name in table.names):
         return True
     last = len(table.names) - 1
-    texts = {text.strip() for text in table.sample(last) if not cells.is_missing(text)}
+    texts = {text.strip() for text in table.filled(last)}
     if len(texts) < 2 or names_recordings(table.names[last]):
         return False
     if not any(map(cells.is_number, texts)):

@@ -101,7 +101,9 @@ def predict(
 def _read(
     data: TableSource, model: Model, notes: Notes, missing: Missing, names: Sequence[str] = ()
 ) -> Table:
-    has_captures = bool(notes.window and notes.group)  # then a window must not span two of them
+    # If the recordings that it learnt from were in no column, they were files and captures.
+    is_unwritten = not notes.unused or (notes.targets and not notes.target_at)
+    has_captures = bool(notes.window and notes.group and is_unwritten)
     return read_table(data, [*notes.names, *names], missing, model.labels or (), has_captures)
 
 

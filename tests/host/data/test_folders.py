@@ -146,6 +146,7 @@ def test_row_names_as_r_writes_them(write, text):
         (";", "2 1.125 3", [2, 1.125, 3]),
         (";", "-999 1.610 2.000", [-999, 1.61, 2]),
         (";", "987 1.610 0.500", [987, 1.61, 0.5]),
+        (",", "250 1.125 500", [250, 1.125, 500]),
         (",", "1.610 2.000", [1.61, 2]),
     ],
     ids=lambda value: str(value)[:20],
@@ -158,6 +159,8 @@ def test_points_that_may_mark_thousands(write, separator, cells, values):
 def test_a_point_that_cannot_be_told_is_named(write):
     with pytest.raises(ValueError, match=r"line 3, column 'lux' holds '1.610', where the point"):
         read_table(write("lux.csv", "lux,y\n987,a\n1.610,b\n")).numbers(0)
+    with pytest.raises(ValueError, match="where the comma"):
+        read_table(write("lux.csv", "lux;y\n987;a\n1,610;b\n")).numbers(0)
     table = read_table(write("hpa.csv", "hpa;y\n1.013;a\n1.020;b\n"))
     assert table.numbers(0).tolist() == [1.013, 1.02]
     assert "decimals, and not thousands (first: line 2" in table.remarks[0]
