@@ -68,7 +68,7 @@ class Deployment:
     slim: bool  # whether RAM is so short that the engine frees the float network's code
     lines: str  # a program that uses the model
     checks: tuple[str, ...]  # all that gave the desktop's bits: predictions, windows, learning...
-    watchdog: bool  # whether one is running, and will restart the board
+    watchdog: bool  # whether one was fed, which is then left to restart the board
 
 
 class _TooLarge(BoardError):

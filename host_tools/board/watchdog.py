@@ -28,13 +28,13 @@ if not (holds(main, 1) or holds(sys.modules, 2)):
 # In turn for an ESP32, an RP2350 or STM32, an RP2040, and an ESP8266, which has no choice.
 _TIMEOUTS = "timeout=60000", "timeout=16000", "timeout=8300", ""
 
-# An ESP32 has no register to ask. Its feed() ignores the object, so one that was never initialised
-# feeds a running watchdog, and starts none.
+# An ESP32 has no register to ask. Its feed() ignores the object, so the bare function feeds a
+# running watchdog, and starts none.
 _FEED_BLIND = """
 import machine, sys
 if sys.platform != "esp32":
     raise OSError
-object.__new__(type("Unstarted", (machine.WDT,), {})).feed()
+machine.WDT.__dict__["feed"](None)
 """
 
 

@@ -55,8 +55,8 @@ def deploy(
         say(f"Also verified, bit for bit: {', '.join(others)}.")
     code = "machine code" if done.native else "bytecode"
     say(f"A prediction takes {done.microseconds:,.1f} us in {code}.")
-    restart = "its watchdog will soon restart" if done.watchdog else "reset it to run"
-    say(f"The board is stopped: {restart} its main.py. To use the model there:")
+    restart = ", or wait for its watchdog," * done.watchdog
+    say(f"The board is stopped: reset it{restart} to run its main.py. To use the model there:")
     say("", done.lines.rstrip("\n"))
 
 
