@@ -2,7 +2,7 @@
 
 import math
 
-from micronn_cloud import channels, dot, stronger
+from micronn_cloud import channels, dot, floats, stronger
 from micronn_sense import COUNT, GAIN
 from micronn_states import steady_states
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from micronn_states import State
 
 REACH = 32  # an anomaly model saturates no nearer than this many standard deviations
-_MOST_GAIN = 8  # how many times tighter than the loosest state another may be measured
+_LOOSE_REACH = 10  # the same, for a state that is far looser than the commonest
+_MOST_GAIN = 8  # for one that is far tighter
 _FOLDS = 4
 _TRIMS = 3
 _FAULTS = (1.2, 1.3, 1.4)  # stronger vibration, which no stray stretch may make normal
@@ -44,8 +45,8 @@ class _Metric:
     def __init__(self, cloud: "Cloud", groups: "list[Members]", jolts: "Any" = None) -> None:
         self.cloud, count = cloud, sum(map(len, groups))
         self.centres, variances = zip(*map(cloud.moments, groups))
-        floors = [[floor**2 for floor in cloud.floors(centre)] for centre in self.centres]
-        wholes = [list(map(sum, zip(*pair))) for pair in zip(variances, floors)]
+        floors = [floats(floor**2 for floor in cloud.floors(centre)) for centre in self.centres]
+        wholes = [floats(map(sum, zip(*pair))) for pair in zip(variances, floors)]
         # A group's size is its variance, as a multiple of the first's.
         self.sizes = [sum(a / b for a, b in zip(one, wholes[0])) / len(one) for one in wholes]
         weights = [1 / size / count for size in self.sizes]
@@ -53,10 +54,11 @@ class _Metric:
 
         # Correlations count for less in few samples.
         doubt = min(max(cloud.inputs / sum(map(cloud.independent, groups)) / 5, 0.01), 0.5)
-        self.variances = []
+        self.variances = floats()
         for i in range(cloud.inputs):
             variance = dot(shares, [one[i] for one in variances])
-            added = dot(shares, [one[i] for one in floors])
+            floor = dot(shares, [one[i] for one in floors])
+            added = max(floor - variance, floor / 8)
             # The integer form must span every centre, and still resolve the tightest state.
             span = max(abs(centre[i] - self.centres[0][i]) for centre in self.centres)
             added += (span / 400) ** 2 / max(min(self.sizes), 1 / _MOST_GAIN**2)
@@ -70,10 +72,10 @@ class _Metric:
         # What chance gives to so many inputs, less for those that are dulled.
         self.chance = (150 + 700 / cloud.inputs) * (0.45 if jolts else 0.75 if cloud.window else 1)
 
-    def scores(self, group: int, points: "Any") -> "list[float]":
+    def scores(self, group: int, points: "Any") -> "Any":
         return self.cloud.scores(points, self.centres[group], self.rows)
 
-    def of_members(self, group: int, members: "Members") -> "list[float]":
+    def of_members(self, group: int, members: "Members") -> "Any":
         return self.scores(group, (self.cloud.x[k] for k in members))
 
     def limit(self, group: int, scores: "Any") -> float:
@@ -84,7 +86,7 @@ class Normal:
     """What is normal in a cloud of samples.
 
     The layer `rows` takes a sample's gaps from `centre` to standard deviations. For each state,
-    `modes` has where that puts it, and `gains` how much a gap from there counts, in 16ths. The
+    `modes` has where that puts it, and `gains` how much a gap from there counts, in 256ths. The
     inputs must not saturate within `reaches` of the centre. `strays` are the samples left out.
     """
 
@@ -133,7 +135,7 @@ class Normal:
         # Whether a state takes in a far commoner or far tighter one, or a fault of that.
         for other in range(k):
             is_minor = 3 * len(groups[k]) < len(groups[other])
-            if is_minor or metric.sizes[k] > 6 * metric.sizes[other]:
+            if is_minor or (self.cloud.window and metric.sizes[k] > 2.5 * metric.sizes[other]):
                 centre = metric.centres[other]
                 faults = _FAULTS if self.cloud.window else ()
                 points = [centre] + [stronger(centre, gain) for gain in faults]
@@ -148,52 +150,56 @@ class Normal:
         is_uneven = _quantile(ratios, 0.5) * math.sqrt(self.cloud.window) > 2
         return is_uneven and metric.scores(0, [stronger(main.centre, 1.25)])[0] < 3 * limit
 
-    def _jolts(self, groups: "Any", metric: _Metric) -> "list[float]":
+    def _jolts(self, groups: "Any", metric: _Metric) -> "Any":
         taken = {k for group in groups for k in group}
         strays = [k for k in self.cloud.everyone if k not in taken]
         means, variances = self.cloud.moments(strays or groups[0])
         share = len(strays) / len(self.cloud.everyone)
-        return [
+        return floats(
             _JOLTS[i % len(_JOLTS)] * share * (variances[i] + (means[i] - middle) ** 2)
             for i, middle in enumerate(metric.centres[0])
-        ]
+        )
 
     def _unseen(self, groups: "Any", jolts: "Any") -> "Any":
         # Each quarter of each state's time is scored by a fit to the rest, so that drift shows.
-        scores: Any = [[] for _ in groups]
+        scores = [floats() for _ in groups]
         for fold in range(_FOLDS):
             cuts = [(len(one) * fold // _FOLDS, len(one) * (fold + 1) // _FOLDS) for one in groups]
             rests = [one[:a] + one[b:] or one for one, (a, b) in zip(groups, cuts)]
             trial = _Metric(self.cloud, rests, jolts)
             for k, (start, stop) in enumerate(cuts):
-                scores[k] += trial.of_members(k, groups[k][start:stop])
+                scores[k].extend(trial.of_members(k, groups[k][start:stop]))
         return scores
 
-    def _shares_of_limits(self, metric: _Metric, limits: "Any") -> "list[float]":
+    def _shares_of_limits(self, metric: _Metric, limits: "Any") -> "Any":
         scores = [metric.of_members(k, self.cloud.everyone) for k in range(len(limits))]
-        return [min(a / b for a, b in zip(one, limits)) for one in zip(*scores)]
+        return floats(min(a / b for a, b in zip(one, limits)) for one in zip(*scores))
 
     def _under_way(self, groups: "Any") -> "Members":
-        # The samples of each recording, without what comes before and after its normal ones.
-        recordings, spans = self.cloud.recordings, {}  # type: ignore[var-annotated]
-        for k in sorted(k for group in groups for k in group):
-            spans[recordings[k]] = spans.get(recordings[k], (k,))[0], k
-        ends = ((k, spans.get(recordings[k], (k, k))) for k in self.cloud.everyone)
-        return [k for k, (first, last) in ends if first <= k <= last]
+        # The samples of each recording, without a start or an end that is mostly strays.
+        taken, result = {k for group in groups for k in group}, []
+        recordings: dict[int, Members] = {}
+        for k in self.cloud.everyone:
+            recordings.setdefault(self.cloud.recordings[k], []).append(k)
+        for members in recordings.values():
+            leads = [0]  # of normal samples over strays, so far
+            for k in members:
+                leads.append(leads[-1] + (1 if k in taken else -1))
+            start = leads.index(min(leads[: len(leads) * 2 // 3 + 1]))
+            result += members[start : leads.index(max(leads[start:]), start)] or members
+        return result
 
     def _describe(self, metric: _Metric, limits: "Any") -> None:
-        # The layer measures the loosest state, and the gains make up for the others.
-        loosest = min(max(limits), limits[0] * _MOST_GAIN**2)
+        # The layer measures the commonest state, and the gains make up for the others.
         self.threshold = round(min(limits[0], 100 * REACH**2 / self.cloud.inputs))
-        scale = math.sqrt(self.threshold / loosest)
-        gains = (math.sqrt(loosest / limit) for limit in limits)
-        self.gains = [round(GAIN * min(max(gain, 1), _MOST_GAIN)) for gain in gains]
-        self.rows = [[weight * scale for weight in row] for row in metric.rows]
-        self.centre = metric.centres[0]
+        gains = [min(math.sqrt(self.threshold / limit), _MOST_GAIN) for limit in limits]
+        self.gains = [max(round(GAIN * gain), 1) for gain in gains]
+        self.rows, self.centre = metric.rows, metric.centres[0]
         gaps = [[a - b for a, b in zip(centre, self.centre)] for centre in metric.centres]
         self.modes = [[round(16 * dot(row, gap)) for row in self.rows] for gap in gaps]
-        self.spreads = [math.sqrt(variance) / scale for variance in metric.variances]
+        self.spreads = list(map(math.sqrt, metric.variances))
+        reach = max(REACH / gains[0], _LOOSE_REACH / min(gains))
         self.reaches = [
-            REACH * spread + max(map(abs, one)) for spread, one in zip(self.spreads, zip(*gaps))
+            reach * spread + max(map(abs, one)) for spread, one in zip(self.spreads, zip(*gaps))
         ]
-        self.furthest = REACH + max(abs(value) for mode in self.modes for value in mode) / 16
+        self.furthest = reach + max(abs(value) for mode in self.modes for value in mode) / 16

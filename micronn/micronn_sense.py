@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 FEATURES = ("mean", "spread", "min", "max", "roughness", "crossings", "sway")
 COUNT = 4  # features are in quarters of a count
-GAIN = 16  # a normal state's gain is in 16ths
+GAIN = 256  # a normal state's gain is in 256ths
 
 _kernels = add_on("micronn_sense_kernels")
 

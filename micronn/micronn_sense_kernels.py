@@ -304,13 +304,13 @@ def surest(outputs: ptr32, count: int, least: int) -> int:
 
 @micropython.viper
 def distance(outputs: ptr32, points: ptr32, mode: ptr32, count: int, gain: int) -> int:
-    """100 times the mean square of the gaps between the outputs and a mode, times gain / 16."""
+    """100 times the mean square of the gaps between the outputs and a mode, times gain / 256."""
     # The masks put back the sign that a 64-bit machine drops.
     total = 0
     for i in range(count):
         gap = (outputs[i] + 0x2000000 & 0x3FFFFFF) - 0x2000000 << 4 >> points[i]
         gap = (gap - mode[i] + 0x800000 & 0xFFFFFF) - 0x800000
-        if gap < 1024 and gap > -1024:
-            gap = gap * gain >> 4
+        if gap < 0x40000 and gap > -0x40000:
+            gap = gap * gain >> 8
         total += gap * gap if gap < 1024 and gap > -1024 else 0x100000
     return total // count * 100 >> 8

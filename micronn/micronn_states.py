@@ -1,6 +1,6 @@
 """Tells the steady states in a sensor's normal data from its starts, stops and handling."""
 
-from micronn_cloud import channels
+from micronn_cloud import channels, floats
 from micronn_sense import COUNT
 
 TYPE_CHECKING = False
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _MOST_STATES = 6
 _SEEDS = 10
+_COMPARED = 80  # samples that show how dense it is around a seed
 _GROWTH_STEPS = 20
 _BRIEF = 0.04  # of the samples: a smaller cluster is no state
 _MAJOR = 0.25  # of the samples: a larger one is more than a start, a stop or some handling
@@ -23,7 +24,7 @@ class State:
         self.members = members
         lows, self.centre, highs = cloud.quantiles(members, (0.1, 0.5, 0.9))
         spreads = ((high - low) / 2.56 for low, high in zip(lows, highs))  # as for a Gaussian
-        self.spreads = list(map(max, spreads, cloud.floors(self.centre)))
+        self.spreads = floats(map(max, spreads, cloud.floors(self.centre)))
         self.is_chosen = False  # by whoever made a recording of it
 
 
@@ -101,17 +102,20 @@ def _clusters(cloud: "Cloud") -> "list[State]":
 def _densest(cloud: "Cloud", among: "Members", count: int) -> "Members":
     # An input's narrowest eighth has the width of one state, however many there are.
     eighths = cloud.quantiles(among, [i / 8 + 1 / 16 for i in range(8)])
-    spreads = []
+    spreads = floats()
     for cuts, floor in zip(zip(*eighths), cloud.floors(eighths[4])):
         widths = sorted(b - a for a, b in zip(cuts, cuts[1:]))
         spreads.append(max(3 * widths[2], floor))
-    best: Any = None
-    for seed in range(_SEEDS):
-        centre = cloud.x[among[(2 * seed + 1) * len(among) // (2 * _SEEDS)]]
-        nearest = sorted(zip(_distances(cloud, among, centre, spreads), among))[:count]
-        if not best or nearest[-1] < best[-1]:
-            best = nearest
-    return sorted(k for _, k in best)
+    some = among[:: len(among) // _COMPARED + 1]
+
+    def radius(k: int) -> float:
+        distances = sorted(_distances(cloud, some, cloud.x[k], spreads))
+        return distances[(count - 1) * len(some) // len(among)]
+
+    seeds = (among[(2 * seed + 1) * len(among) // (2 * _SEEDS)] for seed in range(_SEEDS))
+    distances = _distances(cloud, among, cloud.x[min(seeds, key=radius)], spreads)
+    edge = sorted(distances)[count - 1]
+    return [k for k, distance in zip(among, distances) if distance <= edge]
 
 
 def _grown(cloud: "Cloud", among: "Members", seed: "Members") -> State:
@@ -129,4 +133,4 @@ def _grown(cloud: "Cloud", among: "Members", seed: "Members") -> State:
 def _distances(cloud: "Cloud", members: "Members", centre: "Any", spreads: "Any") -> "Any":
     # 1 is about two spreads in every input, or six in any one.
     squares = cloud.squares(members, centre, spreads)
-    return [max(total / (4 * cloud.inputs + 6), largest / 36) for total, largest in squares]
+    return floats(max(total / (4 * cloud.inputs + 6), largest / 36) for total, largest in squares)

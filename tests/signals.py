@@ -40,6 +40,27 @@ def vibration(count, hertz=25, swing=1000, noise=60, seed=0):
     ]
 
 
+def disturbed(rows, kind, pieces, where=0.5):
+    """A vibration with 15% of it spoilt, in `pieces`: each is that far through its part of time."""
+    dice, part = random.Random(0), len(rows) // pieces
+    length, levels = round(0.15 * part), [sum(axis) / len(rows) for axis in zip(*rows, strict=True)]
+    rows = list(rows)
+    for piece in range(pieces):
+        start, vigour = piece * part + round(where * (part - length)), dice.uniform(1.4, 3)
+        for i in range(length):
+            gain, jolt = {
+                "ramp": (i / length, 0),
+                "overshoot": (2.2 - 1.2 * i / length, 0),
+                "silence": (0, 0),
+                "burst": (vigour, 0),
+                "knocks": (1, 3000 * vigour * math.exp(-(i % 90) / 15) * math.sin(1.9 * i)),
+                "handling": (1, dice.gauss(0, 700 * vigour)),
+            }[kind]
+            pairs = zip(levels, rows[start + i], strict=True)
+            rows[start + i] = [round(level + gain * (x - level) + jolt) for level, x in pairs]
+    return rows
+
+
 def _rumble(angle, phase):
     return math.sin(angle + phase) + 0.3 * math.sin(2 * angle)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.data.samples import Samples
-from micronn_sense import Window
+from micronn_sense import Window, stride_for
 
 _COUNT_BITS = 16  # besides the sign
 _ROOM_BITS = 3  # for readings larger than any in the table, where precision can spare them
@@ -20,7 +20,9 @@ def with_recipe(samples: Samples, size: int, hop: int | None) -> Samples:
     hop = max(size // 2, 1) if hop is None else hop
     Window([1] * samples.x.shape[1], size, hop)  # refuses what a board would
     scales = [_scale(column) for column in samples.x.T]
-    return replace(samples, notes=replace(samples.notes, window=size, hop=hop, scales=scales))
+    stride = stride_for(size) if samples.notes.task == "anomaly" else 0
+    notes = replace(samples.notes, window=size, hop=hop, stride=stride, scales=scales)
+    return replace(samples, notes=notes)
 
 
 def _scale(column: np.ndarray) -> list[int]:

@@ -64,7 +64,7 @@ def windows_of(
     notes = samples.notes
     dense_hop = max(notes.window // 16, len(samples) // _ENOUGH_WINDOWS, 1)
     hop = min(notes.hop, dense_hop) if densely else notes.hop
-    window = Window(notes.scales, notes.window, 1)
+    window = Window(notes.scales, notes.window, 1, notes.stride)
     features, last_rows, stretches = array("i"), [], []
     for number, run in enumerate(_runs(samples, among)):
         window.restart()

@@ -1,30 +1,27 @@
-"""Learning what is normal: a few modes, and a linear layer that measures distance from them."""
+"""Learning what is normal, by the board's own method with NumPy for its arithmetic."""
 
-import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 import micronn
 from host_tools.data.samples import Samples
-from host_tools.data.scaling import Scaling
 from host_tools.data.splits import some_rows
-from host_tools.train.results import anomaly_scores
-from micronn_normal import REACH, doubt, least_spread, threshold_for, whitening
+from micronn_cloud import Cloud
+from micronn_limits import Normal
 
 MAX_INPUTS = 256
 FEWEST_SAMPLES = 20
 _FEWEST_WINDOWS = 8  # laid end to end
-_MOST_MODES = 6
-_FOLDS = 4
 _FITTED_ROWS = 10_000
-_SCORED_PRODUCTS = 10_000_000
+_NOTABLE_STRAYS = 0.05
+
+Numbers = Sequence[float]
 
 
-def fit_normal(samples: Samples, seed: int) -> micronn.Network:
-    """A calibrated anomaly model. Its threshold comes from stretches that a trial fit never saw."""
+def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
+    """A calibrated anomaly model. `remarks` is told if much of the data was not normal."""
     count, inputs = samples.x.shape
     if inputs > MAX_INPUTS:
         raise ValueError(f"an anomaly model takes up to {MAX_INPUTS} inputs, not {inputs}")
@@ -37,65 +34,52 @@ def fit_normal(samples: Samples, seed: int) -> micronn.Network:
             "record more, or lower --window or --holdout"
         )
     samples = samples.take(some_rows(count, _FITTED_ROWS))
-    # Short stretches, so that no trial misses a whole mode, yet most windows do not overlap it.
-    folds = np.unique(samples.rows // (3 * samples.notes.window or 1), return_inverse=True)[1]
-    folds = (
-        folds % _FOLDS if folds.max() >= _FOLDS else np.arange(len(folds)) * _FOLDS // len(folds)
-    )
-    scores = []
-    for fold in range(_FOLDS):
-        unseen = samples.x[folds == fold]
-        unseen = unseen[some_rows(len(unseen), min(_SCORED_PRODUCTS // inputs**2, 500))]
-        scores += anomaly_scores(
-            _normal_model(samples.take(folds != fold), seed, 0), unseen
-        ).tolist()
-    return _normal_model(samples, seed, threshold_for(scores, inputs))
+    groups = samples.groups if samples.notes.group else None
+    recordings = [0] * len(samples) if groups is None else groups.tolist()
+    normal = Normal(NumPyCloud(samples.x, samples.rows.tolist(), recordings, samples.notes.window))
+    if (share := len(normal.strays) / len(samples)) >= _NOTABLE_STRAYS:
+        remarks.append(
+            f"Took {share:.0%} of the data for starts, stops or handling, which will be flagged."
+        )
 
-
-def _normal_model(samples: Samples, seed: int, threshold: int) -> micronn.Network:
-    """A layer whose outputs have unit variance, and no correlation, about each normal mode."""
-    spans = Scaling.of(samples.x)
-    x = samples.x.clip(spans.lows, spans.highs)
-    centres = x.mean(axis=0)
-    floors = [least_spread(centre, samples.notes.window) for centre in centres]
-    spreads = np.maximum(x.std(axis=0), floors)
-    mixture = _mixture((x - centres) / spreads, samples, seed)
-    # An input that barely varied must not look any more certain for having been floored.
-    missing = np.diag(
-        np.maximum((np.array(floors) / spreads) ** 2 - np.diag(mixture.covariances_), 0)
-    )
-    size, covariances = len(centres), (mixture.covariances_ + missing).tolist()
-    rows = np.zeros((size, size))
-    triangle = (row[: i + 1] for i, row in enumerate(covariances))
-    rows[np.tril_indices(size)] = np.concatenate(whitening(triangle, "d"))
-
-    net = micronn.Network([size, size], output="linear")
-    net.set_weights([(rows.tolist(), [0.0] * size)])
-    net.input_offset, net.input_scale = centres.tolist(), (1 / spreads).tolist()
-    reaches = np.maximum(REACH * spreads, 4 * abs(x - centres).max(axis=0))
-    modes = mixture.means_ @ rows.T
-    furthest = REACH + float(abs(modes).max())  # so that no mode is near where outputs saturate
+    centre, spreads, reaches = map(np.array, (normal.centre, normal.spreads, normal.reaches))
+    net = micronn.Network([inputs, inputs], output="linear")
+    net.set_weights([((np.array(normal.rows) * spreads).tolist(), [0.0] * inputs)])
+    net.input_offset, net.input_scale = centre.tolist(), (1 / spreads).tolist()
     net.ranges = [
-        ((centres - reaches).tolist(), (centres + reaches).tolist()),
-        ([-furthest] * size, [furthest] * size),
+        ((centre - reaches).tolist(), (centre + reaches).tolist()),
+        ([-normal.furthest] * inputs, [normal.furthest] * inputs),
     ]
-    sixteenths = (16 * modes).round().astype(int).tolist()
-    net.notes = replace(samples.notes, modes=sixteenths, threshold=threshold).to_json()
+    net.notes = replace(
+        samples.notes, modes=normal.modes, gains=normal.gains, threshold=normal.threshold
+    ).to_json()
     return net
 
 
-def _mixture(z: np.ndarray, samples: Samples, seed: int) -> GaussianMixture:
-    """The number of modes that BIC prefers."""
-    window = samples.notes.window
-    independent = min(len(z), np.ptp(samples.rows) / window + 1) if window else len(z)
-    added = doubt(z.shape[1], independent)
-    thinned = z[:: max(int(len(z) / independent), 1)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than modes
-        mixtures = [
-            GaussianMixture(
-                modes, covariance_type="tied", reg_covar=added, random_state=seed % 2**32
-            ).fit(z)
-            for modes in range(1, min(_MOST_MODES, len(z) // 10) + 1)
-        ]
-    return min(mixtures, key=lambda mixture: mixture.bic(thinned))
+class NumPyCloud(Cloud):
+    def quantiles(self, members: list[int], shares: Numbers) -> list[list[float]]:
+        return np.quantile(self.x[members], shares, axis=0, method="nearest").tolist()
+
+    def moments(self, members: list[int]) -> tuple[list[float], list[float]]:
+        x = self.x[members]
+        return x.mean(axis=0).tolist(), x.var(axis=0).tolist()
+
+    def squares(
+        self, members: list[int], centre: Numbers, spreads: Numbers
+    ) -> Iterable[tuple[float, float]]:
+        squares = np.minimum(abs(self.x[members] - centre) / spreads, 1e9) ** 2
+        return zip(squares.sum(axis=1).tolist(), squares.max(axis=1).tolist(), strict=True)
+
+    def whitening(
+        self, parts: Iterable[tuple[list[int], Numbers, float]], variances: Numbers
+    ) -> np.ndarray:
+        spreads = np.sqrt(variances)
+        gaps = np.concatenate([(self.x[one] - at) * weight**0.5 for one, at, weight in parts])
+        gaps /= spreads
+        correlations = gaps.T @ gaps
+        np.fill_diagonal(correlations, 1)
+        return np.tril(np.linalg.inv(np.linalg.cholesky(correlations))) / spreads
+
+    def scores(self, points: Iterable[Numbers], centre: Numbers, rows: np.ndarray) -> list[float]:
+        outputs = (np.reshape(list(points), (-1, self.inputs)) - centre) @ rows.T
+        return (100 * (np.minimum(abs(outputs), 1e9) ** 2).mean(axis=1)).tolist()

@@ -106,7 +106,7 @@ def train(
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
         if task == "anomaly":
-            model, curve = fit_normal(training, seed), None
+            model, curve = fit_normal(training, remarks), None
         else:
             training = _without_wild_targets(training, remarks)
             model, curve = fitter.fit(training, held_out, hidden, activation, seed, progress)

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 from learning_scripts import CPython
-from sensor_bench import sense
-from signals import vibration
+from sensor_bench import sense, store
+from signals import disturbed, vibration
 
 import micronn
 from micronn_sense import Sensor, Window, learn_normal
@@ -123,6 +123,40 @@ def test_normal_is_learnt_from_single_readings(runtime, flash):
     assert verdicts == [False, True, True, True, True]
 
 
+@pytest.mark.parametrize(
+    ("kind", "pieces", "where"), [("ramp", 1, 0), ("silence", 1, 1), ("knocks", 4, 0.5)]
+)
+def test_a_board_learns_two_speeds_and_not_what_disturbs_them(unix, flash, kind, pieces, where):
+    speeds = {"hertz": 27, "swing": 1000}, {"hertz": 61, "swing": 2500}
+    rows = disturbed(
+        vibration(2000, **speeds[0]) + vibration(1300, **speeds[1]), kind, pieces, where
+    )
+    store(flash, "H", rows)
+    sense(unix, flash, "learn", 32)
+    sensor = Sensor(micronn.load(flash / "model.unn"))
+
+    def flagged(hertz, swing):
+        sensor.window.restart()
+        verdicts = [
+            sensor.predict() for x in vibration(700, hertz, swing, seed=1) if sensor.push(x)
+        ]
+        return sum(verdicts) / len(verdicts)
+
+    for how in speeds:
+        assert flagged(**how) <= 0.05
+        assert flagged(how["hertz"], 1.3 * how["swing"]) >= 0.9
+
+
+@pytest.mark.parametrize("gains", [None, [256, 512]])
+def test_the_score_is_the_mean_square_from_the_nearest_mode(gains):
+    net = micronn.Network([2, 2], output="linear")
+    net.set_weights([([[1.0, 0.0], [0.0, 1.0]], [0.0, 0.0])])
+    model = net.quantize([[-40, -40], [40, 40]])
+    model.notes = json.dumps({"modes": [[0, 0], [320, -160]]} | ({"gains": gains} if gains else {}))
+    scores = list(map(Sensor(model).anomaly_score, ([3, -1], [21, -13])))
+    assert scores == pytest.approx([500, 2000 if gains else 500], rel=0.05)
+
+
 def test_answers_come_when_full_and_then_every_hop():
     window = Window([100], 5, 3)
     assert [i for i in range(12) if window.push([i])] == [4, 7, 10]
@@ -210,7 +244,9 @@ def test_ctrl_c_while_learning_leaves_the_old_normal(readings):
     assert scores() == before
 
 
-@pytest.mark.parametrize(("bad", "cause"), [([1, math.nan], "NaN"), ([1], "differ in length")])
+@pytest.mark.parametrize(
+    ("bad", "cause"), [([1, math.nan], "NaN"), ([1], "differ in length"), ({0: 1, 1: 2}, "numbers")]
+)
 def test_normal_is_not_learnt_from_bad_readings(bad, cause):
     with pytest.raises(ValueError, match=cause):
         learn_normal(iter([[1, 2], bad] * 100).__next__)

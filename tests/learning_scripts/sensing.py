@@ -99,6 +99,13 @@ def answers(code, channels, confidence=0, path="model.unn"):
     ]
 
 
+def learn(size):
+    """Save what is normal in readings.bin, which has three 16-bit channels."""
+    replay, window = Replay(), micronn_sense.Window([65535] * 3, size, size // 2)
+    model = micronn_sense.learn_normal(lambda: struct.unpack(">3H", replay.take(6)), window)
+    model.save("model.unn")
+
+
 def features_of_noise():
     """The features of wild, quiet and extreme streams, in windows of every kind of size."""
     dice, found = Dice(1), []

@@ -6,12 +6,15 @@ pytest.importorskip("sklearn")
 pd = pytest.importorskip("pandas")
 
 import numpy as np  # noqa: E402
-from signals import GESTURES, gesture, vibration  # noqa: E402
+from signals import GESTURES, disturbed, gesture, vibration  # noqa: E402
 from sklearn.metrics import roc_auc_score  # noqa: E402
 
 import micronn  # noqa: E402
 from host_tools import evaluate, predict, train  # noqa: E402
 from host_tools.models import integer_form  # noqa: E402
+from host_tools.train.anomalies import NumPyCloud  # noqa: E402
+from micronn_cloud import Cloud  # noqa: E402
+from micronn_limits import Normal  # noqa: E402
 
 
 def machine(count, **how):
@@ -23,18 +26,91 @@ def flagged(model, table):
 
 
 def separations(motions):
-    """The ROC AUC with each motion in turn as normal, and its last 30% held out."""
+    """With each motion in turn as normal, and its last 30% held out: the ROC AUC, the share of
+    false alarms, and the lowest share of another motion that is flagged."""
     for name, table in motions.items():
         cut = round(0.7 * len(table))
         model = train(table[:cut], task="anomaly", window=64, holdout=0).model
-        normal = predict(model, table[cut:])["score"]
-        others = pd.concat(predict(model, motions[key])["score"] for key in motions if key != name)
-        yield roc_auc_score([0] * len(normal) + [1] * len(others), [*normal, *others])
+        normal = predict(model, table[cut:])
+        others = [predict(model, motions[key]) for key in motions if key != name]
+        scores = [*normal.score, *pd.concat(others).score]
+        auc = roc_auc_score(np.arange(len(scores)) >= len(normal), scores)
+        false_alarms, *caught = ((one.prediction == "anomaly").mean() for one in [normal, *others])
+        yield auc, false_alarms, min(caught)
 
 
 def test_each_imu_motion_is_told_from_the_others(shared):
     table = pd.read_csv(shared / "data" / "imu.csv")
-    assert min(separations(dict(list(table.groupby("target_name"))))) >= 0.98
+    for auc, false_alarms, caught in separations(dict(list(table.groupby("target_name")))):
+        assert auc >= 0.98 and false_alarms <= 0.05 and caught >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("kind", "pieces", "where", "window", "axes", "how"),
+    [
+        ("ramp", 1, 0, 64, "xyz", {}),
+        ("overshoot", 1, 0, 32, "x", {"hertz": 71, "noise": 20}),
+        ("silence", 1, 1, 64, "xy", {"hertz": 33, "noise": 150}),
+        ("burst", 5, 0.3, 32, "xyz", {"hertz": 47, "noise": 30}),
+        ("knocks", 6, 0.8, 64, "x", {"hertz": 17, "noise": 100}),
+        ("handling", 2, 0.5, 128, "xz", {"hertz": 113, "noise": 200}),
+    ],
+)
+def test_a_rough_stretch_hides_no_fault(kind, pieces, where, window, axes, how):
+    rows = disturbed(vibration(50 * window, **how), kind, pieces, where)
+    table = pd.DataFrame(rows, columns=["x", "y", "z"])[list(axes)]
+    result = train(table, task="anomaly", window=window, holdout=0)
+    assert any("starts, stops or handling" in remark for remark in result.remarks)
+    assert flagged(result.model, machine(20 * window, seed=1, **how)) <= 0.05
+    for swing in 0, 1300:
+        assert flagged(result.model, machine(10 * window, seed=2, swing=swing, **how)) >= 0.9
+
+
+def test_brief_quiet_and_loud_states_are_each_kept_and_watched():
+    states = [
+        (1500, {"hertz": 31, "swing": 400}),
+        (300, {"hertz": 19, "swing": 9000}),
+        (300, {"hertz": 83, "swing": 150}),
+    ]
+    table = pd.concat([machine(rows, noise=10, **how) for rows, how in states])
+    model = train(table, task="anomaly", window=32, holdout=0).model
+    for _, how in states:
+        assert flagged(model, machine(800, noise=10, seed=1, **how)) <= 0.05
+        how["swing"] *= 1.3
+        assert flagged(model, machine(300, noise=10, seed=1, **how)) >= 0.9
+
+
+def test_rest_is_normal_if_it_has_a_recording_of_its_own():
+    table = pd.concat(
+        [machine(1800).assign(recording=1), machine(300, swing=0).assign(recording=2)]
+    )
+    for data, share in (table, 0), (table.drop(columns="recording"), 1):
+        model = train(data, task="anomaly", window=32, holdout=0).model
+        assert flagged(model, machine(600, swing=0, seed=1)) == pytest.approx(share, abs=0.06)
+
+
+def test_rows_with_a_rare_flag_and_a_long_tail_raise_few_alarms():
+    random = np.random.default_rng(0)
+    x = {"load": random.exponential(size=1500), "door": random.random(1500) < 0.07}
+    table = pd.DataFrame(x).astype(float)
+    model = train(table[:1000], task="anomaly").model
+    assert flagged(model, table[1000:]) <= 0.05
+    assert flagged(model, table[:20].assign(load=20.0)) == 1
+
+
+def test_the_desktop_and_a_board_find_the_same_normal():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(150, 4)) @ random.normal(size=(4, 4))
+    x[100:140] = 3 * x[100:140] + 90
+    x[140:143] *= 50
+    board, desktop = (
+        Normal(cloud(rows, range(150), [0] * 150, 0))
+        for cloud, rows in ((Cloud, x.tolist()), (NumPyCloud, x))
+    )
+    assert len(board.modes) == 2 and {140, 141, 142} <= set(board.strays)
+    for name in "strays", "threshold", "gains", "reaches":
+        assert getattr(board, name) == pytest.approx(getattr(desktop, name))
+    assert abs(np.subtract(board.modes, desktop.modes)).max() <= 1
 
 
 @pytest.mark.parametrize("recorded_apart", [False, True])
@@ -51,12 +127,12 @@ def test_each_made_up_motion_is_told_from_the_others():
         name: pd.DataFrame([row for seed in range(15) for row in gesture(name, 160, seed)])
         for name in GESTURES
     }
-    assert min(separations(motions)) >= 0.98
+    assert min(separations(motions))[0] >= 0.98
 
 
 @pytest.mark.parametrize(
     ("rows", "noise", "hertz", "caught"),
-    [(700, 60, 30, 0.99), (6000, 60, 27.5, 0.99), (6000, 60, 20, 0.99), (6000, 300, 35, 0.75)],
+    [(700, 60, 30, 0.99), (6000, 60, 27.5, 0.99), (6000, 60, 20, 0.99), (6000, 300, 30, 0.8)],
 )
 def test_a_steady_machine(rows, noise, hertz, caught):
     model = train(machine(rows, noise=noise), task="anomaly", window=64).model
