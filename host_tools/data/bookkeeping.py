@@ -73,7 +73,7 @@ def _may_identify(table: Table, column: int, values: np.ndarray) -> bool:
     if name_key(table.names[column]) in ("id", "i_d"):
         if _BESIDE_A_CURRENT & set(map(name_key, table.names)):
             return False
-        if np.mean(values < 0) > 0.1:
+        if 10 * np.sum(values < 0) > len(values):
             return False
     return not (values % 1 > 0).any()
 

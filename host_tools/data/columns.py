@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from host_tools.data.bookkeeping import COUNTS_ROWS, why_bookkeeping
-from host_tools.data.bookkeeping import recording_column as recording_column
+from host_tools.data.bookkeeping import COUNTS_ROWS, recording_column, why_bookkeeping
 from host_tools.data.cells import (
     counted,
     is_date_or_time,

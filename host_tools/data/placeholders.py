@@ -2,32 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from enum import Enum, auto
+from collections.abc import Sequence
 
 import numpy as np
 
 from host_tools.data.cells import counted
+from host_tools.data.freezes import frozen_runs, moves_on
 from host_tools.data.suspects import FAR, KINDS, SIGNED_ENDS, Kind, Spread, Suspect
 from host_tools.data.tables import Table
+from host_tools.data.verdicts import Verdict, verdict_on
 from host_tools.data.witnesses import Hearing, Testimony
 
-_WILD = 100  # in spans of the ordinary readings
-_ABSURD = 1000
-_CLOSE_BEARING = 0.7
 _MOST_WITNESSES = 64
 _FEWEST_PIXELS = 16
 _MOST_SHOWN = 6
-_FEWEST_FROZEN = 20  # rows on end
 _SURE_CODES = [value for value, kind in KINDS.items() if kind is not Kind.RAIL]
 
 Found = dict[int, list[float]]  # by column
-
-
-class Verdict(Enum):
-    REAL = auto()
-    FALSE = auto()
-    UNCLEAR = auto()
 
 
 class Inquiry:
@@ -88,11 +79,11 @@ class Inquiry:
             if column in self.table.trusted:
                 continue
             values = self._values(column, found)
-            for run in _frozen_runs(values):
+            for run in frozen_runs(values):
                 hearing = Hearing(values, run, 1)
                 for other in self.inputs if column in self.targets else self.targets:
                     witness = self._values(other, found)
-                    if hearing.of_numbers(witness, np.empty(0)).bears and _moves(witness, run):
+                    if hearing.of_numbers(witness, np.empty(0)).bears and moves_on(witness, run):
                         frozen[column] = frozen.get(column, False) | run
         return frozen
 
@@ -104,19 +95,12 @@ class Inquiry:
         hearing = Hearing(self._values(column, found), is_odd, suspect.side)
         answers, neighbours = self._testimony(column, suspect, hearing)
         value = float(suspect.values[0])
-        if suspect.kind is Kind.MARK:
-            is_a_class = self._labels is not None and answers.confirms and is_odd.sum() > 1
-            is_unclear = is_a_class or not (suspect.distance or value <= -999)
-            verdict = Verdict.UNCLEAR if is_unclear else Verdict.FALSE
-        elif suspect.kind is Kind.CODE:
-            swings = value in SIGNED_ENDS and abs(spread.distinct[[0, -1]].sum()) <= 1
-            verdict = Verdict.REAL if swings else _of_code(suspect, answers, neighbours)
-        elif neighbours.confirms or answers.confirms or answers.leans:
-            verdict = Verdict.REAL
-        elif suspect.kind is Kind.STRAY:
-            verdict = _of_strays(suspect, answers, column in self.targets)
-        else:
-            verdict = _of_repeat(suspect, answers)
+        verdict = verdict_on(suspect, answers, neighbours, column in self.targets)
+        is_a_class = self._labels is not None and answers.confirms and is_odd.sum() > 1
+        if suspect.kind is Kind.MARK and is_a_class:  # perhaps the very fault to detect
+            verdict = Verdict.UNCLEAR
+        elif value in SIGNED_ENDS and abs(spread.distinct[[0, -1]].sum()) <= 1:
+            verdict = Verdict.REAL  # it swings from one end of its range to the other
         if verdict is Verdict.FALSE:
             found[column] += suspect.values.tolist()
         elif verdict is Verdict.UNCLEAR:
@@ -216,39 +200,6 @@ def has_codes(values: np.ndarray) -> bool:
     return bool(np.isin([np.fmin.reduce(values), np.fmax.reduce(values)], _SURE_CODES).any())
 
 
-def _of_code(suspect: Suspect, answers: Testimony, neighbours: Testimony) -> Verdict:
-    if not suspect.distance:
-        return Verdict.UNCLEAR
-    may_saturate = suspect.distance < _WILD or suspect.values[0] in SIGNED_ENDS
-    is_event = answers.confirms or (may_saturate and (answers.leans or neighbours.confirms))
-    is_event |= answers.fits and answers.bears and suspect.distance < 3
-    return Verdict.REAL if is_event else Verdict.FALSE
-
-
-def _of_repeat(suspect: Suspect, answers: Testimony) -> Verdict:
-    is_zero = suspect.values[0] == 0  # a machine that is off, as often as a sensor that is
-    if answers.fits and suspect.distance < _WILD:
-        return Verdict.REAL
-    if answers.bears:
-        return Verdict.UNCLEAR if is_zero and suspect.distance < 10 else Verdict.FALSE
-    return Verdict.REAL if is_zero or suspect.distance < FAR else Verdict.UNCLEAR
-
-
-def _of_strays(suspect: Suspect, answers: Testimony, is_target: bool) -> Verdict:
-    """Real events differ from each other, so several different values need more against them."""
-    distance, speaks_against = suspect.distance, answers.bears and not answers.fits
-    if len(suspect.values) > 3:
-        is_false = speaks_against and distance > (_ABSURD if is_target else _WILD)
-    elif distance > _ABSURD:
-        are_round = all(value == float(f"{value:.2g}") for value in suspect.values)
-        is_false = are_round or is_target or not answers.fits
-    elif is_target and distance > _WILD:
-        is_false = not answers.fits
-    else:
-        is_false = speaks_against and (distance > FAR or answers.bearing > _CLOSE_BEARING)
-    return Verdict.FALSE if is_false else Verdict.REAL
-
-
 def _pixels(table: Table, spreads: dict[int, Spread]) -> list[int]:
     """Columns of bytes that are named alike. In those, 255 is white and a rare value is an edge."""
     families = defaultdict(list)
@@ -256,30 +207,6 @@ def _pixels(table: Table, spreads: dict[int, Spread]) -> list[int]:
         if ((spread.distinct >= 0) & (spread.distinct <= 255)).all():
             families[re.sub(r"\d+", "", table.names[column])].append(column)
     return [c for family in families.values() if len(family) >= _FEWEST_PIXELS for c in family]
-
-
-def _frozen_runs(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Masks of the long runs of one value in a column that otherwise jitters at every row."""
-    steps = np.diff(values)
-    starts = np.r_[0, np.flatnonzero(steps != 0) + 1]
-    lengths = np.diff(starts, append=len(values))
-    is_long = lengths >= _FEWEST_FROZEN
-    if not 1 <= is_long.sum() <= _FEWEST_FROZEN or is_long.all():
-        return
-    moves = np.sign(steps[steps != 0])
-    if lengths[~is_long].mean() > 1.25 or np.mean(moves[1:] * moves[:-1] < 0) < 0.25:
-        return
-    resting = 0, np.nanmin(values), np.nanmax(values)  # off, or saturated
-    for start, length in zip(starts[is_long], lengths[is_long], strict=True):
-        if values[start] not in resting and np.sum(values == values[start]) < 2 * length:
-            run = np.zeros(len(values), bool)
-            run[start + 1 : start + length] = True
-            yield run
-
-
-def _moves(values: np.ndarray, run: np.ndarray) -> bool:
-    inside, outside = (part[~np.isnan(part)] for part in (values[run], values[~run]))
-    return bool(inside.std() > 0.7 * outside.std())
 
 
 def _written(value: float) -> str:

@@ -10,7 +10,7 @@ from host_tools.data.cells import counted, is_missing, is_number, name_key, to_n
 from host_tools.data.columns import holds_words, presence, reading_columns
 from host_tools.data.copies import numbers_repeat, words_repeat
 from host_tools.data.inputs import Inputs
-from host_tools.data.names import TARGETS, names_classes, names_verdicts
+from host_tools.data.names import TARGETS, names_classes, names_remarks, names_verdicts
 from host_tools.data.placeholders import false_labels
 from host_tools.data.tables import Table
 from host_tools.data.words import word_codes
@@ -138,7 +138,8 @@ def _default_target(table: Table, inputs: list[int]) -> int:
     if table.added_labels is not None:
         table.remarks.append("Took the names of the files, or of their folders, as the labels.")
         return table.added_labels
-    others = [column for column in table.own_columns if column not in inputs] or table.own_columns
+    spare = [column for column in table.own_columns if column not in inputs]
+    others = [c for c in spare if not names_remarks(table.names[c])] or spare or table.own_columns
     named = [column for column in others if name_key(table.names[column]) in TARGETS]
     last = others[-1]
     column = last

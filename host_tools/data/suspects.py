@@ -33,7 +33,7 @@ KINDS = {
 _KNOWN = np.array(list(KINDS), float)
 
 FAR = 20  # in spans of the ordinary readings
-_APART = 3
+APART = 3
 _FEWEST_FOR_A_SPAN = 8  # different readings
 
 
@@ -64,6 +64,7 @@ class Spread:
         gaps = np.diff(self.distinct, prepend=-np.inf, append=np.inf)
         is_alone = np.minimum(gaps[:-1], gaps[1:]) > span
         is_minority = self.counts < np.where(self.distinct == 0, rows / 4, rows / 2)
+        is_events = self.counts[is_inside].max() > rows / 2  # as in a rain gauge, mostly at rest
         for side, edge in (1, self.high), (-1, self.low):
             beyond = (self.distinct - edge) * side
             is_out = (beyond > 0) & ~self._is_known
@@ -80,7 +81,9 @@ class Spread:
                     distance = (distances[at] - led) / (1 + led)
                     yield Suspect(self.distinct[[at]], Kind.REPEAT, distance, side)
             if strays.any() and self.counts[strays].sum() <= max(2, rows / 20):
-                yield Suspect(self.distinct[strays], Kind.STRAY, distances[strays].min(), side)
+                weight = _tail_weight(self.distinct[is_inside][::side]) * (5 if is_events else 1)
+                distance = distances[strays].min() / weight
+                yield Suspect(self.distinct[strays], Kind.STRAY, distance, side)
 
     def codes(self, false: list[float]) -> Iterator[Suspect]:
         """Known codes that the readings do not lead up to, once the `false` ones are gone."""
@@ -120,8 +123,14 @@ def _ends_of_bulk(distinct: np.ndarray) -> tuple[float, float]:
 
 
 def _last_before_gap(outwards: np.ndarray, other_end: float) -> float:
-    is_gap = abs(np.diff(outwards)) > _APART * abs(outwards[:-1] - other_end)
+    is_gap = abs(np.diff(outwards)) > APART * abs(outwards[:-1] - other_end)
     return float(outwards[is_gap.argmax() if is_gap.any() else -1])
+
+
+def _tail_weight(towards: np.ndarray) -> float:
+    """1, or more for readings such as rainfall, whose next largest is often many times the last."""
+    middle, shoulder = towards[len(towards) // 2], towards[len(towards) * 3 // 4]
+    return max(1, (towards[-1] - middle) / (shoulder - middle) / 5) if shoulder != middle else 1
 
 
 def _is_apart(value: float, count: int, gap: float, towards: np.ndarray) -> bool:

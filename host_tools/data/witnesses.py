@@ -17,6 +17,7 @@ class Testimony:
     confirms: bool = False  # the odd rows are a class of their own, or extreme there too
     leans: bool = False  # they differ from other rows by more than chance
     fits: bool = False  # they are like the rows with the nearest ordinary values
+    allows: bool = False  # at least they are on the same side as those
     bearing: float = 0  # how closely it follows the column in question, among ordinary rows
 
     @property
@@ -60,8 +61,9 @@ class Hearing:
         correlation = _correlation(self._nearness[known], _ranks(usual))
         bearing = abs(correlation) * (abs(correlation) > 2 / np.sqrt(len(usual)))
         end = min(0.55 * bearing, 0.42) if episodes >= 3 else 0.48
-        fits = bearing > _BEARING and places.mean() * np.sign(correlation) > end
-        return Testimony(True, confirms, is_shifted or is_narrow, fits, bearing)
+        nearness = places.mean() * np.sign(correlation) * (bearing > _BEARING)
+        leans = is_shifted or is_narrow
+        return Testimony(True, confirms, leans, nearness > end, nearness > 0.2, bearing)
 
     def of_classes(self, codes: np.ndarray) -> Testimony:
         """`codes` has a class for each row, or -1."""
@@ -89,8 +91,8 @@ class Hearing:
         bearing = _correlation(nearness, means[usual])
         bearing *= bearing > 2 * np.sqrt(classes / len(usual))
         nearest = usual[nearness >= np.quantile(nearness, 0.95)]
-        fits = among_odd[np.bincount(nearest).argmax()] >= 0.9
-        return Testimony(True, confirms, leans, fits, bearing)
+        agreement = among_odd[np.bincount(nearest).argmax()]
+        return Testimony(True, confirms, leans, agreement >= 0.9, agreement > 0.7, bearing)
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
