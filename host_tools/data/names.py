@@ -5,7 +5,7 @@ import re
 from host_tools.data.cells import name_key
 
 TARGETS = ("label", "class", "target")
-_CLASSES = re.compile(r"label|class|category|digit|gesture|species|activity")
+_CLASSES = re.compile(r"label|class|category|digit(?!al)|gesture|species|activity")
 
 _NUMBERING = {"#", "id", "idx", "index", "n", "no", "nr", "num", "number"}
 _ROWS = {"#", "id", "idx", "index", "row", "rowname", "rownames", "timestamp", "unnamed"}

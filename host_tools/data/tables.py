@@ -24,6 +24,7 @@ from host_tools.data.numerals import Ambiguous, Numerals, sample_of
 from host_tools.data.sheets import Sheet, aligned, from_file, from_frame
 
 MAX_READING = 1e30  # a board's floats end near 3e38
+_MOST_LABELS = 50  # in a column's sample, for it to pass for labels unasked
 
 TableSource: TypeAlias = str | Path | pd.DataFrame | Sequence[str | Path]
 Missing: TypeAlias = str | float | Sequence[str | float]
@@ -222,13 +223,14 @@ def read_table(
     `missing` is what --missing takes. `labels` are a model's, which a file's name may be one of.
     `has_captures` says that even one blank line parts two captures.
     """
+    expected = list(expected)
     paths: list[Path] = []
     remarks: list[str] = []
     if isinstance(source, pd.DataFrame):
         sheets, name = [from_frame(source)], "the table"
     else:
         given = [Path(p) for p in ([source] if isinstance(source, str | Path) else source)]
-        sheet_of, remarks = _read_files(given, list(expected))
+        sheet_of, remarks = _read_files(given, expected)
         paths, sheets = list(sheet_of), aligned(list(sheet_of.values()))
         name = tidy(str(given[0])) if len(given) == 1 else "the data"
         has_captures |= len(sheets) > 1 or given[0].is_dir()
@@ -236,7 +238,9 @@ def read_table(
     table = _joined(name, [sheet for sheet, _ in parted], remarks)
     _declare_missing(table, missing)
     captures = np.concatenate([captures for _, captures in parted])
-    if paths and (of_files := labels_of(paths, labels)) and not _has_own_labels(table):
+    of_files = labels_of(paths, labels) if paths else None
+    is_asked_for = "label" in map(name_key, expected) and not table.columns_named("label")
+    if of_files and (is_asked_for or not _has_own_labels(table)):
         table = _with_column(table, "label", np.array(of_files, StringDType())[table.file_of_row])
         table.added_labels = len(table.names) - 1
     if len(sheets) > 1 or captures.any():
@@ -298,14 +302,16 @@ def _with_column(table: Table, name: str, texts: np.ndarray) -> Table:
 
 def _has_own_labels(table: Table) -> bool:
     """Whether a column is named as labels are, or the last one holds words or a few codes."""
-    if any(name_key(name) in TARGETS or names_classes(name) for name in table.names):
-        return True
+    for column, name in enumerate(table.names):
+        is_named_so = names_classes(name) and len(table.filled(column)) <= _MOST_LABELS
+        if is_named_so or name_key(name) in TARGETS:
+            return True
     last = len(table.names) - 1
     texts = {text.strip() for text in table.filled(last)}
     if len(texts) < 2 or names_recordings(table.names[last]):
         return False
     if not any(map(cells.is_number, texts)):
-        return len(texts) <= 100 and not any(map(cells.is_date_or_time, texts))
+        return len(texts) <= _MOST_LABELS and not any(map(cells.is_date_or_time, texts))
     are_codes = len(texts) <= 10 and all(re.fullmatch(r"\d", name_key(text)) for text in texts)
     return are_codes and any(len(set(table.sample(column))) > 10 for column in range(last))
 

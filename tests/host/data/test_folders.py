@@ -89,6 +89,7 @@ def test_tables_with_their_own_labels_are_joined(write):
     assert samples.x.tolist() == [[1.5, 2], [2.5, 3], [1.25, 4], [0.5, 5]]
     assert samples.labels == ["off", "on"]
     assert f"line 4 of {work}" in table.remarks[-1]
+    assert make_samples(read_table([home, work], ["label"]), ["label"]).labels == ["home", "work"]
     with pytest.raises(ValueError, match=r"home.csv has 'a', 'b', 'state' and .*other.csv has 'a'"):
         read_table([home, write("other.csv", "a,c,state\n1,2,on\n")])
 
