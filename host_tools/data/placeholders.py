@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -121,12 +122,29 @@ class Inquiry:
             return testimony
 
         if column in self.targets:
-            answers = of(self.inputs)
+            answers = of(self.inputs) | self._linear_testimony(column, column, suspect, hearing)
             for codes in self._words:
                 answers |= hearing.of_classes(codes)
             return answers, Testimony()
         answers = of(self.targets) if self._labels is None else hearing.of_classes(self._labels)
+        for target in self.targets[:_MOST_WITNESSES]:
+            answers |= self._linear_testimony(column, target, suspect, hearing)
         return answers, of(self.inputs)
+
+    def _linear_testimony(
+        self, column: int, target: int, suspect: Suspect, hearing: Hearing
+    ) -> Testimony:
+        """The sharpest witness: what all the inputs predict, or what the others leave over."""
+        if not 2 <= len(self.inputs) <= _MOST_WITNESSES:
+            return Testimony()
+        inputs = [without(self._witness(c), suspect.values.tolist()) for c in self.inputs]
+        answers = without(self._witness(target), suspect.values.tolist())
+        if not (parts := hearing.linear_fit(inputs, answers)):
+            return Testimony()
+        others = np.sum([p for c, p in zip(self.inputs, parts, strict=True) if c != column], axis=0)
+        witness = others if column == target else answers - others
+        # Whether the rows are odd in other ways is for the columns themselves to say.
+        return replace(hearing.of_numbers(witness, np.empty(0)), confirms=False, leans=False)
 
     def _witness(self, column: int) -> np.ndarray:
         """A column that may have failed at the same moment cannot speak with its own codes."""

@@ -23,10 +23,10 @@ SIGNED_ENDS = [
     for scale in (1, 10, 100)
 ]
 _UNSIGNED_ENDS = [(2**bits - 1) / scale for bits in (16, 24, 32) for scale in (1, 10, 100, 1000)]
-_MARKS = [-99, -99.9, -99.99, -127, -196.6, -200, -273.15, -777, -888, -1000, -7777, -8888]
+_MARKS = [-99, -99.9, -99.99, -127, -196.6, -200, -273.15, -777, -888, -7777, -8888]
 KINDS = {
     **dict.fromkeys([-1, -100, -128, 85, 99, 99.9, 99.99, 127, 255, 1023, 4095], Kind.RAIL),
-    **dict.fromkeys([8190, 8191, 16383], Kind.RAIL),
+    **dict.fromkeys([-1000, 8190, 8191, 16383], Kind.RAIL),
     **dict.fromkeys([*_NINES, *SIGNED_ENDS, *_UNSIGNED_ENDS, 65534, 65536], Kind.CODE),
     **dict.fromkeys([*_MARKS, *(-nines for nines in _NINES)], Kind.MARK),
 }

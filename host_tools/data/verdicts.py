@@ -42,7 +42,7 @@ def _of_code(suspect: Suspect, answers: Testimony, neighbours: Testimony) -> Ver
 
 def _of_repeat(suspect: Suspect, answers: Testimony) -> Verdict:
     is_zero = suspect.values[0] == 0  # a machine that is off, as often as a sensor that is
-    if (answers.fits and suspect.distance < _WILD) or (answers.allows and is_zero):
+    if (answers.fits or answers.allows) and (is_zero or suspect.distance < _WILD):
         return Verdict.REAL
     if answers.bears:
         return Verdict.UNCLEAR if is_zero and suspect.distance < 10 else Verdict.FALSE
@@ -51,15 +51,18 @@ def _of_repeat(suspect: Suspect, answers: Testimony) -> Verdict:
 
 def _of_strays(suspect: Suspect, answers: Testimony, is_target: bool) -> Verdict:
     """Real events differ from each other, so several different values need more against them."""
-    distance, speaks_against = suspect.distance, answers.bears and not answers.fits
+    distance = suspect.distance
+    are_round = all(value == float(f"{value:.2g}") for value in suspect.values)
+    # A response that levels off is hard to see, unless the column is most of the answer.
+    is_denied = answers.bearing > _CLOSE_BEARING and not answers.allows
     if len(suspect.values) > 3:
-        is_false = speaks_against and distance > (_ABSURD if is_target else _WILD)
+        is_false = is_denied and distance > (_ABSURD if is_target else _WILD)
     elif distance > _ABSURD:
-        are_round = all(value == float(f"{value:.2g}") for value in suspect.values)
         is_false = are_round or is_target or (answers.heard and not answers.fits)
     elif is_target and distance > _WILD:
         is_false = not answers.fits
+    elif distance > FAR and (are_round or is_target):
+        is_false = answers.bears and not answers.fits
     else:
-        is_denied = answers.bearing > _CLOSE_BEARING and not answers.allows and distance > APART
-        is_false = is_denied or (speaks_against and distance > FAR)
+        is_false = is_denied and distance > APART
     return Verdict.FALSE if is_false else Verdict.REAL

@@ -1,6 +1,6 @@
 """What the rest of a row says about an odd value: a real event shows in other columns too."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,13 @@ class Testimony:
         return self.bearing > _BEARING
 
     def __or__(self, other: "Testimony") -> "Testimony":
-        return Testimony(*map(max, astuple(self), astuple(other)))
+        """Any witness can confirm, but only the one with the closest bearing says what fits."""
+        return replace(
+            max(self, other, key=lambda testimony: testimony.bearing),
+            heard=self.heard or other.heard,
+            confirms=self.confirms or other.confirms,
+            leans=self.leans or other.leans,
+        )
 
 
 class Hearing:
@@ -63,7 +69,18 @@ class Hearing:
         end = min(0.55 * bearing, 0.42) if episodes >= 3 else 0.48
         nearness = places.mean() * np.sign(correlation) * (bearing > _BEARING)
         leans = is_shifted or is_narrow
-        return Testimony(True, confirms, leans, nearness > end, nearness > 0.2, bearing)
+        return Testimony(True, confirms, leans, nearness > end, nearness > 0.35 * bearing, bearing)
+
+    def linear_fit(self, inputs: list[np.ndarray], target: np.ndarray) -> list[np.ndarray]:
+        """Each input's part in the target, by a fit to the ordinary rows; none if they are few."""
+        rows = np.column_stack([column[self.ordinary] for column in [*inputs, target]])
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        if len(rows) < 10 * len(inputs):
+            return []
+        rows = rows.clip(*np.quantile(rows, [0.02, 0.98], axis=0))  # other odd values would bend it
+        rows -= rows.mean(axis=0)
+        weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
+        return [weight * column for weight, column in zip(weights, inputs, strict=True)]
 
     def of_classes(self, codes: np.ndarray) -> Testimony:
         """`codes` has a class for each row, or -1."""

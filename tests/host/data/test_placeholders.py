@@ -139,6 +139,12 @@ def switched_off(random):
     return {"volts": volts, "watts": (volts**2 / 50).round()}
 
 
+def a_response_that_levels_off(random):
+    a, b = random.uniform(-1, 1, 300), random.uniform(-0.0017, 0.0017, 300)
+    b[::20] = np.linspace(0.5, 1, 15)
+    return {"a": a, "b": b, "y": 2 * a + np.tanh(1000 * b)}
+
+
 def settings(random):
     duty, hertz = random.choice([0, 65535], 300), random.choice([*range(1, 13), 1000], 300)
     return {"duty": duty, "hertz": hertz, "y": np.log(hertz) + random.normal(size=300)}
@@ -162,7 +168,7 @@ def cold_and_heavy_tailed(random):
         *(bumps, unlabelled_bumps, one_crash_at_the_rail, taps_at_the_rail, rain),
         *(rain_as_the_target, gas_leak, gas_leak_as_an_input, leak_off_the_scale, saturation),
         *(day_and_night, pixels, switched_off, settings, a_word_with_large_answers),
-        cold_and_heavy_tailed,
+        *(cold_and_heavy_tailed, a_response_that_levels_off),
     ],
 )
 def test_real_rare_events_stay(events, seed):
