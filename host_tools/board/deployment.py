@@ -26,19 +26,22 @@ from micronn_integer import IntegerNetwork
 _RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
 
-# Runs the opening lines with the staged modules in place of any that boot.py has imported. They may
-# leave the heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
-_TRY_STAGED = """
+# Puts the staged modules in place of any that boot.py has imported. Opening the model may leave the
+# heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
+_PREFER_STAGED = """
 import gc, sys
 for _name in {modules!r}:
     sys.modules.pop(_name, None)
 sys.path.insert(0, {staging!r})
+"""
+_OPEN = """
 gc.collect()
-_room = bytearray(1280)
+_room = bytearray(1024)
 try:
 {opening}finally:
     sys.path.pop(0)
     _room = None
+    gc.collect()
 """
 
 
@@ -158,12 +161,11 @@ def _install(
     installation.plan(payload.files, payload.retired)
     with installation.staged(progress):
         try:
+            board.reset()  # the transfer has left the heap in pieces, which main.py will not find
+            is_ram_short = payload.ram + _RAM_TO_SPARE > facts.free_ram
+            trial = verification.Trial(board, model, payload.learns, is_ram_short)
             _open_staged(board, payload, installation)
-            trial = verification.Trial(board, model)
-            trial.compare_answers()
-            microseconds = verification.microseconds_per_prediction(board)
-            if payload.learns:
-                trial.compare_learning()
+            microseconds = trial.run()
         except ProgramError as error:
             if error.cause.startswith("MemoryError"):
                 raise _TooLarge(payload, facts, model) from error
@@ -231,10 +233,8 @@ def _open_staged(board: Board, payload: Payload, installation: Installation) -> 
     modules = [file.module for file in payload.files if file.module]
     opening = payload.opening(installation.path_of)
     opening += "".join(f"import {module}\n" for module in modules if module in HELPERS)
-    board.reset()  # the transfer has left the heap in pieces, which main.py will not find
-    board.exec(
-        _TRY_STAGED.format(modules=modules, staging=STAGING, opening=indent(opening, "    "))
-    )
+    board.exec(_PREFER_STAGED.format(modules=modules, staging=STAGING))
+    board.exec(_OPEN.format(opening=indent(opening, "    ")))  # apart, so that it is small
 
 
 def _smaller(model: ModelSource, bits: int, compiled: bool) -> str:

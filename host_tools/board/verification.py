@@ -1,6 +1,7 @@
 """Checking that the model on a board gives the desktop's bits, and timing it there.
 
-Each check is a small program that runs both here and on the board, and must print the same.
+Each check is a call that runs both here and on the board, and must print the same. The functions
+go first, as a board with little RAM cannot compile much once the model is open.
 """
 
 import copy
@@ -26,47 +27,47 @@ _PUSHES_A_TIME = 128  # so that no program outlasts a watchdog
 _MOST_WORD_ROWS = 32
 
 # Values are printed one by one, as a list of many may not fit.
-_SHOW = """
+_PREDICTING = """
+import gc
 from array import array
 def show(values):
     for value in values:
         print(value, end=" ")
+def fill(buffer, start, kind, data):
+    for value in array(kind, data):
+        buffer[start] = value
+        start += 1
+def predict(x):
+    show(model.forward_fixed(x))
+    if model.labels:
+        print(model.labels.index(model.predict(x)))
 """
-_PREDICT = """
-show(model.forward_fixed({x}))
-if model.labels:
-    print(model.labels.index(model.predict({x})))
+_SENSING = """
+def sense(readings):
+    if sensor.push(readings):
+        result = sensor.predict()
+        print(sensor.score, result is True, [result == label for label in model.labels or ()])
+        return True
+def stream(start, stop, rows, channels):
+    for i in range(start, stop):
+        first = (i * i + i // 3) % rows * channels
+        if sense(list((reals if i & 2 else wholes)[first : first + channels])):
+            print(i)
+            show(sensor.features())
 """
-_OPEN_SENSOR = """
-import micronn_sense
-sensor = micronn_sense.Sensor(model, 0.5 if model.labels else 0)
-def answer():
-    result = sensor.predict()
-    print(sensor.score, result is True, [result == label for label in model.labels or ()])
+_LEARNING = """
+def learn(x, y):
+    try:
+        print(model.learn(x, y))
+    except ValueError:
+        print("refused")
+def checksums():
+    for part in model.parts():
+        total = 0
+        for value in part:
+            total = total * 31 + (value >> 16) + (value & 0xFFFF) & 0xFFFFFF
+        print(total)
 """
-_PUSH = """
-for i in range({start}, {stop}):
-    table = reals if i & 2 else wholes
-    first = (i * i + i // 3) % {rows} * {channels}
-    if sensor.push(list(table[first : first + {channels}])):
-        print(i)
-        show(sensor.features())
-        answer()
-"""
-_LEARN = """
-try:
-    print(model.learn({x}, {y}))
-except ValueError:
-    print("refused")
-"""
-_CHECKSUM = """
-for part in model.parts():
-    total = 0
-    for value in part:
-        total = total * 31 + (value >> 16) + (value & 0xFFFF) & 0xFFFFFF
-    print(total)
-"""
-
 _TIMING = """
 import time
 def measure(predict, inputs):
@@ -77,9 +78,8 @@ def measure(predict, inputs):
             predict(inputs)
         spent = time.ticks_diff(time.ticks_us(), started)
         if spent > 50000 or calls > 1000:
-            return spent / calls
+            return print(spent / calls)
         calls *= 4
-print(measure(model.predict, model.inputs))
 """
 
 
@@ -118,33 +118,52 @@ class Mismatch(BoardError):
 
 
 class Trial:
-    """Compares the board's variable `model` with a model here. `passed` names what agreed."""
+    """Compares the board's variable `model`, once that is set, with a model here.
 
-    def __init__(self, board: Board, model: IntegerNetwork) -> None:
+    `passed` names what has agreed.
+    """
+
+    def __init__(
+        self, board: Board, model: IntegerNetwork, learns: bool, is_ram_short: bool
+    ) -> None:
         self.inputs = known_inputs(model)
         self.passed: list[str] = []
         self._board, self._model, self._notes = board, model, Notes.of(model)
         self._desktop: dict[str, Any] = {"model": copy.deepcopy(model)}
-        self._run(_SHOW + "floats = array('f', model.inputs)")
+        self._learns = learns
+        # Garbage would push the compiling of the next call into the last large hole.
+        self._tidy = "\ngc.collect()" * is_ram_short
+        self._run(_PREDICTING + _SENSING * self._senses + _LEARNING * learns)
+        board.exec(_TIMING)
 
-    def compare_answers(self) -> None:
-        """Predictions, and whatever leads to them from a window or from words."""
+    @property
+    def _senses(self) -> bool:
+        return bool(self._notes.window or self._notes.modes)
+
+    def run(self) -> float:
+        """Make every check, and return the microseconds of `model.predict(model.inputs)`."""
+        self._run("floats = array('f', model.inputs)")
         for x in self.inputs:
-            self._run(_PREDICT.format(x=self._given(x)), "predictions")
+            self._run(f"predict({self._given(x)})", "predictions")
+        microseconds = float(self._board.ask("measure(model.predict, model.inputs)"))
         rows = [ascii(row) for row in _rows_of(self._notes.words)]
         if rows:
             self._run("import micronn_words\nwords = micronn_words.Words(model)")
         for row in rows:
             self._run(f"show(words.encode({row}))", "words")
+        if self._senses:
+            confidence = 0.5 if self._model.labels else 0
+            self._run(f"import micronn_sense\nsensor = micronn_sense.Sensor(model, {confidence})")
         if self._notes.window:
             self._compare_windows()
         elif self._notes.modes:
-            self._run(_OPEN_SENSOR)
             for reading in rows or map(self._given, self.inputs):
-                self._run(f"sensor.push({reading})\nanswer()", "anomaly scores")
+                self._run(f"sense({reading})", "anomaly scores")
+        if self._learns:
+            self._compare_learning()
+        return microseconds
 
     def _compare_windows(self) -> None:
-        self._run(_OPEN_SENSOR)
         window, draw, rows = self._desktop["sensor"].window, random.Random(0), 5
         readings = [
             (centre + round(draw.choice((-1, 1)) * 2 ** draw.uniform(0, 17))) / 2**zoom
@@ -153,13 +172,13 @@ class Trial:
         ]
         self._send("reals", array("f", map(_on_every_board, readings[: len(readings) // 2])))
         self._send("wholes", array("i", map(_whole, readings[len(readings) // 2 :])))
-        push = partial(_PUSH.format, rows=rows, channels=len(window.scales))
         count = window.size + 2 * min(window.hop, window.size)  # which goes round the ring
         for start in range(0, count, _PUSHES_A_TIME):
-            self._run(push(start=start, stop=min(start + _PUSHES_A_TIME, count)), "windows")
-        self._run("sensor = reals = wholes = table = None")
+            stop = min(start + _PUSHES_A_TIME, count)
+            self._run(f"stream({start}, {stop}, {rows}, {len(window.scales)})", "windows")
+        self._run("sensor = reals = wholes = None")
 
-    def compare_learning(self) -> None:
+    def _compare_learning(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""
         model = self._model
         typical = self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]
@@ -169,8 +188,8 @@ class Trial:
             else:  # the answer to another input is a target within range
                 y, target = "target", model.forward(typical[i - 1].tolist())
                 self._send(y, array("f", map(_on_every_board, target)))
-            self._run(_LEARN.format(x=self._given(x), y=y), "learning")
-        self._run(_CHECKSUM, "learning")
+            self._run(f"learn({self._given(x)}, {y})", "learning")
+        self._run("checksums()", "learning")
 
     def _given(self, x: array) -> str:
         """Put an input in the buffer for its kind of number, and return that buffer's name."""
@@ -184,15 +203,16 @@ class Trial:
 
     def _fill(self, buffer: str, values: array) -> None:
         for start in range(0, len(values), _VALUES_A_TIME):
-            part = (
-                f"array({values.typecode!r}, {values[start : start + _VALUES_A_TIME].tobytes()!r})"
-            )
-            self._run(f"for i, value in enumerate({part}): {buffer}[{start} + i] = value")
+            part = values[start : start + _VALUES_A_TIME].tobytes()
+            self._run(f"fill({buffer}, {start}, {values.typecode!r}, {part!r})")
 
     def _run(self, program: str, what: str = "") -> None:
         self._desktop["print"] = partial(print, file=(printed := io.StringIO()))
         exec(program, self._desktop)
-        expected, answer = printed.getvalue().split(), self._board.exec(program).split()
+        expected, answer = (
+            printed.getvalue().split(),
+            self._board.exec(program + self._tidy).split(),
+        )
         for ours, theirs in zip_longest(expected, answer, fillvalue="nothing"):
             if ours != theirs:
                 raise Mismatch(
@@ -201,8 +221,3 @@ class Trial:
                 )
         if what and what not in self.passed:
             self.passed.append(what)
-
-
-def microseconds_per_prediction(board: Board) -> float:
-    """Time `model.predict(model.inputs)` by the board's own clock."""
-    return float(board.ask(_TIMING))
