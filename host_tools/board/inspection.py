@@ -29,6 +29,7 @@ def inspect(model: ModelSource) -> dict[str, Any]:
         "parameters": sum((inputs + 1) * units for inputs, units in pairwise(model.sizes)),
         "labels": model.labels,
         "columns": notes.columns,
+        "words": notes.words,
         "targets": notes.targets,
         "window": notes.window or None,
         "hop": notes.hop or None,

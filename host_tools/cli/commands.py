@@ -83,7 +83,12 @@ def train(
     activation: Annotated[
         str | None, Option(metavar="relu|tanh|sigmoid", help="relu to classify, tanh to regress.")
     ] = None,
-    holdout: Annotated[float, Option(help="The share of the data to score and not learn.")] = 0.2,
+    holdout: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE", help="Score this share and never learn it. By default all is learnt."
+        ),
+    ] = None,
     seed: Annotated[int, Option(help="Sets the split and the first weights.")] = 0,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the results.")] = None,
     force: Force = False,

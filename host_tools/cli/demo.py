@@ -22,8 +22,8 @@ def demo() -> str:
     iris = load_iris()
     flowers = pd.DataFrame((10 * iris.data).round().astype(int), columns=_COLUMNS)
     flowers["species"] = iris.target_names[iris.target]
-    training = train(flowers, "species", hidden=[6], holdout=0.4)
-    caveat = "The next figure includes the flowers that the model learnt from."
+    training = train(flowers, "species", hidden=[6])
+    caveat = "The next figure is of the flowers that the model learnt from."
     return f"{describe_training(training)}\n\n{caveat}\n{_run(training.integer_model, flowers)}"
 
 

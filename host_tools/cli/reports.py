@@ -12,9 +12,10 @@ from rich.console import Console
 from rich.progress import Progress as ProgressBar
 
 from host_tools.board.inspection import inspect
-from host_tools.data.cells import is_number, tidy
+from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.progress import Progress
+from host_tools.terminal import harmless
 from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _LARGEST_MATRIX = 20
 _NO_BETTER = "That is no better than one answer for everything: check the target and the inputs."
-_FORMULA = re.compile(r"[=+\-@\t\r].", re.DOTALL)
+_FORMULA = re.compile(r"[=+\-@].", re.DOTALL)
 
 
 @contextmanager
@@ -37,12 +38,14 @@ def progress_bar(title: str) -> Iterator[Progress]:
 def describe_training(training: "Training") -> str:
     facts = inspect(training.integer_model)
     unit = "window" if facts["window"] else "row"
-    if training.held_out_rows:
+    if training.validation:
+        rows = f"the figures below are from {training.validation}, before all were learnt"
+    elif training.held_out_rows:
         rows = f"held out {training.held_out_rows:,} for the figures below"
     else:
         rows = f"none were held out, so the figures below are on those same {unit}s"
     lines = [
-        *training.remarks,
+        *map(harmless, training.remarks),
         *_shape(facts),
         f"Trained on {counted(training.training_rows, unit)}; {rows}.",
         "",
@@ -58,7 +61,7 @@ def describe_training(training: "Training") -> str:
 def _is_no_better_than_a_constant(scores: Scores) -> bool:
     if isinstance(scores, ClassScores):
         return scores.accuracy <= max(map(sum, scores.confusion)) / scores.rows < 1
-    return isinstance(scores, RegressionScores) and scores.r2 <= 0
+    return isinstance(scores, RegressionScores) and scores.r2 < 0.02
 
 
 def _float_against_integer(training: "Training") -> list[str]:
@@ -66,6 +69,8 @@ def _float_against_integer(training: "Training") -> list[str]:
         return []
     sampled = training.integer_scores.rows < training.scores.rows
     on_rows = f" (on a sample of {training.integer_scores.rows:,} of them)" if sampled else ""
+    if training.validation:
+        on_rows = f" (on {training.integer_scores.rows:,} that were learnt)"
     measure = "accuracy" if training.model.labels else "RMS error"
     figures = map(_headline, (training.float_scores, training.integer_scores))
     return [f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}."]
@@ -114,9 +119,15 @@ def write_predictions(frame: pd.DataFrame) -> None:
     """CSV on stdout, in which a spreadsheet will not take a label for a formula."""
     if isinstance(frame.dtypes.iloc[0], pd.CategoricalDtype):
         labels = frame["prediction"].cat.categories
-        texts = pd.Series([_as_text(str(label)) for label in labels])
+        texts = pd.Series([_as_text(_inert(label)) for label in labels])
         frame = frame.assign(prediction=texts.reindex(frame["prediction"].cat.codes).to_numpy())
+    frame = frame.rename(columns=_inert)
     frame.to_csv(sys.stdout.buffer, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def _inert(text: object) -> str:
+    """A label or name with every control code spelt out, even a tab or a line break."""
+    return harmless(text).replace("\t", "\\t").replace("\n", "\\n")
 
 
 def _as_text(label: str) -> str:
@@ -126,11 +137,13 @@ def _as_text(label: str) -> str:
 def _shape(facts: dict[str, Any]) -> list[str]:
     task = {"classify": "classification", "regress": "regression"}.get(facts["task"], facts["task"])
     of_targets = f" of {listed(facts['targets'])}" if facts["targets"] else ""
-    lines = [f"Task: {tidy(task)}{of_targets}"]
+    lines = [f"Task: {_inert(tidy(task))}{of_targets}"]
     if facts["labels"]:
         lines.append(f"Labels: {listed(facts['labels'])}")
     if facts["columns"]:
         lines.append(f"Inputs, in order: {listed(facts['columns'])}")
+    for column, words in zip(facts["columns"], facts["words"], strict=False):
+        lines += [f"Words of {quoted(column)}: {listed(words)}"] * bool(words)
     if facts["window"]:
         lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
     if facts["threshold"]:
@@ -164,7 +177,7 @@ def _confusion(scores: ClassScores) -> str:
 
 def aligned(rows: Iterable[Sequence[str]]) -> str:
     """A table as plain text, so that no label is cut, wrapped or taken for markup."""
-    cells = [list(map(tidy, row)) for row in rows]
+    cells = [[_inert(tidy(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:

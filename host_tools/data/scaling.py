@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import micronn
-
+FAR = 12  # units from the centre, beyond which a reading is a rare large one
 _FEWEST_OF_A_KIND = 8
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """For each column, its span without wild outliers, and the centre and size of its unit."""
+    """For each column, the span of its usual readings, and the centre and size of their unit."""
 
     lows: np.ndarray
     highs: np.ndarray
@@ -24,19 +23,33 @@ class Scaling:
     @classmethod
     def of(cls, values: np.ndarray, names: Sequence[str] = ()) -> "Scaling":
         """Standardise each column, except that `names` of one kind share a span and a unit."""
-        lows, highs = np.array([micronn.span(np.sort(column).tolist()) for column in values.T]).T
-        tame = values.clip(lows, highs)
+        summaries = [(u.min(), u.max(), u.mean(), u.std()) for u in map(_usual, values.T)]
+        lows, highs, centres, deviations = np.array(summaries).T
         # The floor keeps a column that is nearly always the same from being blown up.
-        units = np.maximum(tame.std(axis=0), (highs - lows) / 8)
+        units = np.maximum(deviations, (highs - lows) / 8)
         for members, low, high in _kinds(values, names):
             lows[members], highs[members], units[members] = low, high, (high - low) / 2
-        centres = tame.mean(axis=0).clip(lows, highs)
-        return cls(lows, highs, centres, np.where(highs > lows, units, np.maximum(abs(lows), 1)))
+        units = np.where(highs > lows, units, np.maximum(abs(lows), 1))
+        return cls(lows, highs, centres.clip(lows, highs), units)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Scale, and saturate where the integer form does."""
-        reach = 2 * np.maximum(self.highs - self.centres, self.centres - self.lows)
-        return (values - self.centres).clip(-reach, reach) / self.units
+        return (values - self.centres) / self.units
+
+
+def _usual(column: np.ndarray) -> np.ndarray:
+    """The readings without the rare large ones, of which each side may have up to a tenth."""
+    ordered = np.sort(column)
+    low, high = _bulk(ordered)
+    if low == high and len(others := ordered[ordered != low]):
+        # Mostly one value, as rainfall is: the others show what size is usual.
+        low, high = min(low, _bulk(others)[0]), max(high, _bulk(others)[1])
+    fence = 3 * (high - low)
+    return ordered[(low - fence <= ordered) & (ordered <= high + fence)]
+
+
+def _bulk(ordered: np.ndarray) -> tuple[float, float]:
+    trim = (len(ordered) + 2) // 10
+    return ordered[trim], ordered[-1 - trim]
 
 
 def _kinds(values: np.ndarray, names: Sequence[str]) -> list[tuple[list[int], float, float]]:

@@ -28,7 +28,7 @@ def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
         unseen = ~np.isin(samples.y, samples.y[~held])
         held[np.isin(groups, groups[unseen])] = False
     elif samples.groups is None and samples.y.size:
-        held[_extreme_rows(samples)] = False
+        held[extreme_rows(samples)] = False
     return held
 
 
@@ -39,10 +39,35 @@ def _kind_of_each_group(samples: Samples, groups: np.ndarray, first_rows: np.nda
     return np.zeros(len(first_rows), int)
 
 
-def _extreme_rows(samples: Samples) -> np.ndarray:
+def extreme_rows(samples: Samples) -> np.ndarray:
     """The ends of a calibration curve, which a network could not guess."""
     values = np.column_stack([samples.y, samples.x]) if samples.x.shape[1] <= 3 else samples.y
     return np.concatenate([values.argmin(axis=0), values.argmax(axis=0)])
+
+
+def places_in_time(samples: Samples, share: float) -> np.ndarray:
+    """How far through a log each sample is, from 0 to 1, for parting it in pieces of `share`.
+
+    Where the start or the end lacks a label, each label has a time of its own. A short spell of
+    one label has one place, so that it is not cut in two.
+    """
+    if not samples.labels:
+        return (np.arange(len(samples)) + 0.5) / len(samples)
+    spells = np.r_[0, np.cumsum(np.diff(samples.y) != 0)]
+    places = _places(spells, share)
+    fair = np.bincount(samples.y) * share
+    ends = places < min(2 * share, 1 - share), places >= 1 - share
+    if any((np.bincount(samples.y[end], minlength=len(fair)) < fair / 3).any() for end in ends):
+        for code in np.unique(samples.y):
+            places[samples.y == code] = _places(spells[samples.y == code], share)
+    return places
+
+
+def _places(spells: np.ndarray, share: float) -> np.ndarray:
+    _, starts, lengths = np.unique(spells, return_index=True, return_counts=True)
+    is_short = np.repeat(lengths <= 1.5 * share * len(spells), lengths)
+    middles = np.repeat(starts + lengths / 2, lengths)
+    return np.where(is_short, middles, np.arange(len(spells)) + 0.5) / len(spells)
 
 
 def some_rows(count: int, most: int) -> np.ndarray:

@@ -14,21 +14,55 @@ _ENOUGH_WINDOWS = 4000
 _STRETCHES = 4
 
 
-def _runs(samples: Samples, among: np.ndarray | None = None) -> list[np.ndarray]:
-    """The unbroken stretches: one label, one group, and no more than a stray row missing."""
+def _stretches(samples: Samples, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of what has one label, one group, and only stray rows missing."""
     breaks = np.diff(samples.rows) > 1 + samples.notes.window // 16
-    for codes in (samples.y if samples.labels else None, samples.groups, among):
+    for codes in (samples.y if samples.labels else None, samples.groups, samples.recordings, among):
         if codes is not None:
             breaks |= np.diff(codes) != 0
     edges = np.r_[0, np.flatnonzero(breaks) + 1, len(samples)]
-    starts, stops = edges[:-1], edges[1:]
+    return edges[:-1], edges[1:]
+
+
+def _runs(samples: Samples, among: np.ndarray | None = None) -> list[np.ndarray]:
+    """The rows of each stretch that has room for a window."""
+    starts, stops = _stretches(samples, among)
     is_used = (stops - starts >= samples.notes.window) & (True if among is None else among[starts])
     return list(map(np.arange, starts[is_used], stops[is_used]))
 
 
+def too_short(samples: Samples) -> list[str]:
+    """Remarks that count the recordings, and the other stretches, that no window fits in."""
+    size, (starts, stops) = samples.notes.window, _stretches(samples)
+    lengths, remarks = stops - starts, []
+    codes = samples.groups if samples.recordings is None else samples.recordings
+    if codes is not None:
+        _, recordings = np.unique(codes[starts], return_inverse=True)
+        longest = np.zeros(recordings.max() + 1, int)
+        np.maximum.at(longest, recordings, lengths)
+        remarks += _count_short(longest, size, "recordings")
+        lengths = lengths[longest[recordings] >= size]
+    return remarks + _count_short(lengths, size, "unbroken stretches of rows")
+
+
+def _count_short(lengths: np.ndarray, size: int, things: str) -> list[str]:
+    if not (lost := int((lengths < size).sum())):
+        return []
+    remark = f"Left out {lost:,} of {len(lengths):,} {things}: too short for a window of {size}."
+    return [f"{remark} {_better_windows(lengths, size)}".strip()]
+
+
+def _better_windows(lengths: np.ndarray, size: int) -> str:
+    ordered = np.sort(lengths)
+    shares = {ordered[len(ordered) // 2]: "half", ordered[len(ordered) // 10]: "nine in ten"}
+    shares[ordered[0]] = "them all"
+    offers = [f"of {n} would keep {share}" for n, share in shares.items() if 2 <= n < size]
+    return f"A window {', one '.join(offers)}." if offers else ""
+
+
 def last_stretches(samples: Samples, share: float) -> np.ndarray:
     """A mask of the end of each label's time, where that leaves a window on both sides."""
-    held, size = np.zeros(len(samples), bool), samples.notes.window
+    held, size = np.zeros(len(samples), bool), samples.notes.window or 1
     kinds = samples.y if samples.labels else np.zeros(len(samples))
     if samples.notes.task == "anomaly":
         kinds = _parts_of_recordings(samples)
@@ -45,7 +79,7 @@ def _parts_of_recordings(samples: Samples) -> np.ndarray:
     parts = np.empty(len(samples), int)
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)
-        count = int(np.clip(len(rows) // (20 * samples.notes.window), 1, _MOST_PARTS))
+        count = int(np.clip(len(rows) // (20 * (samples.notes.window or 1)), 1, _MOST_PARTS))
         parts[rows] = group * _MOST_PARTS + np.arange(len(rows)) * count // len(rows)
     return parts
 
@@ -88,14 +122,22 @@ def some_windows(
     among: np.ndarray | None = None,
     densely: bool = False,
     progress: Progress = quietly,
+    remarks: list[str] | None = None,
 ) -> Samples:
-    """As `windows_of`, but refuses to give none. Samples without a recipe pass through."""
+    """As `windows_of`, but refuses to give none. Samples without a recipe pass through.
+
+    `remarks` gains a count of what is too short for a window.
+    """
     if not samples.notes.window:
         return samples
     windows = windows_of(samples, among, densely, progress)
     if not len(windows):
+        starts, stops = _stretches(samples)
         raise ValueError(
             f"a window needs {samples.notes.window} rows on end of one recording and label, and "
-            "no stretch is that long: keep the rows in order of time, or use a smaller --window"
+            "no stretch is that long: keep the rows in order of time, or use a smaller --window. "
+            f"{_better_windows(stops - starts, samples.notes.window)}".strip()
         )
+    if remarks is not None:
+        remarks += too_short(samples)
     return windows

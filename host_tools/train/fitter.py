@@ -1,200 +1,265 @@
-"""Fitting a network to samples with scikit-learn."""
+"""Fitting a network of a given size and penalty to samples."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count, pairwise
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import micronn
 from host_tools.data.samples import Samples
-from host_tools.data.scaling import Scaling
-from host_tools.data.splits import held_out_rows, some_rows
-from host_tools.importers.scikit import from_sklearn
-from host_tools.progress import Progress, quietly
-from host_tools.train.fidelity import calibrate
+from host_tools.data.scaling import FAR, Scaling
+from host_tools.data.splits import some_rows
+from host_tools.data.words import input_names
+from host_tools.train.descent import (
+    ACTIVATIONS,
+    LARGE_ERROR,
+    Batch,
+    Shape,
+    Watcher,
+    lbfgs,
+    levenberg_marquardt,
+    log_chances,
+)
 
-ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "sigmoid": "logistic"}
 MAX_WEIGHTS = 2_000_000
-_LBFGS_ROWS = 5000  # above these, L-BFGS is too slow to try several penalties
-_LBFGS_WEIGHTS = 5000
-_PRECISE_WEIGHTS = 1000
-_FEWEST_TO_VALIDATE = 15
-_WATCHED_ROWS = 2000
+_FEW_ROWS = 200
+_TRIAL_ROWS = 2000
+_MOST_ROWS = 100_000
+_MOST_SLOPES = 5_000_000  # rows times weights, which Levenberg-Marquardt holds at once
+_FEW_WEIGHTS = 400
+MANY_WEIGHTS = 5000
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """One way to fit. Between rounds of iterations, the learning curve gains a point."""
-
-    solver: str
+    hidden: tuple[int, ...]  # empty for a linear model
     penalty: float  # L2, against the loss summed over all rows
-    rounds: tuple[int, ...] = (2, 3, 5, 10, 20, 40, 120)
-    # L-BFGS stops when the loss falls by under 2e-9, which is too soon for a calibration curve
-    # unless the targets are enlarged.
-    gain: float = 1.0
-
-
-_PRECISE = Recipe("lbfgs", 1e-4, (5, 15, 30, 100, 350, 1500), gain=30.0)
+    is_coarse: bool = False  # whether every unit takes in the rare large readings unsaturated
 
 
 @dataclass(frozen=True)
 class Curve:
-    unit: str
-    steps: list[int]
-    training_loss: list[float]
-    held_out_loss: list[float]
+    unit: str = "iterations"
+    steps: list[int] = field(default_factory=list)
+    training_loss: list[float] = field(default_factory=list)
+    held_out_loss: list[float] = field(default_factory=list)
 
 
-def default_hidden(inputs: int) -> list[int]:
-    return [16 if inputs <= 48 else 32 if inputs <= 256 else 50]
+class Fitter:
+    """Fits networks to any part of some samples. A part is an array of their indices."""
 
-
-def fit(
-    training: Samples,
-    held_out: Samples,
-    hidden: Sequence[int] | None = None,
-    activation: str | None = None,
-    seed: int = 0,
-    progress: Progress = quietly,
-) -> tuple[micronn.Network, Curve]:
-    """A calibrated float network. `held_out` is only watched: it steers nothing."""
-    hidden = default_hidden(training.x.shape[1]) if hidden is None else hidden
-    activation = activation or ("relu" if training.labels else "tanh")
-    inputs = Scaling.of(training.x, () if training.notes.window else training.notes.columns)
-    targets = None if training.labels else Scaling.of(training.y)
-
-    def scaled(samples: Samples) -> Samples:
-        y = targets.apply(samples.y) if targets else samples.y
-        return replace(samples, x=inputs.apply(samples.x), y=y)
-
-    fitter = _Fitter(scaled(training), hidden, activation, seed)
-    with _quiet_scikit_learn():
-        recipe = fitter.choose(lambda share: progress(share * 0.6))
-        mlp, curve = fitter.finish(recipe, scaled(held_out), lambda s: progress(0.6 + s * 0.4))
-
-    # The random weights of an input that never varied would act as noise once it does.
-    mlp.coefs_[0][np.ptp(training.x, axis=0) == 0] = 0
-    net = from_sklearn(mlp)
-    net.input_offset, net.input_scale = inputs.centres.tolist(), (1 / inputs.units).tolist()
-    if targets:
-        net.output_offset = targets.centres.tolist()
-        net.output_scale = (targets.units / recipe.gain).tolist()
-    else:
-        net.labels = training.labels
-    net.notes = training.notes.to_json()
-    calibrate(net, training.x)
-    return net, curve
-
-
-class _Fitter:
-    """Fits networks of one shape to scaled samples."""
-
-    def __init__(self, samples: Samples, hidden: Sequence[int], activation: str, seed: int) -> None:
-        if activation not in ACTIVATIONS:
+    def __init__(self, samples: Samples, activation: str | None, seed: int) -> None:
+        if activation not in (None, *ACTIVATIONS):
             raise ValueError(f"the activation must be one of {', '.join(ACTIVATIONS)}")
-        outputs = len(samples.labels) if samples.labels else samples.y.shape[1]
-        sizes = [samples.x.shape[1], *hidden, outputs]
-        self.weights = sum(a * b for a, b in pairwise(sizes))
-        if self.weights > MAX_WEIGHTS:
-            raise ValueError(f"{self.weights:,} weights are over the limit of {MAX_WEIGHTS:,}")
-        micronn.Network(sizes)  # refuses, before any training, what the engine would
-        self.samples, self.hidden, self.activation, self.seed = samples, hidden, activation, seed
+        self.samples, self.seed = samples, seed
+        notes = samples.notes
+        self.trial_rows = _TRIAL_ROWS
+        if notes.window:  # many windows that overlap say little more than a few
+            self.trial_rows = int(
+                np.clip(3 * np.ptp(samples.rows) / notes.window, 400, _TRIAL_ROWS)
+            )
+        self._found: dict[Recipe, np.ndarray] = {}  # from which a fit to all the samples can go on
+        self._inputs = Scaling.of(samples.x, () if notes.window else input_names(notes))
+        x = self._inputs.apply(samples.x)
+        # The random weights of an input that never varied would act as noise once it does.
+        self._varies = np.ptp(samples.x, axis=0) > 0
+        self._input_reaches = _reaches(x)
+        self.has_large_inputs = bool(self._input_reaches.max() > 1)
+        is_far = (abs(x) > FAR).any(axis=1)
+        if samples.labels:
+            self._kinds = 2 * samples.y + is_far
+            self._target_reaches = np.ones(len(samples.labels) if len(samples.labels) > 2 else 1)
+        else:
+            self._targets = Scaling.of(samples.y)
+            y = self._targets.apply(samples.y)
+            self._kinds = 2 * (abs(y) > FAR).any(axis=1) + is_far
+            self._target_reaches = _reaches(y)
+        # A rare large reading passes through relu, and swamps whatever else the row holds.
+        suits_relu = samples.labels and not self.has_large_inputs
+        self.activation = activation or ("relu" if suits_relu else "tanh")
 
-    def choose(self, progress: Progress) -> Recipe:
-        """The recipe that does best on parts of the training samples that it has not seen."""
-        recipes = self._recipes()
-        repeats = 1 if len(self.samples) > 1000 else 3 if len(self.samples) > 200 else 5
-        masks = [held_out_rows(self.samples, 0.25, self.seed + n) for n in range(repeats)]
-        if len(recipes) == 1 or len(self.samples) < _FEWEST_TO_VALIDATE or not masks[0].any():
-            return recipes[-1]
-        losses = dict.fromkeys(recipes, 0.0)
-        trials = [(recipe, held) for recipe in recipes for held in masks if held.any()]
-        for done, (recipe, held) in enumerate(trials):
-            progress(done / len(trials))
-            *_, mlp = self._rounds(recipe, self.samples.take(~held), self.seed)
-            losses[recipe] += _loss(mlp, recipe, self.samples.take(held))
-        return min(recipes, key=losses.__getitem__)
+    def weights(self, hidden: Sequence[int]) -> int:
+        return sum(a * b for a, b in pairwise(self._sizes(hidden)))
 
-    def finish(self, recipe: Recipe, held_out: Samples, progress: Progress) -> tuple[Any, Curve]:
-        """Fit to all the samples. A small network can get stuck, so it has several starts."""
-        is_small = recipe.solver == "lbfgs" and self.weights <= _PRECISE_WEIGHTS
-        starts = 3 if is_small else 1
-        watched = [s.take(some_rows(len(s), _WATCHED_ROWS)) for s in (self.samples, held_out)]
-        unit = "iterations" if recipe.solver == "lbfgs" else "epochs"
-        fits = []
-        for start in range(starts):
-            curve = Curve(unit, np.cumsum(recipe.rounds).tolist(), [], [])
-            for mlp in self._rounds(recipe, self.samples, self.seed + start):
-                curve.training_loss.append(_loss(mlp, recipe, watched[0]))
-                if len(held_out):
-                    curve.held_out_loss.append(_loss(mlp, recipe, watched[1]))
-                progress((start + len(curve.training_loss) / len(recipe.rounds)) / starts)
-            fits.append((mlp, curve))
-        return min(fits, key=lambda fit: fit[0].loss_)
+    def check(self, hidden: Sequence[int]) -> None:
+        """Refuse, before any training, what the engine would."""
+        if (weights := self.weights(hidden)) > MAX_WEIGHTS:
+            raise ValueError(f"{weights:,} weights are over the limit of {MAX_WEIGHTS:,}")
+        micronn.Network(self._sizes(hidden))
 
-    def _recipes(self) -> list[Recipe]:
-        """The candidates, ending with the one that fits most closely."""
-        rows = len(self.samples)
-        precise = [_PRECISE] if not self.samples.labels and self.weights <= _PRECISE_WEIGHTS else []
-        if rows <= _LBFGS_ROWS and self.weights <= _LBFGS_WEIGHTS:
-            if self.samples.labels and self.samples.notes.window:
-                # The few recordings that a validation part would hold are too few to choose by.
-                return [Recipe("lbfgs", 0.1)]
-            return [Recipe("lbfgs", penalty) for penalty in (10, 3, 1, 0.3, 0.1, 0.01)] + precise
-        epochs = min(max(5_000_000 // rows, 5), 100)
-        rounds = min(epochs, 10)
-        penalty = min(self.weights / rows, 5)
-        return [Recipe("adam", penalty, (epochs // rounds,) * rounds), *precise]
-
-    def _rounds(self, recipe: Recipe, samples: Samples, seed: int) -> Iterator[Any]:
-        """Yield the estimator after each round."""
-        if recipe.solver == "lbfgs" and len(samples) > _LBFGS_ROWS:
-            samples = samples.take(some_rows(len(samples), _LBFGS_ROWS))
-        batch_size = min(max(len(samples) // 1000, 128), 1024, len(samples))
-        share = batch_size / len(samples) if recipe.solver == "adam" else 1
-        mlp = (MLPClassifier if samples.labels else MLPRegressor)(
-            hidden_layer_sizes=tuple(self.hidden),
-            activation=ACTIVATIONS[self.activation],
-            solver=recipe.solver,
-            alpha=recipe.penalty * share,
-            batch_size=batch_size,
-            tol=1e-6,
-            n_iter_no_change=sum(recipe.rounds),
-            warm_start=True,
-            random_state=np.random.RandomState(seed % 2**32),
+    def trial(self, recipe: Recipe, learnt: np.ndarray, unseen: np.ndarray) -> float:
+        """The summed loss on one part, after a quick fit to another. Rare classes weigh more."""
+        shape = self._shape(recipe)
+        batch = self._batch(learnt, self.trial_rows)
+        found = self._descend(shape, shape.start(self.seed), batch, recipe.penalty, 0.5)
+        batch = self._batch(unseen, _TRIAL_ROWS)
+        outputs = shape.outputs(found, batch.x)
+        if not self.samples.labels:
+            return float(batch.losses(outputs)[0] @ batch.counts)
+        # Brier's score: unlike cross-entropy, it does not turn on a few confident mistakes.
+        errors = np.exp(log_chances(outputs))
+        errors[batch.y, np.arange(len(batch.y))] -= 1
+        sizes = np.bincount(self.samples.y)
+        return float(
+            (errors**2).sum(axis=0) @ (batch.counts * np.sqrt(sizes.max() / sizes[batch.y]))
         )
-        y = samples.y if samples.labels else samples.y * recipe.gain
-        y = y.ravel() if y.size == len(y) else y
-        for done, iterations in enumerate(recipe.rounds):
-            rate = 0.01 * (1 - done / len(recipe.rounds)) ** 2
-            mlp.set_params(max_iter=iterations, learning_rate_init=rate)
-            yield mlp.fit(samples.x, y)
+
+    def fit(
+        self, recipe: Recipe, learnt: np.ndarray, unseen: Samples | None, effort: float = 1
+    ) -> tuple[micronn.Network, Curve]:
+        """A float network, not yet calibrated. `unseen` is only watched, for the curve.
+
+        A fit of less `effort` makes one start, and learns a smaller sample of very many rows.
+        """
+        shape = self._shape(recipe)
+        sample = self._batch(learnt, self.trial_rows)
+        watched = [sample]
+        if unseen is not None and len(unseen):
+            watched.append(self._scaled(unseen.take(some_rows(len(unseen), _TRIAL_ROWS))))
+        most = _MOST_SLOPES // len(shape.scale) if self._is_least_squares(shape) else _MOST_ROWS
+        batch = self._batch(learnt, max(round(min(most, _MOST_ROWS) * effort), _TRIAL_ROWS))
+
+        if self._can_get_stuck(recipe):
+            starts = [shape.start(self.seed + n) for n in range(3 if effort == 1 else 1)]
+            fits = [self._traced(shape, start, sample, recipe, 1, watched) for start in starts]
+            found, curve = min(fits, key=lambda fit: shape.loss(fit[0], sample, recipe.penalty))
+            if len(learnt) > self.trial_rows:
+                found = self._descend(shape, found, batch, recipe.penalty, 0.5)
+        elif len(learnt) == len(self.samples) > _TRIAL_ROWS and recipe in self._found:
+            found, curve = self._traced(shape, self._found[recipe], batch, recipe, 0.5, watched)
+        else:
+            found, curve = self._traced(shape, shape.start(self.seed), batch, recipe, 1, watched)
+        self._found[recipe] = found
+        return self._network(shape, found), curve
+
+    def _can_get_stuck(self, recipe: Recipe) -> bool:
+        """Whether to make several starts: for a small network, unless it has units to spare."""
+        if not recipe.hidden or self.weights(recipe.hidden) > _FEW_WEIGHTS:
+            return False
+        has_spare_units = min(recipe.hidden) > 8 and not self.has_large_inputs
+        return not (self.samples.labels and has_spare_units and len(self.samples) > _FEW_ROWS)
+
+    def _traced(
+        self,
+        shape: Shape,
+        start: np.ndarray,
+        batch: Batch,
+        recipe: Recipe,
+        effort: float,
+        watched: list[Batch],
+    ) -> tuple[np.ndarray, Curve]:
+        curve = Curve()
+        watch = _watcher(shape, curve, watched)
+        watch(start)
+        return self._descend(shape, start, batch, recipe.penalty, effort, watch), curve
+
+    def _sizes(self, hidden: Sequence[int]) -> list[int]:
+        return [len(self._input_reaches), *hidden, len(self._target_reaches)]
+
+    def _is_least_squares(self, shape: Shape) -> bool:
+        limit = _FEW_WEIGHTS * (1 if shape.loud else 3)
+        return not self.samples.labels and shape.is_weight.sum() <= limit
+
+    def _descend(
+        self,
+        shape: Shape,
+        start: np.ndarray,
+        batch: Batch,
+        penalty: float,
+        effort: float,
+        watch: Watcher = lambda _: None,
+    ) -> np.ndarray:
+        if self._is_least_squares(shape):
+            iterations = 200 if len(batch.counts) <= _FEW_ROWS else 80
+            return levenberg_marquardt(
+                shape, start, batch, penalty, int(iterations * effort), watch
+            )
+        iterations = 300 if len(start) <= MANY_WEIGHTS else 100
+        return lbfgs(shape, start, batch, penalty, int(iterations * effort), watch)
+
+    def _batch(self, part: np.ndarray, most: int) -> Batch:
+        """At most about `most` samples of a part. Only the common kinds of row are thinned."""
+        counts = np.ones(len(part))
+        if len(part) > most:
+            sizes = np.bincount(self._kinds[part])
+            shares = np.maximum(
+                most / len(part), most / 4 / np.count_nonzero(sizes) / sizes.clip(1)
+            )
+            shares = shares.clip(max=1)[self._kinds[part]]
+            chosen = np.random.default_rng(self.seed).random(len(part)) < shares
+            part, counts = part[chosen], 1 / shares[chosen]
+        return self._scaled(self.samples.take(part), counts)
+
+    def _scaled(self, samples: Samples, counts: np.ndarray | float = 1) -> Batch:
+        dtype = np.float32 if samples.labels else float
+        x = np.ascontiguousarray(self._inputs.apply(samples.x).T, dtype)
+        counts = np.broadcast_to(counts, len(samples)).astype(dtype)
+        if samples.labels:
+            return Batch(x, samples.y, counts, None)
+        y = self._targets.apply(samples.y)
+        # A large target's error is relative to its size, and a lone one's counts for less still.
+        loneliness = np.maximum(abs(y) / np.maximum(2 * self._target_reaches, FAR), 1)
+        return Batch(x, y.T, counts, (np.maximum(abs(y) / LARGE_ERROR, 1) * loneliness).T)
+
+    def _shape(self, recipe: Recipe) -> Shape:
+        """Where there are rare large readings, half the units are set to work at their sizes."""
+        hidden, inputs, targets = recipe.hidden, self._input_reaches, self._target_reaches[:, None]
+        if not hidden:
+            return Shape([np.maximum(targets / inputs, 1) * self._varies], [], self.activation)
+        gains = [_gains(units, targets.max()) for units in hidden]
+        widest = np.inf if recipe.is_coarse else _spans(hidden[0], inputs.max())[:, None]
+        spans = np.minimum(widest, inputs)
+        first = 1 / np.maximum(spans, np.minimum(gains[0], inputs.max())[:, None]) * self._varies
+        middle = [np.minimum(before / after[:, None], 1) for before, after in pairwise(gains)]
+        scales = [first, *middle, np.minimum(gains[-1], targets)]
+        return Shape(scales, [gain > 1 for gain in gains], self.activation)
+
+    def _network(self, shape: Shape, parameters: np.ndarray) -> micronn.Network:
+        layers, labels = shape.layers(parameters), self.samples.labels
+        sizes = self._sizes([len(biases) for _, biases in layers[:-1]])
+        output = "linear" if not labels else "softmax" if len(labels) > 2 else "sigmoid"
+        net = micronn.Network(sizes, self.activation, output, labels=labels)
+        net.set_weights([(rows.tolist(), biases.ravel().tolist()) for rows, biases in layers])
+        net.input_offset = self._inputs.centres.tolist()
+        net.input_scale = (1 / self._inputs.units).tolist()
+        if not labels:
+            net.output_offset = self._targets.centres.tolist()
+            net.output_scale = self._targets.units.tolist()
+        net.notes = self.samples.notes.to_json()
+        return net
 
 
-def _loss(mlp: Any, recipe: Recipe, samples: Samples) -> float:
-    """Cross-entropy, or the mean squared error of the scaled targets."""
-    if samples.labels:
-        chances = mlp.predict_proba(samples.x)[np.arange(len(samples)), samples.y]
-        return float(-np.log(chances.clip(1e-6)).mean())
-    predicted = mlp.predict(samples.x).reshape(samples.y.shape) / recipe.gain
-    return float(((predicted - samples.y) ** 2).mean())
+def _reaches(scaled: np.ndarray) -> np.ndarray:
+    """How many times further than its usual readings each column goes, or 1."""
+    furthest = np.partition(abs(scaled), -2, axis=0)[-2]  # the very largest may be a glitch
+    return np.where(furthest > FAR, furthest / 2, 1)
 
 
-@contextmanager
-def _quiet_scikit_learn() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # every round but the last stops early
-        # scikit-learn turns Ctrl-C into a warning and carries on with a half-trained network.
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            yield
-        except UserWarning as warning:
-            if isinstance(warning.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
+def _spans(units: int, reach: float) -> np.ndarray:
+    """How large a reading each unit takes in before it saturates, against the usual ones."""
+    spans, wide = np.ones(units), units // 2
+    spans[units - wide :] = reach ** np.resize([1, 1, 0.75, 1, 1, 0.5, 0.5, 0.25], wide)
+    return spans
+
+
+def _gains(units: int, reach: float) -> np.ndarray:
+    """How large an output each unit can give: every other wide one gives a large one."""
+    gains = _spans(units, reach)
+    gains[units - units // 2 + 1 :: 2] = 1
+    return gains
+
+
+def _watcher(shape: Shape, curve: Curve, batches: list[Batch]) -> Watcher:
+    """Adds a point to the curve at ever longer intervals."""
+    steps = count()
+
+    def watch(parameters: np.ndarray) -> None:
+        if (step := next(steps)) >= 1.5 * max(curve.steps, default=0):
+            curve.steps.append(step)
+            for batch, losses in zip(
+                batches, (curve.training_loss, curve.held_out_loss), strict=False
+            ):
+                losses.append(shape.loss(parameters, batch, 0) / float(batch.counts.sum()))
+
+    return watch

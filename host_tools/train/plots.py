@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from host_tools.data.splits import some_rows
 from host_tools.files import replacing
+from host_tools.ownership import PLOT_TITLE
 from host_tools.train.fitter import Curve
 from host_tools.train.scores import ClassScores, RegressionScores, Scores
 
@@ -47,7 +48,7 @@ def draw_anomalies(path: str | Path, scores: np.ndarray, threshold: int) -> None
 
 def _save(figure: Figure, path: str | Path) -> None:
     with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+        figure.savefig(temporary, dpi=120, metadata={"Title": PLOT_TITLE})
 
 
 def _draw_curve(axes: Axes, curve: Curve) -> None:

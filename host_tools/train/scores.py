@@ -10,7 +10,7 @@ from host_tools.data.samples import Label, Samples
 from host_tools.models import Model
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly
-from host_tools.train.results import anomaly_scores, run
+from host_tools.train.results import Results, anomaly_scores, run
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ def score(model: Model, samples: Samples, progress: Progress = quietly) -> Score
         scores = anomaly_scores(model, samples.x, progress)
         flagged, median = float((scores > threshold).mean()), int(np.median(scores))
         return AnomalyScores(len(scores), flagged, threshold, median, int(scores.max()))
-    results = run(model, samples.x, progress)
+    return score_results(run(model, samples.x, progress), samples)
+
+
+def score_results(results: Results, samples: Samples) -> ClassScores | RegressionScores:
     if samples.labels:
         return _class_scores(samples.y, results.classes, samples.labels)
     columns = zip(samples.notes.targets, samples.y.T, results.outputs.T, strict=True)

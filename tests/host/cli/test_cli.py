@@ -42,7 +42,13 @@ def test_train_reports_and_plots(folder, cli):
     image = pytest.importorskip("matplotlib.image")
     status, out, err = cli("train data.csv -o model.unn --plot fit.png")
     assert (status, err) == (0, "")
-    for text in ("classification", "held out 18", "100.0% against 100.0%", "of RAM", *LABELS):
+    for text in (
+        "classification",
+        "5-fold cross-validation",
+        "100.0% against 100.0%",
+        "of RAM",
+        *LABELS,
+    ):
         assert text in out
     assert image.imread("fit.png").std() > 0.05
     status, out, _ = cli("train data.csv --target level -o level.unn --plot fit.svg")

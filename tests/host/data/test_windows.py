@@ -15,7 +15,7 @@ from signals import GESTURES, gesture  # noqa: E402
 from sklearn.ensemble import RandomForestClassifier  # noqa: E402
 
 from host_tools import evaluate, predict, train  # noqa: E402
-from host_tools.train import fitter  # noqa: E402
+from host_tools.train import trainer  # noqa: E402
 from micronn_sense import Sensor, Window  # noqa: E402
 
 
@@ -70,10 +70,13 @@ def split(monkeypatch):
         class SplitError(Exception):
             pass
 
-        def stop(*parts):
-            raise SplitError(*((part.x[:, 2:4] // 4).astype(int) for part in parts[:2]))
+        def stop(folds, held_out, *_):
+            parts = [folds.samples, held_out]
+            if held_out is None:
+                parts = map(folds.samples.take, folds.parts(options["seed"] % len(folds)))
+            raise SplitError(*((part.x[:, 2:4] // 4).astype(int) for part in parts))
 
-        monkeypatch.setattr(fitter, "fit", stop)
+        monkeypatch.setattr(trainer, "fit_and_validate", stop)
         table = pd.DataFrame({"at": range(len(labels)), "label": labels})
         if recordings is not None:
             table["recording"] = recordings
@@ -85,14 +88,15 @@ def split(monkeypatch):
     return split
 
 
+@pytest.mark.parametrize("holdout", [None, 0.2])
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("seed", range(6))
-def test_windows_stay_in_one_stretch_and_on_one_side(split, seed, grouped):
+def test_windows_stay_in_one_stretch_and_on_one_side(split, seed, grouped, holdout):
     random = np.random.default_rng(seed)
     lengths = random.choice([1, 2, 31, 32, 90, 200], 40)
     labels = np.repeat(random.choice(["a", "b"], 40), lengths)
     recordings = np.repeat(np.arange(40) // (1 + seed % 3), lengths) if grouped else None
-    learnt, held = split(labels, recordings, hop=5, seed=seed)
+    learnt, held = split(labels, recordings, hop=5, seed=seed, holdout=holdout)
     assert learnt and held
     for rows in learnt + held:
         assert len(rows) == 32
@@ -200,3 +204,22 @@ def test_refusals(options, cause):
 def test_a_label_without_a_window_is_refused():
     with pytest.raises(ValueError, match=r"too few rows on end of .?circle"):
         train(moves([0])[:450], "gesture", window=64)
+
+
+def test_recordings_that_are_too_short_are_counted():
+    table = moves(range(5))
+    place = table.groupby("recording").cumcount()
+    lengths = table["recording"].str[-1].map({"0": 30, "1": 50, "2": 200, "3": 200, "4": 200})
+    result = train(table[place < lengths], "gesture", window=64, hidden=[])
+    count = len(GESTURES)
+    assert (
+        f"Left out {2 * count} of {5 * count} recordings: too short for a window of 64. "
+        "A window of 30 would keep them all."
+    ) in result.remarks
+
+
+def test_short_spells_of_a_label_are_counted():
+    labels = np.repeat(["a", "b", "a", "b", "a"], [200, 200, 9, 12, 200])
+    table = pd.DataFrame({"x": np.sin(np.arange(621)) * (1 + (labels == "a")), "label": labels})
+    remarks = train(table, "label", window=16, hidden=[]).remarks
+    assert any(remark.startswith("Left out 2 of 5 unbroken stretches") for remark in remarks)

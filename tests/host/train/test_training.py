@@ -18,6 +18,7 @@ import micronn  # noqa: E402
 from host_tools import evaluate, predict, train  # noqa: E402
 from host_tools.data.scaling import Scaling  # noqa: E402
 from host_tools.models import integer_form  # noqa: E402
+from host_tools.train.descent import Shape  # noqa: E402
 from host_tools.train.results import run  # noqa: E402
 
 
@@ -78,14 +79,14 @@ def test_a_wild_target_does_not_bend_the_curve():
     table = thermistor(1)
     table.loc[40, "celsius"] = 9999
     result = train(table)
-    assert "Dropped 1 row with a wild target (first: 9999)." in result.remarks
+    assert "Took 9999 for no reading in column 'celsius' (1 row)." in result.remarks
     assert evaluate(result.model, thermistor(1)).scores.targets[0].max_error < 0.2
 
 
 def test_predictions_far_outside_the_training_range_are_counted():
     model = train(pd.DataFrame({"c": range(100), "f": [c * 1.8 + 32 for c in range(100)]})).model
     assert predict(model, pd.DataFrame({"c": [0, 99, 105]})).attrs["remarks"] == []
-    (remark,) = predict(model, pd.DataFrame({"c": [50, 200, -1000]})).attrs["remarks"]
+    (remark,) = predict(model, pd.DataFrame({"c": [50, 200, -1234]})).attrs["remarks"]
     assert "2 predictions" in remark
 
 
@@ -142,11 +143,11 @@ def test_a_seed_repeats_and_the_notes_name_the_columns(flowers, trained):
     assert (notes["columns"], notes["targets"]) == (list(flowers)[:4], ["species"])
 
 
-def test_ctrl_c_inside_scikit_learn_saves_nothing(tmp_path, monkeypatch):
+def test_ctrl_c_while_fitting_saves_nothing(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(MLPClassifier, "_backprop", interrupt)
+    monkeypatch.setattr(Shape, "loss_and_gradient", interrupt)
     x = np.random.default_rng(0).normal(size=8000)
     with pytest.raises(KeyboardInterrupt):
         train(pd.DataFrame({"x": x, "y": x > 0}), output=tmp_path / "model.unn")

@@ -1,0 +1,111 @@
+"""Telling a log, whose rows have an order in time, from a table that is merely sorted."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from host_tools.data.samples import Samples
+from host_tools.data.scaling import Scaling
+from host_tools.data.tables import Table
+
+_TIME_NAME = re.compile(
+    r"time|date|epoch|millis|micros|elapsed|ticks?\b|^(t|ts|ms|us|s|secs?|seconds)\b", re.I
+)
+_TIME_TEXT = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d:\d\d")
+_FEWEST_ROWS = 30
+_COMPARED_PAIRS = 5000
+_TREND_DEGREE = 7
+
+
+def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
+    """The samples from the earliest to the latest, or None if they are not a log."""
+    if len(samples) < _FEWEST_ROWS:
+        return None
+    times = _times(table, samples.notes.unused)
+    if times is not None:
+        samples = _sorted_by(times[samples.rows], samples)
+    swept = np.array([_is_swept(column) for column in samples.x.T])
+    if swept.all():
+        return None
+    # A reference that rises or falls all the way is a calibration, whatever else was logged.
+    is_sweep = samples.labels is None and any(map(_keeps_its_direction, samples.y.T))
+    if times is not None and not is_sweep:
+        return samples
+    readings = samples.x[:, ~swept]
+    is_sorted = is_sweep or swept.any()
+    if samples.labels:
+        is_sorted |= np.count_nonzero(np.diff(samples.y)) < len(samples.labels)
+    elif not is_sorted:
+        readings = np.column_stack([readings, samples.y])
+    classes = samples.y if samples.labels else np.zeros(len(samples), int)
+    degree = _TREND_DEGREE if is_sorted else 0
+    return samples if _follow_on(readings, classes, degree) else None
+
+
+def _times(table: Table, columns: list[int]) -> np.ndarray | None:
+    """Each row's time, from the first of the columns that has dates or is named like a clock."""
+    for column in columns:
+        cells = table.sample(column)
+        if 2 * sum(bool(_TIME_TEXT.search(cell)) for cell in cells) > len(cells):
+            return _dates(table.cells[:, column].astype(object))
+        if _TIME_NAME.search(table.names[column].replace("_", " ")) and table.is_numeric(column):
+            return table.numbers(column)
+    return None
+
+
+def _dates(texts: np.ndarray) -> np.ndarray:
+    """Dates as numbers, with NaN for what cannot be read. The day may come before the month."""
+    for day_first in (False, True):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the format that pandas guesses
+            if pd.tseries.api.guess_datetime_format(texts[0], dayfirst=day_first):
+                dates = pd.to_datetime(texts, errors="coerce", dayfirst=day_first, utc=True)
+                if dates.isna().mean() < 0.05:
+                    return (dates - dates.min()).total_seconds().to_numpy()
+    return np.full(len(texts), np.nan)
+
+
+def _sorted_by(times: np.ndarray, samples: Samples) -> Samples:
+    """A clock that seldom goes back has been reset or has wrapped, so the rows stay as they are."""
+    steps = np.diff(times)
+    if 20 * (steps < 0).sum() <= (steps > 0).sum():
+        return samples
+    return samples.take(np.argsort(times, kind="stable"))
+
+
+def _is_swept(column: np.ndarray) -> bool:
+    """Whether a column is sorted, or goes through the same settings again and again."""
+    steps = np.diff(column)
+    if (steps >= 0).all() or (steps <= 0).all():
+        return True
+    period = 1 + int(np.argmax((column[1:] == column[0]) & (steps != 0)))
+    is_periodic = 1 < period <= len(column) / 2 and (column[period:] == column[:-period]).all()
+    return bool(is_periodic)
+
+
+def _keeps_its_direction(column: np.ndarray) -> bool:
+    steps = np.diff(column[:: max(len(column) // _FEWEST_ROWS, 1)])
+    return bool(((steps >= 0).all() or (steps <= 0).all()) and np.count_nonzero(steps) > 1)
+
+
+def _follow_on(readings: np.ndarray, classes: np.ndarray, degree: int) -> bool:
+    """Whether neighbouring rows are more alike than their class and a smooth trend explain."""
+    rows = np.arange(0, len(readings) - 1, 1 + len(readings) // _COMPARED_PAIRS)
+    rows = rows[classes[rows] == classes[rows + 1]]
+    if len(rows) < _FEWEST_ROWS - 1:
+        return False
+    usual = Scaling.of(readings[rows])
+    pairs = np.stack([readings[rows], readings[rows + 1]]).clip(usual.lows, usual.highs)
+    pairs = usual.apply(pairs)
+    for code in np.unique(classes[rows]):
+        members = classes[rows] == code
+        count = int(members.sum())
+        trends = np.polynomial.legendre.legvander(np.linspace(-1, 1, count), degree)
+        basis = np.linalg.qr(trends[:, : 1 + count // 5])[0]
+        pairs[:, members] -= basis @ (basis.T @ pairs[:, members])
+    variances = (pairs**2).mean(axis=(0, 1))
+    likeness = (pairs[0] * pairs[1]).mean(axis=0)
+    wanders = (variances > 0.003) & (likeness > max(0.6, 4 / len(rows) ** 0.5) * variances)
+    return bool(10 * wanders.sum() >= len(wanders))

@@ -1,0 +1,121 @@
+"""Choosing a model's size and penalty by how it does on folds that it has not learnt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from host_tools.data.folds import SMALL_TABLE, Folds
+from host_tools.progress import Progress, quietly
+from host_tools.train.fitter import MANY_WEIGHTS, Fitter, Recipe
+
+# From the strongest to the weakest. A clean calibration curve needs next to none.
+_CLASS_PENALTIES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.01, 1e-3, 1e-4)
+_VALUE_PENALTIES = (3000, 1000, 300, 100, 30, 10, 3, 1, 0.1, 1e-3, 1e-5, 1e-7)
+_CLOSE_PENALTIES = {"classify": 0.01, "regress": 1e-5}
+_MOST_WEIGHTS_TO_WIDEN = 1000
+_USUAL_TRIALS = 10
+
+
+def default_hidden(inputs: int) -> tuple[int, ...]:
+    return (16 if inputs <= 48 else 32 if inputs <= 256 else 50,)
+
+
+class Selection:
+    """Tries a linear model, a network and a wider one, unless `hidden` fixes the size."""
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        folds: Folds,
+        hidden: Sequence[int] | None,
+        progress: Progress = quietly,
+    ) -> None:
+        self._fitter, self._folds, self._progress = fitter, folds, progress
+        samples = fitter.samples
+        usual = default_hidden(samples.x.shape[1]) if hidden is None else tuple(hidden)
+        fitter.check(usual)
+        self._untried = Recipe(usual, _CLOSE_PENALTIES[samples.notes.task])
+        # A trial learns a sample, in which each row stands for this many.
+        self._thinning = max(len(samples) * (1 - 1 / max(len(folds), 2)) / fitter.trial_rows, 1)
+        # Many rows that do not depend on each other need few folds.
+        is_plentiful = folds.by == "row" and len(samples) * fitter.weights(usual) > 200_000
+        is_plentiful &= len(samples) > 1000
+        few = 1 if fitter.weights(usual) > MANY_WEIGHTS and len(samples) > SMALL_TABLE else 2
+        self._tried_folds = list(range(len(folds)))[: few if is_plentiful else None]
+        # In one fold, that is a small part of one mistake, or errors of 3e-5 of the usual spread.
+        self._trifle = 0.05 if samples.labels else 1e-10 * len(samples)
+        self._losses: dict[Recipe, np.ndarray] = {}
+        if not len(folds):
+            return
+        if hidden is None and self._is_faultless(self._search(Recipe((), 0))):
+            return
+        best = self._search(Recipe(usual, 0))
+        if usual and fitter.has_large_inputs:  # which may be noise, or matter only when large
+            coarse = replace(best, is_coarse=True)
+            if self._improves(coarse, best):
+                best = self._search(coarse)
+        may_widen = hidden is None and fitter.weights(usual) <= _MOST_WEIGHTS_TO_WIDEN
+        if may_widen and self.choice().hidden and not self._is_faultless(best):
+            self._loss(replace(best, hidden=(3 * usual[0],)))
+
+    def choice(self, without_fold: int | None = None) -> Recipe:
+        """The smallest model that no larger one clearly beats.
+
+        A fold that is to be scored must have no say, or its score would be flattered.
+        """
+        if not self._losses:
+            return self._untried
+        heard = np.array(self._tried_folds) != without_fold
+        losses = {recipe: loss[heard] for recipe, loss in self._losses.items()}
+        sizes = sorted({recipe.hidden for recipe in losses})
+        chosen, *larger = (
+            min((r for r in losses if r.hidden == size), key=lambda r: losses[r].sum())
+            for size in sizes
+        )
+        for recipe in larger:
+            if self._clearly_less(losses[recipe], losses[chosen], 0.1 if chosen.hidden else 0.02):
+                chosen = recipe
+        # More rows need less penalty, unless they only repeat their neighbours.
+        is_independent = self._folds.by == "row"
+        return (
+            replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
+        )
+
+    def _clearly_less(self, new: np.ndarray, old: np.ndarray, margin: float) -> bool:
+        """By a share of the loss, and by more than a trifle."""
+        gains = old - new
+        # A log drifts, and a network that wins only in some weeks is likely to lose in the next.
+        is_doubted = self._folds.by == "time" and len(gains) > 2
+        doubt = 0.75 * gains.std(ddof=1) / len(gains) ** 0.5 if is_doubted else 0
+        return bool(gains.mean() > max(margin * old.mean(), doubt, self._trifle))
+
+    def _search(self, recipe: Recipe) -> Recipe:
+        """Walk to weaker penalties, or else to stronger ones, for as long as that helps."""
+        samples = self._fitter.samples
+        penalties = _CLASS_PENALTIES if samples.labels else _VALUE_PENALTIES
+        recipes = [replace(recipe, penalty=penalty * self._thinning) for penalty in penalties]
+        best = first = penalties.index(0.1 if samples.notes.window else 1)
+        for path in (range(first + 1, len(recipes)), range(first - 1, -1, -1)):
+            for at in path:
+                if not self._improves(recipes[at], recipes[best]):
+                    break
+                best = at
+            if best != first:
+                break
+        return recipes[best]
+
+    def _improves(self, new: Recipe, old: Recipe) -> bool:
+        return (
+            not self._is_faultless(old) and self._loss(new) < 0.99 * self._loss(old) - self._trifle
+        )
+
+    def _is_faultless(self, recipe: Recipe) -> bool:
+        return self._loss(recipe) < self._trifle
+
+    def _loss(self, recipe: Recipe) -> float:
+        if recipe not in self._losses:
+            self._progress(1 - 0.1 ** (len(self._losses) / _USUAL_TRIALS))
+            parts = map(self._folds.parts, self._tried_folds)
+            self._losses[recipe] = np.array([self._fitter.trial(recipe, *part) for part in parts])
+        return float(self._losses[recipe].mean())
