@@ -11,7 +11,6 @@ from micronn_sense import FEATURES, Window, stagger
 
 _MOST_PARTS = 8
 _ENOUGH_WINDOWS = 4000
-_STRETCHES = 4
 
 
 def _stretches(samples: Samples, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -93,14 +92,13 @@ def windows_of(
     """A sample for each window within the mask `among`, with the answer of its last row.
 
     For training, `densely` staggers the windows, and overlaps them further while there are few.
-    Without groups, each stretch of time becomes one, which validation then holds out whole.
     """
     notes = samples.notes
     dense_hop = max(notes.window // 16, len(samples) // _ENOUGH_WINDOWS, 1)
     hop = min(notes.hop, dense_hop) if densely else notes.hop
     window = Window(notes.scales, notes.window, 1, notes.stride)
-    features, last_rows, stretches = array("i"), [], []
-    for number, run in enumerate(_runs(samples, among)):
+    features, last_rows = array("i"), []
+    for run in _runs(samples, among):
         window.restart()
         ends = np.arange(notes.window - 1, len(run), hop)
         wanted = set((ends + densely * stagger(np.arange(len(ends)), hop)).tolist())
@@ -108,13 +106,10 @@ def windows_of(
             if window.push(reading) and at in wanted:
                 features.extend(window.features())
                 last_rows.append(run[at])
-                stretches.append(number * _STRETCHES + at * _STRETCHES // len(run))
                 progress(run[at] / len(samples))
     windows = samples.take(np.array(last_rows, int))
     x = np.array(features, float).reshape(len(windows), len(FEATURES) * len(notes.scales))
-    return replace(
-        windows, x=x, groups=np.array(stretches) if samples.groups is None else windows.groups
-    )
+    return replace(windows, x=x)
 
 
 def some_windows(

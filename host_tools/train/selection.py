@@ -76,11 +76,25 @@ class Selection:
         for recipe in larger:
             if self._clearly_less(losses[recipe], losses[chosen], 0.1 if chosen.hidden else 0.02):
                 chosen = recipe
+        if self._folds.by == "time" and self._fitter.samples.labels:
+            chosen = self._most_cautious(chosen, heard)
         # More rows need less penalty, unless they only repeat their neighbours.
         is_independent = self._folds.by == "row"
         return (
             replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
         )
+
+    def _most_cautious(self, best: Recipe, heard: np.ndarray) -> Recipe:
+        """The strongest penalty within a standard error of the best. It leans least on drift."""
+        losses = self._losses[best][heard]
+        limit = losses.mean() + losses.std() / len(losses) ** 0.5
+        for penalty in reversed(_CLASS_PENALTIES):
+            stronger = replace(best, penalty=penalty * self._thinning)
+            if stronger.penalty > best.penalty:
+                if self._fold_losses(stronger)[heard].mean() > limit:
+                    break
+                best = stronger
+        return best
 
     def _clearly_less(self, new: np.ndarray, old: np.ndarray, margin: float) -> bool:
         """By a share of the loss, and by more than a trifle."""
@@ -114,8 +128,11 @@ class Selection:
         return self._loss(recipe) < self._trifle
 
     def _loss(self, recipe: Recipe) -> float:
+        return float(self._fold_losses(recipe).mean())
+
+    def _fold_losses(self, recipe: Recipe) -> np.ndarray:
         if recipe not in self._losses:
             self._progress(1 - 0.1 ** (len(self._losses) / _USUAL_TRIALS))
             parts = map(self._folds.parts, self._tried_folds)
             self._losses[recipe] = np.array([self._fitter.trial(recipe, *part) for part in parts])
-        return float(self._losses[recipe].mean())
+        return self._losses[recipe]

@@ -22,6 +22,7 @@ from host_tools.files import check_output
 from host_tools.models import integer_form, save_model
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly
+from host_tools.train.anomalies import fit_normal
 from host_tools.train.fidelity import calibrate
 from host_tools.train.fitter import Curve
 from host_tools.train.results import anomaly_scores
@@ -120,12 +121,8 @@ def train(
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
         if task == "anomaly":
-            from host_tools.train.anomalies import fit_normal  # scikit-learn is slow to load
-
             model, fitted = fit_normal(training, remarks), None
         else:
-            if samples.groups is None:  # windows come with stretches of time in their place
-                training = replace(training, groups=None)
             folds = Folds.of(training, log is not None, seed)
             fitted = fit_and_validate(
                 folds, held_out if holdout is not None else None, hidden, activation, seed, progress
