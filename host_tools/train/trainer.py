@@ -1,7 +1,7 @@
 """`micronn train`: table, samples, split, fit, scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,13 @@ import micronn
 from host_tools.data.columns import recording_column
 from host_tools.data.folders import table_files
 from host_tools.data.folds import Folds, can_hold_out_groups
+from host_tools.data.holdout import split, split_normal, unscored
 from host_tools.data.order import in_order_of_time
 from host_tools.data.recipes import with_recipe
 from host_tools.data.samples import Column, Samples, as_columns, find_all, make_samples, names_among
 from host_tools.data.scaling import Scaling
-from host_tools.data.splits import held_out_rows, places_in_time, some_rows
-from host_tools.data.tables import Table, TableSource, counted, listed, read_table
-from host_tools.data.windows import last_stretches, some_windows, too_short, windows_of
+from host_tools.data.splits import some_rows
+from host_tools.data.tables import Table, TableSource, counted, read_table
 from host_tools.files import check_output
 from host_tools.models import integer_form, save_model
 from host_tools.notes import Notes
@@ -30,8 +30,6 @@ from host_tools.train.scores import Scores, score, score_results
 from host_tools.train.validation import fit_and_validate
 from micronn_integer import IntegerNetwork
 
-FEWEST_TO_HOLD_OUT = 30
-_NORMAL_SHARE = 0.2  # of an anomaly model's rows, held out
 _GLITCH = 100_000  # times a column's usual spread: more than a board can hold
 _COMPARED_PRODUCTS = 40_000_000  # these limit the rows on which the two forms are compared
 _COMPARED_ROWS = 5000
@@ -112,37 +110,37 @@ def train(
     samples, remarks = samples if log is None else log, table.remarks
     del table  # its text is larger than everything else together
 
-    share = _NORMAL_SHARE if holdout is None and task == "anomaly" else holdout or 0
-    if window is None:
-        training, held_out = _split(samples, log is not None, share, seed, remarks)
-    else:
+    if window is not None:
         samples = with_recipe(samples, window, hop)
-        training, held_out = _split_windows(samples, share, seed, remarks, progress)
+    is_log = log is not None
+    training, held_out = split(samples, is_log, holdout or 0, seed, remarks, progress)
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
         if task == "anomaly":
             model, fitted = fit_normal(training, remarks), None
+            judged, scored, validation = model, held_out if len(held_out) else training, ""
+            if holdout is None and (trial := _try_normal(samples, training, is_log, seed)):
+                judged, scored, validation = trial
+            scores = score(judged, scored)
         else:
-            folds = Folds.of(training, log is not None, seed)
-            fitted = fit_and_validate(
-                folds, held_out if holdout is not None else None, hidden, activation, seed, progress
-            )
-            model = fitted.model
+            folds = Folds.of(training, is_log, seed)
+            fixed = None if holdout is None else held_out
+            fitted = fit_and_validate(folds, fixed, hidden, activation, seed, progress)
+            model, scored, validation = fitted.model, fitted.scored, fitted.validation
+            scores = score_results(fitted.results, scored)
+            remarks += unscored(scored) if validation else []
             calibrate(model, np.vstack([training.x, held_out.x]))
 
     integer = integer_form(model)
     shown = held_out if len(held_out) else training
     compared = shown.take(some_rows(len(shown), _rows_to_compare(model)))
-    validation = fitted.validation if fitted else ""
-    if fitted and validation:
-        remarks += _unscored(fitted.scored)
     result = Training(
         model=model,
         integer_model=integer,
         training_rows=len(training),
-        held_out_rows=len(fitted.scored if fitted and validation else held_out),
+        held_out_rows=len(scored if validation else held_out),
         validation=validation,
-        scores=score_results(fitted.results, fitted.scored) if fitted else score(model, shown),
+        scores=scores,
         float_scores=score(model, compared),
         integer_scores=score(integer, compared),
         curve=fitted.curve if fitted else None,
@@ -151,11 +149,25 @@ def train(
     if output:
         save_model(model, output)
     if plot and fitted:
-        truth, outputs = fitted.scored.y, fitted.results.outputs
-        plots.draw_training(plot, fitted.curve, result.scores, truth, outputs)
+        plots.draw_training(plot, fitted.curve, scores, scored.y, fitted.results.outputs)
     elif plot:
         plots.draw_anomalies(plot, anomaly_scores(integer, compared.x), Notes.of(model).threshold)
     return result
+
+
+def _try_normal(
+    samples: Samples, everything: Samples, is_log: bool, seed: int
+) -> tuple[micronn.Network, Samples, str] | None:
+    """An anomaly model of most of the samples, the others, and how they were chosen."""
+    learnt, unseen = split_normal(samples, everything, is_log, seed)
+    if not len(unseen):
+        return None
+    try:
+        model = fit_normal(learnt, [])
+    except ValueError:  # there is enough to learn from, but none to spare
+        return None
+    scored = unseen.take(some_rows(len(unseen), _COMPARED_ROWS))
+    return model, scored, "the end of each stretch of time" if is_log else "a fifth held out"
 
 
 def _recordings(table: Table, taken: list[Column]) -> Column | None:
@@ -185,71 +197,6 @@ def _without_glitches(samples: Samples, table: Table) -> Samples:
         f"spread (first: {values[is_glitch][0]:g} on line {table.lines[samples.rows[rows[0]]]})."
     )
     return samples.take(~is_glitch.any(axis=1))
-
-
-def _split(
-    samples: Samples, is_log: bool, share: float, seed: int, remarks: list[str]
-) -> tuple[Samples, Samples]:
-    """The samples to learn, and the share that is never learnt."""
-    is_normal = samples.notes.task == "anomaly"  # a group may be the only example of a normal state
-    held = np.zeros(len(samples), bool)
-    if share and not is_normal and can_hold_out_groups(samples):
-        held = held_out_rows(samples, share, seed)
-        remarks += [_groups_held(samples, held)] * bool(held.any())
-    elif share and is_log:
-        if is_normal:
-            held = last_stretches(samples, share)
-        else:
-            held = places_in_time(samples, share) >= 1 - share
-        remarks += [_time_held(samples, share)] * bool(held.any())
-    elif len(samples) >= FEWEST_TO_HOLD_OUT:
-        held = held_out_rows(replace(samples, groups=None), share, seed)
-    if held.all():
-        raise ValueError(f"holding out {share:.0%} leaves nothing to learn: lower --holdout")
-    remarks += _unscored(samples.take(held))
-    return samples.take(~held), samples.take(held)
-
-
-def _split_windows(
-    samples: Samples, share: float, seed: int, remarks: list[str], progress: Progress
-) -> tuple[Samples, Samples]:
-    """Rows are parted before they become windows, so that no reading is on both sides."""
-    held = np.zeros(len(samples), bool)
-    if samples.groups is not None and samples.notes.task != "anomaly":
-        held = held_out_rows(samples, share, seed)
-    held_out = windows_of(samples, held)
-    if len(held_out):
-        remarks.append(_groups_held(samples, held))
-    else:
-        held = last_stretches(samples, share)
-        held_out = windows_of(samples, held)
-        remarks += [_time_held(samples, share)] * bool(len(held_out))
-    training = some_windows(samples, ~held, densely=True, progress=progress, remarks=remarks)
-    if samples.labels and (lost := set(samples.y) - set(training.y)):
-        raise ValueError(
-            f"too few rows on end of {listed([samples.labels[code] for code in sorted(lost)])} "
-            f"for a window of {samples.notes.window}: record more, or use a smaller --window. "
-            f"{' '.join(too_short(samples))}".strip()
-        )
-    remarks += _unscored(held_out)
-    return training, held_out
-
-
-def _groups_held(samples: Samples, held: np.ndarray) -> str:
-    groups = np.asarray(samples.groups)
-    everything = counted(len(np.unique(groups)), "group")
-    return f"Held out {len(np.unique(groups[held])):,} of {everything}, whole."
-
-
-def _time_held(samples: Samples, share: float) -> str:
-    whole = "each stretch" if samples.notes.task == "anomaly" else "the time"
-    return f"Held out the last {share:.0%} of {whole}."
-
-
-def _unscored(held_out: Samples) -> list[str]:
-    lacking = len(held_out.labels or ()) - len(np.unique(held_out.y))
-    remark = f"Too little data to hold any out for {counted(lacking, 'label')}."
-    return [remark] if len(held_out) and lacking > 0 else []
 
 
 def _rows_to_compare(model: micronn.Network) -> int:

@@ -44,15 +44,18 @@ def test_meaningless_labels_of_recordings_score_as_chance(ignored):
 
 def test_a_log_gets_the_linear_model_that_lasts():
     """The light tells whether a room is in use. The rest only tells which day it is."""
-    table = wandering(6000, ["warmth", "damp", "air"], memory=0.998)
-    used = np.arange(6000) // 50 % 2
-    late = wandering(6000, "e", 1, 0.95)["e"]
-    table = table.assign(light=used + 0.25 * late, used=used)
-    result = train(table[:1500], "used")
-    later = evaluate(result.model, table[1500:]).scores.accuracy
-    assert result.model.sizes == [4, 1]
-    assert later > 0.9
-    assert abs(result.scores.accuracy - later) < 0.05
+    reported, later = [], []
+    for seed in (0, 4, 6):
+        table = wandering(6000, ["warmth", "damp", "air"], seed, memory=0.998)
+        used = np.arange(6000) // 50 % 2
+        daylight = wandering(6000, "e", seed + 1, 0.95)["e"]
+        table = table.assign(light=used + daylight / 4, used=used)
+        result = train(table[:1500], "used")
+        assert result.model.sizes == [4, 1]
+        reported.append(result.scores.accuracy)
+        later.append(evaluate(result.model, table[1500:]).scores.accuracy)
+    assert min(later) > 0.9
+    assert np.mean(reported) == pytest.approx(np.mean(later), abs=0.03)
 
 
 def test_a_log_that_needs_a_network_gets_one():
@@ -135,3 +138,13 @@ def test_every_fold_leaves_every_label_to_learn(seed):
     for learnt, unseen in folds.to_score().values():
         assert len(unseen) and not set(learnt) & set(unseen)
         assert set(samples.y[learnt]) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("window", [None, 16])
+def test_an_anomaly_model_is_scored_and_then_learns_everything(window):
+    table = wandering(1200, "ab", memory=0.8)
+    result = train(table, task="anomaly", window=window)
+    whole = train(table, task="anomaly", window=window, holdout=0)
+    assert 0 < result.scores.rows <= result.training_rows / 5 + 3
+    assert "time" in result.validation
+    assert result.model.get_weights() == whole.model.get_weights()
