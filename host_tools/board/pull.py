@@ -68,6 +68,8 @@ def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str,
         try:
             return candidate, data, model_in(data, f"{candidate} on the board")
         except ValueError as error:
+            if "newer format" in str(error):  # it is whole, so its spare is an older model
+                raise
             problems.append(str(error))
     if problems:
         raise ValueError(problems[0])

@@ -368,6 +368,14 @@ def test_pull_falls_back_on_the_spare(device, tmp_path, cut_short):
     assert (pulled.name, pulled.path.read_bytes()) == ("a.unn.new", data)
 
 
+def test_pull_takes_no_stale_spare_in_place_of_a_newer_format(device, tmp_path):
+    data = model_bytes(network())
+    (device.folder / "a.unn.new").write_bytes(data)
+    (device.folder / "a.unn").write_bytes(data[:4] + b"\xff" + data[5:])
+    with pytest.raises(ValueError, match="newer format"):
+        pull(None, tmp_path / "a.unn", device.port)
+
+
 @pytest.mark.parametrize(
     ("on_board", "name", "message"),
     [
