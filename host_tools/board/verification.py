@@ -181,14 +181,14 @@ class Trial:
     def _compare_learning(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""
         model = self._model
-        typical = self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]
-        for i, x in enumerate(typical):
+        for i, other in enumerate(self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]):
             if model.labels:
-                y = f"model.labels[{i % len(model.labels)}]"
+                y = f"model.labels[{i // 2 % len(model.labels)}]"
             else:  # the answer to another input is a target within range
-                y, target = "target", model.forward(typical[i - 1].tolist())
+                y, target = "target", model.forward(other.tolist())
                 self._send(y, array("f", map(_on_every_board, target)))
-            self._run(f"learn({self._given(x)}, {y})", "learning")
+            x = "model.inputs" if i % 2 else "floats"  # as the earlier checks left them
+            self._run(f"learn({x}, {y})", "learning")
         self._run("checksums()", "learning")
 
     def _given(self, x: array) -> str:
