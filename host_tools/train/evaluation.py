@@ -120,7 +120,8 @@ def _samples(
         present[targets[0]] = y >= 0
     groups, rows = _recordings(table, notes), np.arange(len(x))
     samples = Samples(x, y, labels, groups, notes, rows, added_recordings(table))
-    return some_windows(samples.take(table.complete_rows(present, fate)), progress=progress)
+    samples = samples.take(table.complete_rows(present, fate))
+    return some_windows(samples, progress=progress, remarks=table.remarks)
 
 
 def _as_path(file: str) -> str:

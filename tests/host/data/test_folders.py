@@ -115,6 +115,8 @@ def test_a_folder_trains_scores_and_predicts(write, tmp_path):
     two = write("new/wild_7.csv", "x,y\n" + capture(10, 9) + "\n" + capture(10, 9, 1))
     assert predict(model, two).line.tolist() == [9, 20]
     assert evaluate(model, two).scores.accuracy == 1
+    short = write("new/wild_8.csv", "x,y\n" + capture(10, 9) + "\n" + capture(5, 9, 1))
+    assert "short" in predict(model, short).attrs["remarks"][-1]
 
 
 def test_the_wand_has_all_its_captures(shared):
