@@ -18,6 +18,7 @@ _LOOSE_REACH = 10  # the same, for a state that is far looser than the commonest
 _MOST_GAIN = 8  # for one that is far tighter
 _FOLDS = 4
 _TRIMS = 3
+_ENOUGH = 15  # windows end to end, by which to judge others
 _FAULTS = (1.2, 1.3, 1.4)  # stronger vibration, which no stray stretch may make normal
 
 # These have a number for each of a channel's FEATURES.
@@ -95,8 +96,11 @@ class Normal:
         states = steady_states(cloud)
         groups, metric, limits = self._settle(states)
         is_motion = bool(cloud.window) and self._is_motion(states[0], metric, limits[0])
-        jolts = self._jolts(groups, metric) if is_motion else None
-        if jolts:
+        jolts = None
+        if is_motion:
+            states[0].members = self._once_started(groups[0])
+            groups, metric, limits = self._settle(states)
+            jolts = self._jolts(groups, metric)
             metric = _Metric(cloud, groups, jolts)
         limits = [metric.limit(k, one) for k, one in enumerate(self._unseen(groups, jolts))]
 
@@ -150,11 +154,31 @@ class Normal:
         is_uneven = _quantile(ratios, 0.5) * math.sqrt(self.cloud.window) > 2
         return is_uneven and metric.scores(0, [stronger(main.centre, 1.25)])[0] < 3 * limit
 
+    def _once_started(self, members: "Members") -> "Members":
+        # A motion varies enough to pass for one state with the fumbling before and after it. That
+        # shows up against the later middle of each recording.
+        middles = []
+        for part in self._by_recording(members):
+            middles += part[len(part) // 2 : len(part) * 7 // 8 + 1]
+        if self.cloud.independent(middles) < _ENOUGH:
+            return members
+        metric = _Metric(self.cloud, [middles])
+        limit = 1.5 * metric.limit(0, metric.of_members(0, middles))
+        alike = [k for k, score in zip(members, metric.of_members(0, members)) if score < limit]
+        under_way = set(self._under_way([alike]))
+        return [k for k in members if k in under_way] or members
+
+    def _by_recording(self, members: "Members") -> "Any":
+        recordings: dict[int, Members] = {}
+        for k in members:
+            recordings.setdefault(self.cloud.recordings[k], []).append(k)
+        return recordings.values()
+
     def _jolts(self, groups: "Any", metric: _Metric) -> "Any":
         taken = {k for group in groups for k in group}
         strays = [k for k in self.cloud.everyone if k not in taken]
         means, variances = self.cloud.moments(strays or groups[0])
-        share = len(strays) / len(self.cloud.everyone)
+        share = min(len(strays) / len(self.cloud.everyone), 0.25)  # more show no more jolts
         return floats(
             _JOLTS[i % len(_JOLTS)] * share * (variances[i] + (means[i] - middle) ** 2)
             for i, middle in enumerate(metric.centres[0])
@@ -178,10 +202,7 @@ class Normal:
     def _under_way(self, groups: "Any") -> "Members":
         # The samples of each recording, without a start or an end that is mostly strays.
         taken, result = {k for group in groups for k in group}, []
-        recordings: dict[int, Members] = {}
-        for k in self.cloud.everyone:
-            recordings.setdefault(self.cloud.recordings[k], []).append(k)
-        for members in recordings.values():
+        for members in self._by_recording(self.cloud.everyone):
             leads = [0]  # of normal samples over strays, so far
             for k in members:
                 leads.append(leads[-1] + (1 if k in taken else -1))

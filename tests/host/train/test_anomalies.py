@@ -66,6 +66,17 @@ def test_a_rough_stretch_hides_no_fault(kind, pieces, where, window, axes, how):
         assert flagged(result.model, machine(10 * window, seed=2, swing=swing, **how)) >= 0.9
 
 
+def test_the_start_of_a_motion_hides_no_other_motion():
+    def circles(seeds):
+        return [row for seed in seeds for row in gesture("circle", 120, seed)]
+
+    fumbling = disturbed(gesture("still", 2000, 0), "handling", 1, 1)[1500:]
+    model = train(pd.DataFrame(fumbling + circles(range(20))), task="anomaly", window=48).model
+    assert flagged(model, pd.DataFrame(circles(range(20, 40)))) <= 0.05
+    for other in "still", "wave":
+        assert flagged(model, pd.DataFrame(gesture(other, 500, 1))) >= 0.8
+
+
 def test_brief_quiet_and_loud_states_are_each_kept_and_watched():
     states = [
         (1500, {"hertz": 31, "swing": 400}),
