@@ -146,9 +146,13 @@ class Sensor:
             self._is_predicting = False
 
     def anomaly_score(self, x: "Any") -> int:
+        """The score of these inputs."""
+        return self.score_of(self.model.forward_fixed(x))
+
+    def score_of(self, outputs: "Any") -> int:
         """The model gives x in standard deviations, and a mode is in 16ths of one."""
         # This is 100 times the mean square of the gaps to the nearest mode.
-        outputs, nearest = self.model.forward_fixed(x), 0xFFFFFF
+        nearest = 0xFFFFFF
         for mode, gain in self._modes:
             nearest = min(nearest, self._distance(outputs, self._points, mode, len(mode), gain))
         return nearest

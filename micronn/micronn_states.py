@@ -34,7 +34,27 @@ def steady_states(cloud: "Cloud") -> "list[State]":
     for state in others:
         state.is_chosen = _fills_a_recording(cloud, state)
     states = [main] + [state for state in others if _is_steady(cloud, state, main)]
-    return states[:_MOST_STATES]
+    # Many small states are takes of one thing, and the next will be unlike any of them.
+    count, covered = len(cloud.everyone), sorted(k for state in states for k in state.members)
+    is_scattered = len(main.members) < _MAJOR * count and len(covered) < 0.6 * count
+    if is_scattered or len(states) > _MOST_STATES or (cloud.window and _are_takes(states)):
+        return [_grown(cloud, cloud.everyone, cloud.everyone if is_scattered else covered)]
+    return states
+
+
+def _are_takes(states: "list[State]") -> bool:
+    # A machine's speeds differ in their swing about one level. Takes of a motion have much the same
+    # swing, and the sensor sits differently in each.
+    if len(states) < 4:
+        return False
+    have_moved = False
+    centres = zip(*(channels(state.centre) for state in states))
+    for features, scatters in zip(centres, zip(*(channels(state.spreads) for state in states))):
+        levels, swings = sorted(x[0] for x in features), sorted(x[1] for x in features)
+        if swings[-2] > 2 * swings[1] + COUNT:
+            return False
+        have_moved = have_moved or levels[-2] - levels[1] > 3 * max(x[0] for x in scatters)
+    return have_moved
 
 
 def _is_steady(cloud: "Cloud", state: State, main: State) -> bool:
@@ -69,16 +89,16 @@ def _lasting(cloud: "Cloud", state: State) -> int:
 
 
 def _is_rest(state: State, main: State) -> bool:
-    # It is no louder than the main state, and is mere noise, or else is far fainter.
-    is_noise, is_faint = True, False
+    # It is quieter than the main state, and is mere noise, or else is far fainter.
+    is_noise, faintest = True, 1.0
     for features, usual in zip(channels(state.centre), channels(main.centre)):
         _, spread, _, _, roughness, stride, _ = features
         if spread > 1.1 * usual[1] + COUNT:
             return False
         apart = 1.41 * spread  # as any two readings of white noise are
         is_noise = is_noise and max(abs(roughness - apart), abs(stride - apart)) <= apart / 11
-        is_faint = is_faint or spread < usual[1] / 30
-    return is_noise or is_faint
+        faintest = min(faintest, (spread + 1) / (usual[1] + 1))
+    return faintest < (0.8 if is_noise else 1 / 30)
 
 
 def _is_ramp(cloud: "Cloud", state: State) -> bool:

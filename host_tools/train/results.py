@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 import micronn
-from host_tools.data.samples import as_on_a_board
 from host_tools.graph.evaluator import evaluate
 from host_tools.graph.floats import FloatPass
 from host_tools.graph.networks import graph_of
@@ -60,9 +59,11 @@ def _in_integers(model: IntegerNetwork) -> Callable[[np.ndarray], Results]:
 
 def anomaly_scores(model: Model, x: np.ndarray, progress: Progress = quietly) -> np.ndarray:
     """The scores that a board gives, so those of the integer form."""
-    sensor, scores = Sensor(integer_form(model)), np.empty(len(x), int)
-    for number, row in enumerate(as_on_a_board(x)):
-        scores[number] = sensor.anomaly_score(row)
-        if number % _ROWS_BETWEEN_REPORTS == 0:
-            progress(number / len(x))
-    return scores
+    integer = integer_form(model)
+    sensor, graph = Sensor(integer), graph_of(integer)
+    scores: list[int] = []
+    for start in range(0, len(x), _ROWS_BETWEEN_REPORTS):
+        outputs = evaluate(graph, x[start : start + _ROWS_BETWEEN_REPORTS])[graph.output]
+        scores += map(sensor.score_of, outputs.tolist())
+        progress(len(scores) / len(x))
+    return np.array(scores, int)

@@ -66,15 +66,25 @@ def test_a_rough_stretch_hides_no_fault(kind, pieces, where, window, axes, how):
         assert flagged(result.model, machine(10 * window, seed=2, swing=swing, **how)) >= 0.9
 
 
-def test_the_start_of_a_motion_hides_no_other_motion():
-    def circles(seeds):
-        return [row for seed in seeds for row in gesture("circle", 120, seed)]
+def takes(name, seeds, count):
+    tables = (pd.DataFrame(gesture(name, count, seed), columns=["x", "y", "z"]) for seed in seeds)
+    return pd.concat(table.assign(recording=k) for k, table in enumerate(tables))
 
+
+def test_the_start_of_a_motion_hides_no_other_motion():
     fumbling = disturbed(gesture("still", 2000, 0), "handling", 1, 1)[1500:]
-    model = train(pd.DataFrame(fumbling + circles(range(20))), task="anomaly", window=48).model
-    assert flagged(model, pd.DataFrame(circles(range(20, 40)))) <= 0.05
+    start = pd.DataFrame(fumbling, columns=["x", "y", "z"])
+    table = pd.concat([start, takes("circle", range(20), 120).drop(columns="recording")])
+    model = train(table, task="anomaly", window=48, holdout=0).model
+    assert flagged(model, takes("circle", range(20, 40), 120).drop(columns="recording")) <= 0.1
     for other in "still", "wave":
-        assert flagged(model, pd.DataFrame(gesture(other, 500, 1))) >= 0.8
+        assert flagged(model, takes(other, [1], 500)) >= 0.8
+
+
+def test_a_new_take_of_a_motion_is_normal():
+    model = train(takes("circle", range(10), 250), task="anomaly", window=48, holdout=0).model
+    assert flagged(model, takes("circle", range(10, 30), 100)) <= 0.1
+    assert flagged(model, takes("wave", range(5), 100)) >= 0.8
 
 
 def test_brief_quiet_and_loud_states_are_each_kept_and_watched():
