@@ -39,7 +39,7 @@ def describe_training(training: "Training") -> str:
     facts = inspect(training.integer_model)
     unit = "window" if facts["window"] else "row"
     if training.validation:
-        rows = f"the figures below are from {training.validation}, before all were learnt"
+        rows = f"the figures below are for unseen ones, from {training.validation}"
     elif training.held_out_rows:
         rows = f"held out {training.held_out_rows:,} for the figures below"
     else:
@@ -50,12 +50,21 @@ def describe_training(training: "Training") -> str:
         f"Trained on {counted(training.training_rows, unit)}; {rows}.",
         "",
         describe_scores(training.scores, unit),
+        *_spread(training.fold_scores),
         *[_NO_BETTER] * _is_no_better_than_a_constant(training.scores),
         "",
         *_float_against_integer(training),
         describe_needs(facts),
     ]
     return "\n".join(lines)
+
+
+def _spread(folds: Sequence[Scores]) -> list[str]:
+    """How far the score moves from one part of the data to another."""
+    accuracies = [fold.accuracy for fold in folds if isinstance(fold, ClassScores)]
+    if len(accuracies) < 2:
+        return []
+    return [f"The {len(folds)} parts scored from {min(accuracies):.1%} to {max(accuracies):.1%}."]
 
 
 def _is_no_better_than_a_constant(scores: Scores) -> bool:

@@ -178,7 +178,9 @@ def _joined(layers: Layers) -> np.ndarray:
 def lbfgs(
     shape: Shape, start: np.ndarray, batch: Batch, penalty: float, iterations: int, watch: Watcher
 ) -> np.ndarray:
-    options = {"maxiter": iterations, "ftol": 1e-6, "gtol": 1e-5}
+    # What is left to gain on a few rare rows is a very small share of the loss of many.
+    least_gain = min(1e-6, 1e-4 / float(batch.counts.sum()))
+    options = {"maxiter": iterations, "ftol": least_gain, "gtol": 1e-5}
     return minimize(
         shape.loss_and_gradient,
         start,

@@ -232,7 +232,8 @@ class Fitter:
 
 def _reaches(scaled: np.ndarray) -> np.ndarray:
     """How many times further than its usual readings each column goes, or 1."""
-    furthest = np.partition(abs(scaled), -2, axis=0)[-2]  # the very largest may be a glitch
+    second = max(len(scaled) - 2, 0)  # the very largest may be a glitch
+    furthest = np.partition(abs(scaled), second, axis=0)[second]
     return np.where(furthest > FAR, furthest / 2, 1)
 
 

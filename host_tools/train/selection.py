@@ -14,6 +14,8 @@ _CLASS_PENALTIES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.01, 1e-3, 1e-4)
 _VALUE_PENALTIES = (3000, 1000, 300, 100, 30, 10, 3, 1, 0.1, 1e-3, 1e-5, 1e-7)
 _CLOSE_PENALTIES = {"classify": 0.01, "regress": 1e-5}
 _MOST_WEIGHTS_TO_WIDEN = 1000
+_FEWEST_ROWS_TO_WIDEN = 100
+_CLOSE_ENOUGH = 1e-6  # a row's loss, with errors of about a thousandth of the spread
 _USUAL_TRIALS = 10
 
 
@@ -48,15 +50,15 @@ class Selection:
         self._losses: dict[Recipe, np.ndarray] = {}
         if not len(folds):
             return
-        if hidden is None and self._is_faultless(self._search(Recipe((), 0))):
+        penalty = (0.1 if samples.notes.window else 1) * self._thinning
+        if hidden is None and self._is_faultless(self._search(Recipe((), penalty))):
             return
-        best = self._search(Recipe(usual, 0))
+        best = self._search(Recipe(usual, penalty))
         if usual and fitter.has_large_inputs:  # which may be noise, or matter only when large
             coarse = replace(best, is_coarse=True)
             if self._improves(coarse, best):
                 best = self._search(coarse)
-        may_widen = hidden is None and fitter.weights(usual) <= _MOST_WEIGHTS_TO_WIDEN
-        if may_widen and self.choice().hidden and not self._is_faultless(best):
+        if hidden is None and self.choice().hidden and self._may_widen(best):
             self._loss(replace(best, hidden=(3 * usual[0],)))
 
     def choice(self, without_fold: int | None = None) -> Recipe:
@@ -84,6 +86,13 @@ class Selection:
             replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
         )
 
+    def _may_widen(self, best: Recipe) -> bool:
+        """Whether three times the units could be learnt, and could be worth their flash."""
+        rows = len(self._fitter.samples)
+        is_small = self._fitter.weights(best.hidden) <= _MOST_WEIGHTS_TO_WIDEN
+        is_close = self._loss(best) < max(self._trifle, _CLOSE_ENOUGH * rows / len(self._folds))
+        return is_small and rows >= _FEWEST_ROWS_TO_WIDEN and not is_close
+
     def _most_cautious(self, best: Recipe, heard: np.ndarray) -> Recipe:
         """The strongest penalty within a standard error of the best. It leans least on drift."""
         losses = self._losses[best][heard]
@@ -104,12 +113,11 @@ class Selection:
         doubt = 0.75 * gains.std(ddof=1) / len(gains) ** 0.5 if is_doubted else 0
         return bool(gains.mean() > max(margin * old.mean(), doubt, self._trifle))
 
-    def _search(self, recipe: Recipe) -> Recipe:
+    def _search(self, start: Recipe) -> Recipe:
         """Walk to weaker penalties, or else to stronger ones, for as long as that helps."""
-        samples = self._fitter.samples
-        penalties = _CLASS_PENALTIES if samples.labels else _VALUE_PENALTIES
-        recipes = [replace(recipe, penalty=penalty * self._thinning) for penalty in penalties]
-        best = first = penalties.index(0.1 if samples.notes.window else 1)
+        penalties = _CLASS_PENALTIES if self._fitter.samples.labels else _VALUE_PENALTIES
+        recipes = [replace(start, penalty=penalty * self._thinning) for penalty in penalties]
+        best = first = recipes.index(start)
         for path in (range(first + 1, len(recipes)), range(first - 1, -1, -1)):
             for at in path:
                 if not self._improves(recipes[at], recipes[best]):

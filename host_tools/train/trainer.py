@@ -45,6 +45,7 @@ class Training:
     held_out_rows: int  # those that `scores` are of, or 0
     validation: str  # how rows were held out in turn and then learnt, or else empty
     scores: Scores
+    fold_scores: list[Scores] = field(repr=False)  # of each part that was held out in turn
     # The model's two forms on the same rows, which may be a sample, and may have been learnt.
     float_scores: Scores = field(repr=False)
     integer_scores: Scores = field(repr=False)
@@ -141,6 +142,7 @@ def train(
         held_out_rows=len(scored if validation else held_out),
         validation=validation,
         scores=scores,
+        fold_scores=fitted.fold_scores if fitted else [],
         float_scores=score(model, compared),
         integer_scores=score(integer, compared),
         curve=fitted.curve if fitted else None,

@@ -86,7 +86,7 @@ def test_a_wild_target_does_not_bend_the_curve():
 def test_predictions_far_outside_the_training_range_are_counted():
     model = train(pd.DataFrame({"c": range(100), "f": [c * 1.8 + 32 for c in range(100)]})).model
     assert predict(model, pd.DataFrame({"c": [0, 99, 105]})).attrs["remarks"] == []
-    (remark,) = predict(model, pd.DataFrame({"c": [50, 200, -1234]})).attrs["remarks"]
+    (remark,) = predict(model, pd.DataFrame({"c": [50, 200, -1000]})).attrs["remarks"]
     assert "2 predictions" in remark
 
 
