@@ -92,7 +92,8 @@ class Fitter:
         """The summed loss on one part, after a quick fit to another. Rare classes weigh more."""
         shape = self._shape(recipe)
         batch = self._batch(learnt, self.trial_rows)
-        found = self._descend(shape, shape.start(self.seed), batch, recipe.penalty, 0.5)
+        effort = 0.25 if self.samples.notes.window and self.samples.labels else 0.5
+        found = self._descend(shape, shape.start(self.seed), batch, recipe.penalty, effort)
         batch = self._batch(unseen, _TRIAL_ROWS)
         outputs = shape.outputs(found, batch.x)
         if not self.samples.labels:
