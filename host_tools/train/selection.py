@@ -76,7 +76,7 @@ class Selection:
             for size in sizes
         )
         for recipe in larger:
-            if self._clearly_less(losses[recipe], losses[chosen], 0.1 if chosen.hidden else 0.02):
+            if self._is_worth_more(losses[recipe], losses[chosen], is_linear=not chosen.hidden):
                 chosen = recipe
         if self._folds.by == "time" and self._fitter.samples.labels:
             chosen = self._most_cautious(chosen, heard)
@@ -105,13 +105,16 @@ class Selection:
                 best = stronger
         return best
 
-    def _clearly_less(self, new: np.ndarray, old: np.ndarray, margin: float) -> bool:
-        """By a share of the loss, and by more than a trifle."""
-        gains = old - new
-        # A log drifts, and a network that wins only in some weeks is likely to lose in the next.
-        is_doubted = self._folds.by == "time" and len(gains) > 2
-        doubt = 0.75 * gains.std(ddof=1) / len(gains) ** 0.5 if is_doubted else 0
-        return bool(gains.mean() > max(margin * old.mean(), doubt, self._trifle))
+    def _is_worth_more(self, new: np.ndarray, old: np.ndarray, is_linear: bool) -> bool:
+        """Whether a larger model's losses in the folds beat those of a smaller one."""
+        gains, samples = old - new, self._fitter.samples
+        doubt = 0.75 * gains.std(ddof=1) / len(gains) ** 0.5 if len(gains) > 2 else 0
+        least = max((0.02 if is_linear else 0.1) * old.mean(), self._trifle)
+        if self._folds.by == "time":  # a network that wins only in some weeks may lose in the next
+            least = max(least, doubt)
+        elif is_linear and samples.notes.window and samples.labels:
+            least -= doubt  # a few recordings tell little, and gestures mostly need a network
+        return bool(gains.mean() > least)
 
     def _search(self, start: Recipe) -> Recipe:
         """Walk to weaker penalties, or else to stronger ones, for as long as that helps."""
