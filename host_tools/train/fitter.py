@@ -24,6 +24,7 @@ from host_tools.train.descent import (
 
 MAX_WEIGHTS = 2_000_000
 _FEW_ROWS = 200
+_FEW_OF_A_KIND = 25
 _TRIAL_ROWS = 2000
 _MOST_ROWS = 100_000
 _MOST_SLOPES = 5_000_000  # rows times weights, which Levenberg-Marquardt holds at once
@@ -66,6 +67,7 @@ class Fitter:
         self._varies = np.ptp(samples.x, axis=0) > 0
         self._input_reaches = _reaches(x)
         self.has_large_inputs = bool(self._input_reaches.max() > 1)
+        # A row's kind is its class, or whether its target is large, and whether an input is.
         is_far = (abs(x) > FAR).any(axis=1)
         if samples.labels:
             self._kinds = 2 * samples.y + is_far
@@ -75,6 +77,8 @@ class Fitter:
             y = self._targets.apply(samples.y)
             self._kinds = 2 * (abs(y) > FAR).any(axis=1) + is_far
             self._target_reaches = _reaches(y)
+        sizes = np.bincount(self._kinds)
+        self.has_rare_rows = bool(((sizes > 1) & (sizes < _FEW_OF_A_KIND)).any())
         # A rare large reading passes through relu, and swamps whatever else the row holds.
         suits_relu = samples.labels and not self.has_large_inputs
         self.activation = activation or ("relu" if suits_relu else "tanh")

@@ -40,13 +40,12 @@ class Selection:
         self._untried = Recipe(usual, _CLOSE_PENALTIES[samples.notes.task])
         # A trial learns a sample, in which each row stands for this many.
         self._thinning = max(len(samples) * (1 - 1 / max(len(folds), 2)) / fitter.trial_rows, 1)
-        # Many rows that do not depend on each other need few folds.
-        is_plentiful = folds.by == "row" and len(samples) * fitter.weights(usual) > 200_000
-        is_plentiful &= len(samples) > 1000
-        few = 1 if fitter.weights(usual) > MANY_WEIGHTS and len(samples) > SMALL_TABLE else 2
-        self._tried_folds = list(range(len(folds)))[: few if is_plentiful else None]
+        self._tried_folds = list(range(self._folds_needed(fitter.weights(usual))))
         # In one fold, that is a small part of one mistake, or errors of 3e-5 of the usual spread.
         self._trifle = 0.05 if samples.labels else 1e-10 * len(samples)
+        # A few recordings tell little, so they must clearly overrule what suits most gestures:
+        # a network, and a light penalty.
+        self._is_gestures = bool(samples.notes.window and samples.labels and folds.by == "group")
         self._losses: dict[Recipe, np.ndarray] = {}
         if not len(folds):
             return
@@ -86,6 +85,15 @@ class Selection:
             replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
         )
 
+    def _folds_needed(self, weights: int) -> int:
+        """Many independent rows need few folds, unless those might miss a rare kind of row."""
+        rows = len(self._fitter.samples)
+        if self._folds.by != "row" or rows <= 1000 or rows * weights <= 200_000:
+            return len(self._folds)
+        if weights > MANY_WEIGHTS:
+            return 1 if rows > SMALL_TABLE else 2
+        return len(self._folds) if self._fitter.has_rare_rows else 2
+
     def _may_widen(self, best: Recipe) -> bool:
         """Whether three times the units could be learnt, and could be worth their flash."""
         rows = len(self._fitter.samples)
@@ -107,13 +115,12 @@ class Selection:
 
     def _is_worth_more(self, new: np.ndarray, old: np.ndarray, is_linear: bool) -> bool:
         """Whether a larger model's losses in the folds beat those of a smaller one."""
-        gains, samples = old - new, self._fitter.samples
-        doubt = 0.75 * gains.std(ddof=1) / len(gains) ** 0.5 if len(gains) > 2 else 0
+        gains = old - new
         least = max((0.02 if is_linear else 0.1) * old.mean(), self._trifle)
         if self._folds.by == "time":  # a network that wins only in some weeks may lose in the next
-            least = max(least, doubt)
-        elif is_linear and samples.notes.window and samples.labels:
-            least -= doubt  # a few recordings tell little, and gestures mostly need a network
+            least = max(least, _doubt(gains))
+        elif is_linear and self._is_gestures:
+            least -= _doubt(gains)
         return bool(gains.mean() > least)
 
     def _search(self, start: Recipe) -> Recipe:
@@ -131,9 +138,11 @@ class Selection:
         return recipes[best]
 
     def _improves(self, new: Recipe, old: Recipe) -> bool:
-        return (
-            not self._is_faultless(old) and self._loss(new) < 0.99 * self._loss(old) - self._trifle
-        )
+        if self._is_faultless(old):
+            return False
+        gains = self._fold_losses(old) - self._fold_losses(new)
+        least = 0.01 * self._loss(old) + self._trifle
+        return bool(gains.mean() > least + self._is_gestures * _doubt(gains))
 
     def _is_faultless(self, recipe: Recipe) -> bool:
         return self._loss(recipe) < self._trifle
@@ -147,3 +156,8 @@ class Selection:
             parts = map(self._folds.parts, self._tried_folds)
             self._losses[recipe] = np.array([self._fitter.trial(recipe, *part) for part in parts])
         return self._losses[recipe]
+
+
+def _doubt(gains: np.ndarray) -> float:
+    """How much of a mean gain may be down to which folds there happen to be."""
+    return float(0.75 * gains.std(ddof=1) / len(gains) ** 0.5) if len(gains) > 2 else 0
