@@ -25,6 +25,7 @@ from host_tools.train.descent import (
 MAX_WEIGHTS = 2_000_000
 _FEW_ROWS = 200
 _FEW_OF_A_KIND = 25
+_REACH_OF_TANH = 50
 _TRIAL_ROWS = 2000
 _MOST_ROWS = 100_000
 _MOST_SLOPES = 5_000_000  # rows times weights, which Levenberg-Marquardt holds at once
@@ -81,6 +82,8 @@ class Fitter:
         self.has_rare_rows = bool(((sizes > 1) & (sizes < _FEW_OF_A_KIND)).any())
         # A rare large reading passes through relu, and swamps whatever else the row holds.
         suits_relu = samples.labels and not self.has_large_inputs
+        # But the integer form's tanh is too coarse to give both ordinary and very large targets.
+        suits_relu = suits_relu or self._target_reaches.max() > _REACH_OF_TANH
         self.activation = activation or ("relu" if suits_relu else "tanh")
 
     def weights(self, hidden: Sequence[int]) -> int:
