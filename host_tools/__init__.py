@@ -5,11 +5,12 @@ from typing import Any
 
 _MODULE_OF = {
     "bench": "board.benchmark",
+    "calibrate": "train.calibration",
     "compile_model": "compiler.module",
     "deploy": "board.deployment",
     "evaluate": "train.evaluation",
     "export": "compiler.export",
-    "from_sklearn": "importers.scikit",
+    "from_sklearn": "train.calibration",
     "import_model": "train.calibration",
     "inspect": "board.inspection",
     "predict": "train.evaluation",

@@ -1,11 +1,16 @@
 """Opening and saving models, and turning them into the integer form."""
 
+import hashlib
+from array import array
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import micronn
 from host_tools.files import replacing
+from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
+from micronn_quantize import ALLOWED_LOSS, best_form
+from micronn_ranges import set_limits
 
 Model = micronn.Network | IntegerNetwork
 ModelSource = Model | str | Path
@@ -13,7 +18,10 @@ ModelSource = Model | str | Path
 
 def open_model(source: ModelSource) -> Model:
     """The model in a .unn file, or the model itself."""
-    return micronn.load(source) if isinstance(source, str | Path) else source
+    model = micronn.load(source) if isinstance(source, str | Path) else source
+    if isinstance(model, micronn.Network) and model.ranges and not model.limits:
+        set_limits(model)  # which a file of format 1 lacks
+    return model
 
 
 def integer_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork:
@@ -33,15 +41,56 @@ def integer_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork
             "the model has not seen the sample inputs that quantising needs: "
             "import it with --calibrate DATA.csv, or call its calibrate(xs)"
         )
-    return model.quantize(bits=bits or 16)
+    return best_form(model, bits or 16)[0]
+
+
+def faithful_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork:
+    """As `integer_form`, but refuses to lose over a point of accuracy, or 1% of a range."""
+    model = open_model(source)
+    integer = integer_form(model, bits)
+    if isinstance(model, IntegerNetwork):
+        return integer
+    loss, is_measured = loss_of(model, integer.bits)
+    if loss <= ALLOWED_LOSS:
+        return integer
+    if integer.bits == 8 and loss_of(model, 16)[0] <= ALLOWED_LOSS:
+        advice = "16 bits keep it, so leave out --bits"
+    elif is_measured:
+        advice = "train it with a stronger penalty or on decorrelated inputs, or use the float form"
+    else:
+        advice = "train it on decorrelated inputs, or use the float form"
+    if not is_measured:
+        advice += "; or measure the loss on your data, with host_tools.calibrate(model, data)"
+    verb = "lose" if is_measured else "are estimated to lose"
+    raise ValueError(f"{integer.bits} bits {verb} {described_loss(model, loss)}: {advice}")
+
+
+def loss_of(net: micronn.Network, bits: int) -> tuple[float, bool]:
+    """What a width loses, and whether that was measured on data and not just estimated."""
+    notes = Notes.of(net)
+    if len(notes.losses) == 2 and notes.measured == digest_of(net):
+        return notes.losses[bits == 16], True
+    return best_form(net, bits)[1], False
+
+
+def described_loss(model: Model, loss: float) -> str:
+    if model.labels:
+        return f"{100 * min(loss, 1):.1f} points of accuracy"
+    return f"{loss:.2%} of the outputs' range"
+
+
+def digest_of(net: micronn.Network) -> str:
+    """Tells whether a network is still the one that was measured."""
+    numbers = array("d", [number for part in net.parts() for number in part])
+    return hashlib.sha256(numbers).hexdigest()[:8]
 
 
 def input_limits(model: IntegerNetwork, share: float = 1) -> list[tuple[float, float]]:
     """For each input, the (low, high) at which it saturates, or that `share` of the way there."""
     layer = model.input_layer
-    reach = layer.high * share
-    windows = zip(layer.slots_in(model.offsets), layer.slots_in(model.shifts), strict=True)
-    return [((centre - reach) / 2**zoom, (centre + reach) / 2**zoom) for centre, zoom in windows]
+    reaches = [(layer.high >> spare) * share for spare in model.spare_bits(layer)]
+    scaling = zip(layer.slots_in(model.offsets), reaches, layer.slots_in(model.shifts), strict=True)
+    return [((at - reach) / 2**zoom, (at + reach) / 2**zoom) for at, reach, zoom in scaling]
 
 
 def save_model(model: Model, output: str | Path) -> None:

@@ -1,6 +1,7 @@
 """What the host keeps in a model's notes: its columns in the table, and its recipe."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, get_args
 
@@ -20,6 +21,7 @@ class Notes:
     words: list[list[str]] = field(default_factory=list)
     # What 8 and 16 bits lose of the float form, and a digest of the numbers that were measured.
     losses: list[float] = field(default_factory=list)
+    precision: int = 0  # that 16 bits need, which micronn_ranges reads
     measured: str = ""
     # The recipe, which micronn_sense reads on the board.
     window: int = 0
@@ -61,6 +63,13 @@ class Notes:
         defaults = asdict(Notes())
         changed = {key: value for key, value in asdict(self).items() if value != defaults[key]}
         return json.dumps(changed, ensure_ascii=False, separators=(",", ":"))
+
+
+def add_to_notes(model: Any, **added: Any) -> None:
+    """Set some fields, and keep all others. Notes that are not JSON are the user's, and stay."""
+    with suppress(ValueError, TypeError):
+        found = json.loads(model.notes or "{}") | added
+        model.notes = json.dumps(found, ensure_ascii=False, separators=(",", ":"))
 
 
 def _has_type(value: Any, kind: Any) -> bool:

@@ -28,6 +28,7 @@ _ENDING = re.compile(
 
 # An .mpy file has four bytes of header, two counts, and then names, each after twice its length.
 _SOURCE_NAME = re.compile(rb"M\x06..(?:[\x80-\xff]*[\0-\x7f]){3}([^\0]+)\0", re.S)
+_MODEL_SOURCES = "model", "model.py"
 _MODEL_NAMES = b"\x0c_entry\0", b"\x0a_read\0", b"\x1aforward_fixed\0"
 
 # Pictures from before PLOT_TITLE are Matplotlib's, 8 or 11 inches by 4.5, at 120 dots an inch.
@@ -105,7 +106,7 @@ def source_name(mpy: bytes) -> str | None:
 
 
 def _of_precompiled(data: bytes) -> str | None:
-    is_model = source_name(data) == "model.py" and all(name in data for name in _MODEL_NAMES)
+    is_model = source_name(data) in _MODEL_SOURCES and all(name in data for name in _MODEL_NAMES)
     return None if is_model else _NOT_OURS
 
 

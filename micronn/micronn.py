@@ -26,6 +26,7 @@ if False:  # for type checkers only
     Answer = Any  # a label, a number or a vector
 
 MAX_UNITS = 4096
+NOT_SEQUENCES = str, dict, set  # which would pass for their digits or their keys
 
 
 # ---- Activations
@@ -62,36 +63,36 @@ def _softmax(values: "Floats") -> None:
 
 
 def require(condition: object, message: str, *details: object) -> None:
-    """Raise ValueError(message % details) unless the condition holds."""
+    # Raise ValueError(message % details) unless the condition holds.
     if not condition:
         raise ValueError(message % details)
 
 
-def check_length(what: str, values: "Vector", needed: int) -> None:
-    if len(values) != needed:
-        raise ValueError("%s has %d values, but %d are needed" % (what, len(values), needed))
+def check_length(name: str, values: "Vector", count: int) -> None:
+    if len(values) != count:
+        raise ValueError("%s has %d values, but %d are needed" % (name, len(values), count))
 
 
 def _floats(values: "Vector") -> "Any":
     try:
-        return list(map(float, values))
+        return None if isinstance(values, NOT_SEQUENCES) else list(map(float, values))
     except (TypeError, ValueError):
         return None
 
 
-def numbers(what: str, values: "Vector", needed: int) -> "Floats":
-    """The values as finite floats."""
+def numbers(name: str, values: "Vector", count: int) -> "Floats":
+    # The values as finite floats.
     values = _floats(values)
     if values is None:
-        raise ValueError(what + " must be a sequence of numbers")
-    check_length(what, values, needed)
+        raise ValueError(name + " must be a sequence of numbers")
+    check_length(name, values, count)
     if not math.isfinite(sum(values)):
-        raise ValueError(what + " holds NaN or infinity")
+        raise ValueError(name + " holds NaN or infinity")
     return values
 
 
 def is_single(y: "Answer") -> bool:
-    """Whether y is one label or number, and not a vector."""
+    # Whether y is one label or number, and not a vector.
     return isinstance(y, (int, bool, float, str)) or getattr(y, "ndim", 1) == 0
 
 
@@ -100,12 +101,8 @@ def by_position(rows: "Rows") -> "Rows":
     return rows.to_numpy() if hasattr(rows, "to_numpy") else rows
 
 
-def clamp(value: float, low: float, high: float) -> float:
-    return low if value < low else high if value > high else value
-
-
 def span(values: "Vector") -> "Floats":
-    """The lowest and the highest value, wild outliers aside."""
+    # The lowest and the highest value, wild outliers aside.
     values = sorted(values)
     trim = (len(values) + 180) // 200
     low, high = values[trim], values[-1 - trim]
@@ -118,7 +115,7 @@ def span(values: "Vector") -> "Floats":
 
 
 class Model:
-    """A shape and labels, to which a subclass adds the arithmetic."""
+    # A shape and labels, to which a subclass adds the arithmetic.
 
     bits = 0  # in a weight of the integer form
     notes = ""  # saved with the model, for other tools
@@ -138,30 +135,33 @@ class Model:
         self.activations = names
         self.frozen_layers = 0
         self.classes: Rows = []  # the labels; always this one list, which an add-on may hold
+        self._labels: Rows = []  # a copy to hand out, so that changing it does no harm
         if labels is not None or names[-1] == "softmax":
             self.labels = range(sizes[-1]) if labels is None else labels
 
     @property
     def labels(self) -> "Rows":
-        """The classes, or None for a regressor."""
-        return self.classes or None
+        # The classes, or None for a regressor.
+        if self._labels != self.classes:
+            self._labels = list(self.classes)
+        return self._labels or None
 
     @labels.setter
     def labels(self, labels: "Rows") -> None:
         plain = [str(label) if isinstance(label, str) else int(label) for label in labels]
         outputs = self.sizes[-1]
-        needed = 2 if outputs == 1 and self.activations[-1] in ("sigmoid", "step") else outputs
+        count = 2 if outputs == 1 and self.activations[-1] in ("sigmoid", "step") else outputs
         require(
-            plain == list(labels) and 1 < needed == len(plain) == len(set(plain)),
+            plain == list(labels) and 1 < count == len(plain) == len(set(plain)),
             "the labels %s do not fit %d outputs: each class needs its own string or integer",
             plain[:12],
             outputs,
         )
-        self.classes[:] = plain
+        self.classes[:] = self._labels = plain
 
     @property
     def frozen(self) -> int:
-        """How many of the first layers training leaves alone."""
+        # How many of the first layers training leaves alone.
         return self.frozen_layers
 
     @frozen.setter
@@ -170,13 +170,13 @@ class Model:
         self.frozen_layers = layers
 
     def class_of(self, label: "Answer") -> int:
-        """Where a label is in `labels`."""
+        # Where a label is in `labels`.
         if label not in self.classes:
             raise ValueError("%r is not one of the labels %s" % (label, self.classes))
         return self.classes.index(label)
 
     def target(self, y: "Answer") -> "Vector":
-        """The outputs that would give the answer y."""
+        # The outputs that would give the answer y.
         count = self.sizes[-1]
         if not is_single(y):
             return numbers("y", y, count)
@@ -186,21 +186,26 @@ class Model:
         require(not isinstance(y, str), "%r is a label: give each an output, or use sigmoid", y)
         return numbers("y", [y], count)
 
+    def check_target(self, target: float) -> None:
+        name = self.activations[-1]
+        if name in ("softmax", "sigmoid", "tanh") and not -(name == "tanh") <= target <= 1:
+            raise ValueError("%s cannot reach %r: use output='linear'" % (name, target))
+
     def targets(self, xs: "Rows", ys: "Rows") -> "Rows":
-        """The target of each sample, one at a time."""
+        # The target of each sample, one at a time.
         require(len(xs), "there are no samples")
         check_length("ys", ys, len(xs))
         return map(self.target, by_position(ys))
 
     def answer(self, outputs: "Floats") -> "Answer":
-        """The label, value or values that these outputs stand for."""
+        # The label, value or values that these outputs stand for.
         labels = self.classes
         if self.sizes[-1] == 1:
             return labels[outputs[0] > 0.5] if labels else outputs[0]
         return labels[outputs.index(max(outputs))] if labels else outputs
 
     def random_rows(self, seed: int) -> "Rows":
-        """Yield each unit's first weights: He's for a ReLU, and otherwise Xavier's."""
+        # Yield each unit's first weights: He's for a ReLU, and otherwise Xavier's.
         # The generator, a multiply-with-carry, is our own so that every runtime starts alike.
         state = (int(seed or 0) * 747796405 + 743852805) % 0x3F000000 + 1
         for inputs, units, name in zip(self.sizes, self.sizes[1:], self.activations):
@@ -216,7 +221,7 @@ class Model:
                 yield row
 
     def batch(self: "Any", count: int, size: int) -> "Rows":
-        """The numbers of the next `size` samples to learn, out of `count`."""
+        # The numbers of the next `size` samples to learn, out of `count`.
         # Steps of the golden section cover the samples evenly, and mix sorted classes. They depend
         # on `steps` alone, so a checkpoint resumes in the same place.
         require(size > 0, "batch_size must be 1 or more")
@@ -252,13 +257,23 @@ class Model:
             total += 1 - missed / spread if spread else not missed
         return total / self.sizes[-1]
 
+    def check_alive(self: "Any", xs: "Rows", ys: "Rows") -> None:
+        # Refuse a fit that gives one answer to everything, unless the targets do too.
+        for x in xs:
+            if self.results(x) != self.results(xs[0]):
+                return
+        require(
+            min(self.targets(xs, ys)) == max(self.targets(xs, ys)),
+            "the units are dead: try another seed, a lower rate, or no relu",
+        )
+
     def save(self, path: "Any") -> None:
         """Write a .unn file, safely against a power cut."""
         # A rename on FAT can lose both files, so a board writes twice: first a spare, which `load`
         # falls back on. A spare that is the only whole copy stays until the path is whole again.
         path = str(path)
         spare = path + ".new"
-        if hasattr(os, "replace"):  # the desktop
+        if hasattr(os, "replace"):
             _write(self, spare)
             os.replace(spare, path)
             return
@@ -285,13 +300,32 @@ def _weighted_sum(weights: "Floats", i: int, inputs: "Floats") -> float:
     return total
 
 
+def _squares(values: "Floats") -> float:
+    total = 0.0
+    for value in values:
+        if value:
+            total += value * value
+    return total
+
+
+def _saturate(values: "Floats", limits: "Rows", i: int) -> "Floats":
+    # Hold the values within the i-th pair of `limits`, in place.
+    if limits:
+        low, high = limits[i]
+        for i in range(len(low)):
+            if values[i] < low[i]:
+                values[i] = low[i]
+            elif values[i] > high[i]:
+                values[i] = high[i]
+    return values
+
+
 class Layer:
-    """Units that each weigh all the inputs, add a bias and apply the activation."""
+    # Units that each weigh all the inputs, add a bias and apply the activation.
 
     def __init__(self, weights: "Floats", rows: "Rows", units: int, name: str) -> None:
         # All layers share one flat list of `weights`. Each unit adds its bias, then its row.
         self.weights = weights
-        self.units = units
         self.starts = []
         for _ in range(units):
             self.starts.append(len(weights))
@@ -301,49 +335,50 @@ class Layer:
         self.activate, self.slope = _ACTIVATIONS[name]
 
     def forward(self, inputs: "Floats") -> "Floats":
-        """Compute the outputs, and keep the inputs for backpropagation."""
+        # Compute the outputs, and keep the inputs for backpropagation.
         self.inputs = inputs
         outputs = self.outputs
-        for unit in range(self.units):
+        for unit in range(len(outputs)):
             total = _weighted_sum(self.weights, self.starts[unit], inputs)
             outputs[unit] = self.activate(total)
         return outputs
 
     def apply_slopes(self) -> None:
-        """The chain rule: turn errors in the outputs into errors in the sums."""
+        # The chain rule: turn errors in the outputs into errors in the sums.
         for unit, output in enumerate(self.outputs):
             self.errors[unit] *= self.slope(output)
 
-    def pass_back(self, earlier: "Floats") -> None:
-        """Share the errors among the layer before, by the weights."""
-        for j in range(len(earlier)):
+    def pass_back(self, errors: "Floats") -> None:
+        # Share this layer's errors among the `errors` of the one before, by the weights.
+        for j in range(len(errors)):
             total = 0.0
             for i, error in zip(self.starts, self.errors):
                 if error:
                     total += error * self.weights[i + 1 + j]
-            earlier[j] = total
+            errors[j] = total
 
-    def add_gradient(self, into: "Floats") -> None:
-        """A bias's gradient is its unit's error, and a weight's is that times its input."""
+    def add_gradient(self, gradients: "Floats", rate: float) -> None:
+        # A bias's gradient is its unit's error, and a weight's is that times its input.
         for i, error in zip(self.starts, self.errors):
             if error:
-                into[i] += error
+                error *= rate
+                gradients[i] += error
                 for value in self.inputs:
                     i += 1
                     if value:
-                        into[i] += error * value
+                        gradients[i] += error * value
 
 
 class Network(Model):
-    """A multilayer perceptron in plain lists of floats, which scales its data itself.
-
-    `sizes` has the inputs, then each layer's units. `hidden` and `output` name the activations.
-    """
+    """A multilayer perceptron. `sizes` has its inputs, then each layer's units."""
 
     steps = 0  # samples learnt
     rate = 0.01  # the learning rate of `learn`
     loss = 0.0  # of the latest batch of `fit`
     ranges: "Any" = None  # (lows, highs) of the inputs, then of each layer
+    limits: "Any" = None  # likewise, after scaling: where values saturate, as in the integer form
+    _gain = 1e-30  # the highest of late: how far a step at a rate of 1 moves the outputs
+    _busy = False
     _scaled = False  # whether fit or set_weights has settled the scaling
 
     def __init__(
@@ -365,46 +400,57 @@ class Network(Model):
         for units, name in zip(self.sizes[1:], self.activations):
             self.layers.append(Layer(self.weights, rows, units, name))
         self.gradients = [0.0] * len(self.weights)
-        self._last_good = [0.0] * len(self.weights)
+        self._last_good: Floats = []
+
+    def __enter__(self) -> None:
+        # `with self` keeps an interrupt or a thread out of buffers that are in use.
+        if self._busy:
+            raise RuntimeError("the model is in use")
+        self._busy = True
+
+    def __exit__(self, name: object, value: object, path: object) -> None:
+        self._busy = False
 
     def _run(self, x: "Vector") -> "Floats":
         # The forward pass. Returns the last layer's outputs, before any softmax.
         x = numbers("x", x, self.sizes[0])
-        for i in range(self.sizes[0]):
+        for i in range(len(x)):
             x[i] = (x[i] - self.input_offset[i]) * self.input_scale[i]
-        for layer in self.layers:
-            x = layer.forward(x)
-        return x
+        for i in range(len(self.layers)):
+            x = self.layers[i].forward(_saturate(x, self.limits, i))
+        return _saturate(x, self.limits, -1)
 
     def results(self, x: "Vector") -> "Floats":
-        """A new list of the outputs, in the units of the targets."""
-        outputs = self._run(x)
+        # A new list of the outputs, in the units of the targets.
+        with self:
+            x = self._run(x)[:]
         if self.activations[-1] == "softmax":
-            _softmax(outputs)
-        return [y * self.output_scale[i] + self.output_offset[i] for i, y in enumerate(outputs)]
+            _softmax(x)
+        return [y * self.output_scale[i] + self.output_offset[i] for i, y in enumerate(x)]
 
     def predict(self, x: "Vector") -> "Answer":
         """A classifier's label; a regressor's value, or list of values."""
-        return self.answer(self._run(x) if self.classes else self.results(x))
+        with self:
+            if self.classes:
+                x = self._run(x)
+                return self.answer(x)
+        return self.answer(self.results(x))
 
-    def _compare(self, y: "Answer", factor: float) -> float:
-        # Set the last layer's errors, times `factor`, and return the loss.
+    def _compare(self, y: "Answer") -> float:
+        # Set the last layer's errors, and return the loss.
         # That is the cross-entropy for softmax and sigmoid, and otherwise half the squared error.
         # Either way an error is the output less its target.
         layer, name = self.layers[-1], self.activations[-1]
         if name == "softmax":
             _softmax(layer.outputs)
         is_probability = name in ("softmax", "sigmoid")
-        lowest = 0 if is_probability else -1
         loss = 0.0
         for i, target in enumerate(self.target(y)):
             output = layer.outputs[i]
             if not self.classes:
                 target = (target - self.output_offset[i]) / self.output_scale[i]
-            if (is_probability or name == "tanh") and not lowest <= target <= 1:
-                raise ValueError("%s cannot reach %r: use output='linear'" % (name, target))
-            error = output - target
-            layer.errors[i] = error * factor
+            self.check_target(target)
+            layer.errors[i] = error = output - target
             if not is_probability:
                 loss += error * error / 2
             elif target:
@@ -415,29 +461,46 @@ class Network(Model):
             layer.apply_slopes()
         return loss
 
-    def _backpropagate(self, x: "Vector", y: "Answer", into: "Floats", factor: float) -> float:
-        # Add `factor` times the gradient of one sample's loss to `into`, and return the loss.
+    def _backpropagate(self, x: "Vector", y: "Answer") -> "Floats":
+        # Set every layer's errors. Returns the loss, and the squared length of its gradient.
         require("step" not in self.activations, "step has no gradient: use sigmoid")
         self._run(x)
-        loss = self._compare(y, factor)
-        for k in range(len(self.layers) - 1, self.frozen_layers, -1):
-            before = self.layers[k - 1]
-            self.layers[k].pass_back(before.errors)
-            before.apply_slopes()
+        loss, size = self._compare(y), 0.0
+        later = None
+        for layer in reversed(self.layers[self.frozen_layers :]):
+            if later:
+                later.pass_back(layer.errors)
+                layer.apply_slopes()
+            size += _squares(layer.errors) * (1 + _squares(layer.inputs))
+            later = layer
+        return [loss, size]
+
+    def add_gradient(self, gradients: "Floats", rate: float) -> None:
         for layer in self.layers[self.frozen_layers :]:
-            layer.add_gradient(into)
+            layer.add_gradient(gradients, rate)
         self.steps += 1
-        return loss
+        self.limits = None
 
     # ---- Training
 
     def learn(self, x: "Vector", y: "Answer") -> float:
         """One step of gradient descent on one sample. Returns the loss before it."""
-        if not self._scaled and self.steps < 100:
-            self._make_room(x, y)
-        self._last_good[:] = self.weights
-        loss = self._backpropagate(x, y, self.weights, -self.rate)
-        self._check_health()
+        with self:
+            if not self._scaled and self.steps < 100:
+                self._make_room(x, y)
+            loss, size = self._backpropagate(x, y)
+            # A step moves the outputs by `share` of their error, which large weights or inputs
+            # make huge. Up to the default rate it is shortened, to keep what has been learnt.
+            error = _squares(self.layers[-1].errors) + 1e-30
+            self._gain = gain = max(size / error, 0.99 * self._gain)
+            share = self.rate * gain
+            if self.rate <= 0.01:
+                most = (3 + 3 * loss if self.classes else 1) / 50 if self._scaled else 1
+                share = min(share, most)
+            if share < 2 or not self._last_good:
+                self._last_good[:] = self.weights
+            self._check_health(share < 2 or share * share * error < 1e5)
+            self.add_gradient(self.weights, -share / gain)
         self.ranges = None
         return loss
 
@@ -454,10 +517,12 @@ class Network(Model):
         xs, ys = by_position(xs), by_position(ys)
         optimizer = optimizer or Adam()
         require(isinstance(optimizer, Optimizer), "the optimizer must be one such as Adam(0.01)")
-        spans = self._spans(xs)
+        self.targets(xs, ys)  # which refuses too few
+        for row, x in enumerate(xs):
+            numbers("sample %d" % row, x, self.sizes[0])
         if not (self._scaled or self.steps):
-            self._adopt(xs, ys, spans)
-        targets_vary = len(set(map(tuple, self.targets(xs, ys)))) > 1
+            self._adopt(xs, ys)
+        max(self.targets(xs, ys))  # which refuses a bad one before anything is learnt
         self._scaled = True
         weights, gradients = self.weights, self.gradients
         self._last_good[:] = weights
@@ -466,8 +531,12 @@ class Network(Model):
             for i in range(len(gradients)):
                 gradients[i] = 0.0
             for row in self.batch(len(xs), batch_size):
-                x = list(map(clamp, xs[row], *spans))  # an outlier would swamp the step
-                loss += self._backpropagate(x, ys[row], gradients, 1 / batch_size) / batch_size
+                with self:
+                    error, size = self._backpropagate(xs[row], ys[row])
+                    # An outlier counts, but it may not swamp the step.
+                    rate = 1 / batch_size / max(1, math.sqrt(size) / 16)
+                    self.add_gradient(gradients, rate)
+                loss += error * rate
             if step == 0:
                 first_loss = recent_loss = loss
             if loss <= first_loss:
@@ -478,29 +547,21 @@ class Network(Model):
             self.loss = loss
             if progress:
                 progress(step + 1, loss)
-        self.calibrate(xs)
-        first = self.results(xs[0])
-        require(
-            not targets_vary or any(self.results(x) != first for x in xs),
-            "all outputs are dead: lower the learning rate, or keep relu off the output",
-        )
+        try:
+            self.calibrate(xs)
+        except ImportError:  # without its add-ons, this file has no other form to prepare for
+            pass
+        self.check_alive(xs, ys)
         return self
 
-    def _check_health(self, condition: bool = True) -> None:
-        if not (condition and abs(sum(self.weights)) < 1e9):
+    def _check_health(self, condition: bool) -> None:
+        if not condition:
             self.weights[:] = self._last_good
             raise ValueError("training diverged: lower the learning rate")
 
     # ---- Scaling, which brings any units to the size that the first weights suit
 
-    def _spans(self, xs: "Rows") -> "Rows":
-        # The lows and the highs of the inputs.
-        require(len(xs), "there are no samples")
-        for row, x in enumerate(xs):
-            numbers("sample %d" % row, x, self.sizes[0])
-        return list(zip(*[span(float(x[i]) for x in xs) for i in range(self.sizes[0])]))
-
-    def _adopt(self, xs: "Rows", ys: "Rows", spans: "Rows") -> None:
+    def _adopt(self, xs: "Rows", ys: "Rows") -> None:
         # A new network takes its labels and scaling from the first data.
         output, units = self.activations[-1], list(range(self.sizes[-1]))
         if self.classes in ([], units) and all(map(is_single, ys)):
@@ -508,14 +569,15 @@ class Network(Model):
             is_binary = output == "sigmoid" and len(labels) == 2
             if (is_binary or len(units) > 1) and labels - set(self.classes):
                 self.labels = sorted(labels)
-        for i, (low, high) in enumerate(zip(*spans)):
-            mean = sum(clamp(float(x[i]), low, high) for x in xs) / len(xs)
-            self.input_offset[i] = mean
+        for i in range(self.sizes[0]):
+            column = [float(x[i]) for x in xs]
+            low, high = span(column)
+            self.input_offset[i] = mean = sum([min(max(x, low), high) for x in column]) / len(xs)
             self.input_scale[i] = 2 / max(high - mean, mean - low) if high > low else 1.0
         if output == "linear" and not self.classes:
-            for i, column in enumerate(zip(*self.targets(xs, ys))):
-                self.output_offset[i] = sum(column) / len(xs)
-                self.output_scale[i] = (max(column) - min(column)) / 4 or 1.0
+            for i, wanted in enumerate(zip(*self.targets(xs, ys))):
+                self.output_offset[i] = sum(wanted) / len(xs)
+                self.output_scale[i] = (max(wanted) - min(wanted)) / 4 or 1.0
 
     def _make_room(self, x: "Vector", y: "Answer") -> None:
         # With no data to choose the scaling from, keep the first samples within 2 of zero.
@@ -526,30 +588,18 @@ class Network(Model):
             for i, value in enumerate(self.target(y)):
                 self.output_scale[i] = max(self.output_scale[i], abs(value) / 2)
 
-    def _empty_ranges(self) -> "Rows":
-        return [([1e38] * size, [-1e38] * size) for size in self.sizes]
+    # ---- Other forms of the weights
 
     def calibrate(self, xs: "Rows") -> None:
-        """Widen `ranges`, which `quantize` needs, to cover these samples."""
-        xs = by_position(xs)
-        spans = self._spans(xs)
-        self.ranges = self.ranges or self._empty_ranges()
-        outputs = [layer.outputs for layer in self.layers]
-        for x in xs:
-            x = list(map(clamp, map(float, x), *spans))
-            self._run(x)
-            for values, (lows, highs) in zip([x] + outputs, self.ranges):
-                lows[:] = list(map(min, lows, values))
-                highs[:] = list(map(max, highs, values))
-
-    # ---- Other forms of the weights
+        # Widen `ranges`, which `quantize` needs, to cover these samples.
+        _add_on("micronn_ranges").calibrate(self, xs)
 
     def quantize(self, xs: "Rows" = None, bits: int = 16) -> "Any":
         """The integer form, scaled for `xs` and for `ranges`."""
         return _add_on("micronn_quantize").quantize(self, xs, bits)
 
     def get_weights(self) -> "Rows":
-        """A (rows, biases) pair for each layer, with rows[unit][input]."""
+        # A (rows, biases) pair for each layer, with rows[unit][input].
         layers = []
         for layer, inputs in zip(self.layers, self.sizes):
             rows = [self.weights[i + 1 : i + 1 + inputs] for i in layer.starts]
@@ -557,29 +607,35 @@ class Network(Model):
         return layers
 
     def set_weights(self, layers: "Rows") -> None:
-        """Take weights in the form that `get_weights` gives."""
+        # Take weights in the form that `get_weights` gives.
         check_length("layers", layers, len(self.layers))
         weights = []
         for (rows, biases), inputs, units in zip(layers, self.sizes, self.sizes[1:]):
             check_length("rows", rows, units)
-            for row, bias in zip(rows, numbers("biases", biases, units)):
-                weights += [bias] + numbers("a row", row, inputs)
-        self.weights[:] = weights
-        self.ranges = None
+            for row, bias in zip(rows, numbers("a layer's biases", biases, units)):
+                weights += [bias] + numbers("a row of weights", row, inputs)
+        self.weights[:] = self._last_good = weights
+        self.ranges = self.limits = None
         self._scaled = True
 
+    def header(self) -> "Rows":
+        # The file's format, and its flags.
+        return 3 if self.limits else 1, self._scaled + 2 * bool(self.ranges)
+
     def parts(self) -> "Rows":
-        """The lists of numbers that the file holds."""
+        # The lists of numbers that the file holds.
         parts = [self.input_offset, self.input_scale, self.output_offset, self.output_scale]
-        return parts + [self.weights] + list(sum(self.ranges or (), ()))
+        return (
+            parts + [self.weights] + sum(map(list, (self.ranges or []) + (self.limits or [])), [])
+        )
 
 
 # ---- Optimisers
 
 
 class Optimizer:
-    """A rule whose update(weights, gradients) moves the weights downhill, in place."""
-
+    # A rule whose update(weights, gradients) moves the weights downhill, in place.
+    #
     # `momentum` and `decay` say how much of its past a running average keeps: that of each
     # gradient, and that of its square.
 
@@ -600,7 +656,7 @@ class Optimizer:
 
 
 class SGD(Optimizer):
-    """Step against the gradient."""
+    # Step against the gradient.
 
     def __init__(self, rate: float = 0.1) -> None:
         super().__init__(rate)
@@ -611,7 +667,7 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
-    """Step against a velocity, which the gradients build up."""
+    # Step against a velocity, which the gradients build up.
 
     def __init__(self, rate: float = 0.02, momentum: float = 0.9) -> None:
         super().__init__(rate, momentum)
@@ -625,7 +681,7 @@ class Momentum(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Step against the gradient, divided by its recent size."""
+    # Step against the gradient, divided by its recent size.
 
     def __init__(self, rate: float = 0.005, decay: float = 0.9) -> None:
         super().__init__(rate, 0, decay)
@@ -639,7 +695,7 @@ class RMSProp(Optimizer):
 
 
 class Adam(Optimizer):
-    """Step against the recent mean of the gradient, divided by its recent size."""
+    # Step against the recent mean of the gradient, divided by its recent size.
 
     def __init__(self, rate: float = 0.01, beta1: float = 0.9, beta2: float = 0.999) -> None:
         super().__init__(rate, beta1, beta2)
@@ -659,9 +715,7 @@ class Adam(Optimizer):
 
 # ---- The .unn file, as docs/reference/format.md describes it
 
-_MAGIC = b"\x89UNN"
-_VERSION = b"\x01"
-_HEADER = "<BBIIId"  # bits, frozen, steps, what optional numbers follow, bytes of text, rate
+_HEADER = "<BBBIIId"  # format, bits, frozen, steps, flags, bytes of text, rate
 
 
 def _checksum(file: "Any", size: int) -> bytes:
@@ -682,17 +736,25 @@ def _write(model: "Any", path: str) -> None:
     fields += ["'" + label if isinstance(label, str) else str(label) for label in model.classes]
     text = "\0".join(fields).encode()
     require(text.count(b"\0") < len(fields), "labels and notes cannot hold NUL")
-    bits = model.bits
-    optional = len(model.memory) if bits else model._scaled + 2 * bool(model.ranges)
-    header = struct.pack(_HEADER, bits, model.frozen, model.steps, optional, len(text), model.rate)
+    version, flags = model.header()
+    header = struct.pack(
+        _HEADER, version, model.bits, model.frozen, model.steps, flags, len(text), model.rate
+    )
     file = open(path, "w+b")  # noqa: SIM115 - closed before it is removed
     try:
         with file:
-            file.write(_MAGIC + _VERSION + header + text)
+            file.write(b"\x89UNN" + header + text)
             for part in model.parts():
-                file.write(part if bits else array("d", part))
+                file.write(part if model.bits else array("d", part))
             file.write(_checksum(file, file.seek(0, 1)))
-    except OSError:
+            try:  # a float network's lists are anyone's to change
+                model.bits or _read(file)
+            except MemoryError:
+                pass
+            if hasattr(os, "fsync"):
+                file.flush()
+                os.fsync(file)
+    except (OSError, ValueError):
         os.remove(path)
         raise
 
@@ -703,8 +765,8 @@ def _fault(path: str) -> "Any":
         with open(path, "rb") as file:
             start = file.read(5)
             size = file.seek(0, 2) - 4
-            require(start[:4] == _MAGIC[: len(start)], "%s is not a micronn model", path)
-            require(start[4:] <= _VERSION, "%s is in a newer format: update micronn", path)
+            require(start[:4] == b"\x89UNN"[: len(start)], "%s is not a micronn model", path)
+            require(start[4:] in b"\1\3", "%s is in a newer format: update micronn", path)
             is_whole = size > 27 and _checksum(file, size) == file.read()
             require(is_whole, "%s is damaged or truncated", path)
     except (OSError, ValueError) as fault:
@@ -713,21 +775,22 @@ def _fault(path: str) -> "Any":
 
 def _read(file: "Any") -> "Any":
     size = file.seek(0, 2) - 4
-    file.seek(5)
-    bits, frozen, steps, optional, length, rate = struct.unpack(_HEADER, file.read(22))
-    require(optional + length < size, "it is too short")
-    shape, names, notes, *texts = file.read(length).decode().split("\0")
+    file.seek(4)
+    version, bits, frozen, steps, flags, length, rate = struct.unpack(_HEADER, file.read(23))
+    shape, names, notes, *texts = file.read(min(length, size)).decode().split("\0")
     sizes = list(map(int, shape.split()))
     *hidden, output = names.split()
     labels = [text[1:] if text[:1] == "'" else int(text) for text in texts] or None
-    require(sum(a * b for a, b in zip(sizes, sizes[1:])) < size, "it is too short")
+    require(sum([a * b for a, b in zip(sizes, sizes[1:] + [1])]) < size, "it is too short")
     if bits:
-        model = _add_on("micronn_integer").read(file, sizes, hidden, output, labels, bits, optional)
+        model = _add_on("micronn_integer").read(file, sizes, hidden, output, labels, bits, flags)
     else:
         model = Network(sizes, hidden, output, 0, labels)
-        model.rate, model.steps, model._scaled = rate, steps, optional & 1
-        if optional & 2:
-            model.ranges = model._empty_ranges()
+        model.rate, model.steps, model._scaled = rate, steps, flags & 1
+        if flags & 2:
+            model.ranges = [[[0] * units, [0] * units] for units in sizes]
+        if version & 2:
+            model.limits = [[[0] * units, [0] * units] for units in sizes]
         for part in model.parts():
             for i in range(len(part)):
                 (part[i],) = array("d", file.read(8))
@@ -742,9 +805,9 @@ def load(path: "Any") -> "Any":
     fault = _fault(path)
     if fault:
         path += ".new"
-        if _fault(path):
+        if "newer format" in str(fault) or _fault(path):
             raise fault
-    if not hasattr(os, "replace"):  # a board, whose garbage would split the room for the weights
+    if not hasattr(os, "replace"):  # a board's garbage would split the room for the weights
         gc.collect()
     with open(path, "rb") as file:
         try:

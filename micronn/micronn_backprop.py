@@ -2,10 +2,7 @@
 
 # A step is the forward pass, then the errors of the outputs, then a descent through the layers.
 
-from array import array
-
-from micronn import is_single
-from micronn_integer import zeros
+from micronn_integer import DIVERGED
 from micronn_loader import add_on, const, micropython, ptr16, ptr32, uint
 
 TYPE_CHECKING = False
@@ -13,21 +10,35 @@ if TYPE_CHECKING:
     from typing import Any
     from typing import Any as object  # viper's name for any value
 
-    from micronn import Answer, Vector
     from micronn_integer import IntegerNetwork
 
-# A plan has a record of these fields for each layer, the last first.
-_FIRST = const(0)
+# Learning has a plan of its own in the arena, which starts with these fields.
+_PAD = const(0)
+_SLOTS = const(1)  # from a value to its error, and from a bias to its shift
+_TO_BIAS = const(2)  # from a value
+_STATE = const(3)  # where the model's is
+_TARGETS = const(4)
+_LAST = const(5)
+_INTAKE = const(7)  # the words that the targets' Intake takes
+
+# From _LAST on, it has a record of these fields for each layer, the last first.
+_FIRST = const(0)  # of its values
 _STOP = const(1)
-_PAD = const(2)
-_ACTIVATION = const(3)
-_POINT = const(4)
-_SUM_POINT = const(5)
-_ZERO = const(6)  # a weight of 0, as it is stored
-_ROW = const(7)  # from an input's slot to its weight in the first unit's row
-_LEAST_SHIFT = const(8)  # keeps the errors that are passed back from overflowing
-_DEPTH = const(9)  # 0 for the inputs, 1 for the first layer
-_RECORD = const(10)
+_ACTIVATION = const(2)
+_DEPTH = const(3)  # 0 for the inputs, 1 for the first layer
+_ZERO = const(4)  # a weight of 0, as it is stored
+_ROW = const(5)  # from an input's value to its weight in the first unit's row
+_BIAS_POINT = const(6)  # beside a unit's shift, the bits that a bias has below a 1
+_WEIGHT_SHIFT = const(7)  # how much further an update of a weight is shifted than that of a bias
+_BACK_SHIFT = const(8)  # likewise, beside the bias's bits, for an error that is passed back
+_LEAST_SHIFT = const(9)  # keeps those errors from overflowing
+_MOVES_WEIGHTS = const(10)  # 1 or 0
+_RECORD = const(11)
+
+# A model's state.
+_DITHER = const(1)
+_MANTISSA = const(2)
+_HALVINGS = const(3)
 
 # The kinds of slope.
 _RELU = const(0)
@@ -46,79 +57,72 @@ def _address(buffer: ptr32) -> uint:
 
 
 @micropython.viper
-def _compare(right: int, parts: object) -> int:
+def _compare(plan: int, right: int, arena_at: uint) -> int:
     # Sets the outputs' errors, times the rate's mantissa, and returns the loss. The target is the
     # class `right`, or if that is negative a value for each output.
-    outputs_at, targets_at, errors_at, mantissa_at, steps_at, plan_at = parts
-    outputs = ptr32(uint(outputs_at))
-    errors = ptr32(uint(errors_at))
-    mantissa = ptr32(uint(mantissa_at))[0]
-    steps = ptr32(uint(steps_at))
-    steps[0] = steps[0] + 1 & 0x1FFFFFFF
-    plan = ptr32(uint(plan_at))
-    pad = plan[_PAD]
-    unit = plan[_STOP]
-    unit -= plan[_FIRST]
+    arena = ptr32(arena_at)
+    pad = arena[plan + _PAD]
+    state = arena[plan + _STATE]
+    arena[state] = arena[state] + 1 & 0x1FFFFFFF
+    mantissa = arena[state + _MANTISSA]
+    targets = arena[plan + _TARGETS]
+    outputs = arena[plan + (_LAST + _FIRST)]
+    errors = arena[plan + _SLOTS] + outputs
+    unit = arena[plan + (_LAST + _STOP)] - outputs
     hot = right if unit - 1 else 1 - right
     loss = 0
     while unit:
         unit -= 1
         if right < 0:
-            error = ptr32(uint(targets_at))[unit]
+            error = arena[targets + unit]
         else:
             error = 0 if unit - hot else 4096
-        error -= outputs[unit]
+        error -= arena[outputs + unit]
         if pad:
             error = error << 32 >> 32
-        errors[unit] = error * mantissa >> 11
+        arena[errors + unit] = error * mantissa >> 11
         loss += (error >> 2) * error >> 14
     return loss
 
 
 @micropython.viper
-def _descend(j: int, carry: int, frozen: int, parts: object) -> object:
+def _descend(
+    j: int, carry: int, arena_at: uint, weights_at: uint, work: int, curves: object
+) -> object:
     # From the last layer down, each unit passes its error back and moves its bias and weights.
-    # `j` and `carry` are arguments only because the first two get the registers.
-    (
-        weights_at,
-        work_at,
-        errors_at,
-        biases_at,
-        shifts_at,
-        dither_at,
-        halvings_at,
-        plan_at,
-        curves,
-    ) = parts
-    weights = ptr16(uint(weights_at))
-    work = ptr32(uint(work_at))
-    errors = ptr32(uint(errors_at))
-    biases = ptr32(uint(biases_at))
-    shifts = ptr32(uint(shifts_at))
-    dither = ptr32(uint(dither_at))
-    plan = ptr32(uint(plan_at))
-    pad = plan[_PAD]
-    halvings = (ptr32(uint(halvings_at))[0] << pad >> pad) + 28
-    layer = 0
+    # Only the first two arguments are sure of a register: they arrive as where the plan starts,
+    # and how many layers are frozen.
+    frozen = carry
+    arena = ptr32(arena_at)
+    weights = ptr16(weights_at)
+    pad = arena[j + _PAD]
+    slots = arena[j + _SLOTS]
+    to_bias = arena[j + _TO_BIAS] << pad >> pad
+    dither = arena[j + _STATE] + _DITHER
+    halvings = (arena[dither + (_HALVINGS - _DITHER)] << pad >> pad) + 28
+    layer = j + _LAST
     while True:
         before = layer + _RECORD
-        first = unit = plan[layer + _FIRST]
-        stop = plan[layer + _STOP]
-        start = plan[before + _FIRST]
-        end = plan[before + _STOP]
-        point = plan[before + _POINT]
-        row = plan[layer + _ROW]
-        zero = plan[layer + _ZERO]
+        first = unit = arena[layer + _FIRST]
+        stop = arena[layer + _STOP]
+        start = arena[before + _FIRST]
+        end = arena[before + _STOP]
+        row = arena[layer + _ROW] << pad >> pad
+        bias_point = arena[layer + _BIAS_POINT] << pad >> pad
+        weight_shift = arena[layer + _WEIGHT_SHIFT] << pad >> pad
+        back_shift = arena[layer + _BACK_SHIFT] << pad >> pad
+        zero = arena[layer + _ZERO]
         outside = 0 - zero - zero  # the bits that no stored weight has
-        activation = plan[layer + _ACTIVATION]
+        activation = arena[layer + _ACTIVATION]
         if not activation - _CURVE:
-            slopes = ptr32(curves[first].slopes())
-        goes_deeper = plan[before + _DEPTH] - frozen
-        heeds_zeros = plan[before + _ACTIVATION] if goes_deeper else 0  # a relu at 0 is dead
+            slopes = ptr32(curves[first - work].slopes())
+        goes_deeper = arena[before + _DEPTH] - frozen
+        heeds_zeros = arena[before + _ACTIVATION] if goes_deeper else 0  # a relu at 0 is dead
 
         while unit - stop:
-            error = errors[unit] if activation or work[unit] else 0
-            errors[unit] = 0
+            j = unit + slots
+            error = arena[0 + j] if activation or arena[unit] else 0
+            arena[0 + j] = 0
             if error:
                 # From an error in the unit's value to one in its sum.
                 if pad:
@@ -128,15 +132,16 @@ def _descend(j: int, carry: int, frozen: int, parts: object) -> object:
                 if activation >> 1:
                     if activation == _CURVE:
                         error = error * slopes[unit - first] + 8192 >> 14
-                    elif work[unit] << pad <= 0:  # leaky_relu
+                    elif arena[unit] << pad <= 0:  # leaky_relu
                         error = error * 164 + 8192 >> 14
 
                 # How far to shift an update of the bias, and one of a weight.
-                carry = dither[0] + _GOLDEN & 0xFFFFFFF
-                dither[0] = carry
-                scale = shifts[unit] + plan[layer + _SUM_POINT]
+                carry = arena[dither] + _GOLDEN & 0xFFFFFFF
+                arena[dither] = carry
+                j = unit + to_bias
+                scale = (arena[j + slots] << pad >> pad) + bias_point
                 bias_shift = halvings - scale
-                shift = bias_shift + point + point - 14
+                shift = bias_shift + weight_shift
                 push = error
                 while shift > 28 or bias_shift > 28:
                     push = (carry >> (shift & 15) & 1) + push >> 1
@@ -147,29 +152,32 @@ def _descend(j: int, carry: int, frozen: int, parts: object) -> object:
                 if shift < 0:
                     shift = 0
 
-                bias = ((carry >> 28 - bias_shift) + (push << 14) >> bias_shift) + biases[unit]
+                bias = ((carry >> 28 - bias_shift) + (push << 14) >> bias_shift) + arena[0 + j]
                 if pad:
                     bias = bias << 32 >> 32
                 if not bias + 0x10000000 >> 29:
-                    biases[unit] = bias
+                    arena[0 + j] = bias
 
                 if goes_deeper:
-                    scale -= point
-                    if scale < plan[layer + _LEAST_SHIFT]:
-                        scale = plan[layer + _LEAST_SHIFT]
+                    scale += back_shift
+                    if scale < arena[layer + _LEAST_SHIFT]:
+                        scale = arena[layer + _LEAST_SHIFT]
+                    elif scale > 28:
+                        scale = 28
                     rounding = (1 << scale >> 1) - zero * error
 
                 # What a weight is too coarse to take is carried on to the next one, from a
                 # dithered start, so that small updates add up.
+                push *= arena[layer + _MOVES_WEIGHTS]
                 mask = (1 << shift) - 1
                 carry >>= 28 - shift
                 j = start
                 while end - j:
-                    value = work[0 + j]
+                    value = arena[0 + j]
                     if value or heeds_zeros:
                         if goes_deeper:
                             share = weights[row + j] * error + rounding >> scale
-                            errors[0 + j] = errors[0 + j] + share
+                            arena[slots + j] = arena[slots + j] + share
                         if pad:
                             value = value << 32 >> 32
                         carry = value * push + carry
@@ -188,75 +196,78 @@ def _descend(j: int, carry: int, frozen: int, parts: object) -> object:
         layer = before
 
 
-def _addresses(*buffers: "Any") -> "Any":
-    return tuple(map(_address, buffers))
-
-
-def _plan(model: "IntegerNetwork", pad: int) -> "Vector":
-    plan = array("i")
-    for depth, layer in enumerate([model.input_layer] + model.layers):
-        # The cross-entropy's derivative cancels the slope of a probability.
-        is_probability = layer is model.layers[-1] and layer.activation in ("sigmoid", "softmax")
-        record = zeros(_RECORD)
-        record[_FIRST] = layer.first
-        record[_STOP] = layer.stop
-        record[_PAD] = pad
-        record[_DEPTH] = depth
-        record[_ACTIVATION] = (
-            _LINEAR if is_probability else _ACTIVATIONS.get(layer.activation, _CURVE)
-        )
-        record[_POINT] = layer.point
-        if layer.before:
-            record[_SUM_POINT] = layer.sum_point
-            record[_ZERO] = 1 << layer.weight_bits
-            record[_ROW] = layer.first_weight - layer.before.first
-            record[_LEAST_SHIFT] = max(0, layer.weight_bits + 15 - layer.spare_bits)
-        plan = record + plan
-    return plan
+def words(model: "IntegerNetwork") -> int:
+    """How much of the arena learning takes beside its pass: the errors, and two plans."""
+    return model.slots + _LAST + _RECORD * len(model.sizes) + _INTAKE
 
 
 class Learner:
     """A model's learning. It has buffers of its own, so that an interrupt may predict meanwhile."""
 
-    def __init__(self, model: "IntegerNetwork") -> None:
-        kernels = add_on("micronn_kernels")
-        last, targets = model.layers[-1], model.target_layer
-        work, errors = zeros(model.slots), zeros(model.slots)
-        plan = _plan(model, kernels.pad_for(_address))
-        forward = kernels.Forward(model, work, targets.slots_in(work))
-        self.kept = errors, plan, model.parts()  # the collector does not follow an address
-        self.model = model
-        if not model.classes:
-            self.targets = kernels.Intake("y", model, targets, errors)
-            self.single = [0]
+    targets: "Any" = None
 
-        comparing = _addresses(last.slots_in(work), targets.slots_in(errors), last.slots_in(errors))
-        comparing += _addresses(model.mantissa, model.samples, plan)
-        descending = _addresses(model.weights, work, errors, model.offsets, model.shifts)
-        descending += _addresses(model.dither, model.halvings, plan) + (forward.curves,)
-        aim = model.classes.index if model.classes else self.aim
-        self.parts = forward.fill_outputs, aim, model, _compare, comparing, _descend, descending
+    def __init__(self, model: "IntegerNetwork") -> None:
+        arena, forward = model.arena, add_on("micronn_kernels").Pass(model)
+        self.model, self.work = model, forward.work
+        errors = arena.take(model.slots)
+        start = arena.used
+        self.plan = arena.take(_LAST + _RECORD * len(model.sizes))
+        self.write_plan()
+
+        is_chance = model.classes and model.activations[-1] in ("sigmoid", "softmax")
+        aim = model.classes.index if is_chance else self.aim()
+        compare = model.precise.comparing(_compare, self.work) if model.precise else _compare
+        addresses = arena.addresses
+        if isinstance(_address(errors), int) != model.native:
+            addresses = _address(arena.words), _address(model.weights)
+        unread = model.target_layer.slots_in(errors)  # somewhere for the outputs to go
+        parts: Any = model, forward.entry(unread), aim, compare, _descend
+        self.parts = parts + (start, self.work, forward.others) + addresses
+
+    def write_plan(self) -> None:
+        model, plan, work = self.model, self.plan, self.work
+        plan[_PAD] = add_on("micronn_kernels").pad_for(_address)
+        plan[_SLOTS] = model.slots
+        plan[_TO_BIAS] = model.arena.start - work
+        plan[_STATE] = model.arena.start + 2 * model.slots
+        plan[_TARGETS] = work + model.target_layer.first
+        for depth, layer in enumerate([model.input_layer] + model.layers):
+            record = plan[len(plan) - _RECORD * (depth + 1) :]
+            record[_FIRST] = work + layer.first
+            record[_STOP] = work + layer.stop
+            record[_DEPTH] = depth
+            record[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _CURVE)
+            if not depth:
+                continue
+            point, pace = layer.before.point, model.paces[3 * depth - 3 : 3 * depth]
+            halvings, back_halvings, is_still = pace or (0, 0, 0)
+            record[_ZERO] = 1 << layer.weight_bits
+            record[_ROW] = layer.first_weight - layer.before.first - work
+            record[_BIAS_POINT] = layer.sum_point - halvings
+            record[_WEIGHT_SHIFT] = 2 * point - 14 - layer.dropped_bits
+            record[_BACK_SHIFT] = layer.dropped_bits - point + halvings + back_halvings
+            record[_LEAST_SHIFT] = max(0, layer.weight_bits + 15 - layer.spare_bits)
+            record[_MOVES_WEIGHTS] = not is_still
+        # The cross-entropy's derivative cancels the slope of a probability.
+        if layer.activation in ("sigmoid", "softmax"):
+            record[_ACTIVATION] = _LINEAR
+
+    def aim(self) -> "Any":
+        """The function that takes any y, which most classifiers never need."""
+        self.targets = self.targets or add_on("micronn_targets").Targets(self.model, self.work)
+        return self.targets.aim
 
     @micropython.viper
     def learn(self, x: object, y: object) -> object:
         """A model's learn."""
-        forward, aim, model, compare, comparing, descend, descending = self.parts
+        model, forward, aim, compare, descend, plan, work, curves, arena_at, weights_at = self.parts
+        if model.overshoots:
+            raise ValueError(DIVERGED)
         forward(x)
         try:
             right = aim(y)
         except ValueError:  # it is no label, but it may be a vector
-            right = self.aim(y)
-        loss = compare(right, comparing)
-        descend(0, 0, model.frozen_layers, descending)
+            right = self.aim()(y)
+        loss = compare(plan, right, arena_at)
+        descend(plan, model.frozen_layers, arena_at, weights_at, work, curves)
         return loss
-
-    def aim(self, y: "Answer") -> int:
-        """The class to learn. A regressor scales its targets instead, and gives -1."""
-        model = self.model
-        if model.classes:
-            return model.class_of(model.answer(model.target(y)))
-        if isinstance(y, int) or (model.sizes[-1] == 1 and is_single(y)):
-            self.single[0] = y
-            y = self.single
-        self.targets.read(y)
-        return -1

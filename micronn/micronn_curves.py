@@ -55,7 +55,7 @@ class Curve:
                 value = 0 - value
             powers[i] = 65535 if value >> 16 else value
         decay, powers_for_decay = self.decaying
-        decay(size, powers_for_decay)
+        decay(size, 0, powers_for_decay)
 
         activation = int(activation_number)
         is_tanh = activation == _TANH

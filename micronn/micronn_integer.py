@@ -7,8 +7,8 @@
 from array import array
 from math import frexp, ldexp, sqrt
 
-from micronn import SGD, Model, by_position, numbers, require
-from micronn_loader import add_on
+from micronn import Model, require
+from micronn_loader import ON_A_BOARD, add_on, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from micronn import Answer, Floats, Rows, Vector
 
 _SUM_BITS = 29  # for the number of products in a sum, a weight and a value to share
+
+IN_USE = "the model is in use"
+DIVERGED = "training diverged: lower the learning rate"
+
+_STEPS = const(0)
+_DITHER = const(1)
+_MANTISSA = const(2)
+_HALVINGS = const(3)
 
 
 def exponent(value: float) -> int:
@@ -47,6 +55,8 @@ class Layer:
 
     # The inputs are a layer too, and so are the targets. Every unit has a slot in a model's
     # `offsets` and `shifts`, and in each buffer of values. Layers start at multiples of 4.
+
+    fine_bits = dropped_bits = 0  # see micronn_precise.py
 
     def __init__(self, size: int, activation: str, before: "Any", bits: int, is_end: bool) -> None:
         self.size, self.activation, self.before = size, activation, before
@@ -86,9 +96,19 @@ class IntegerNetwork(Model):
     """A network in whole numbers, for a board's loop.
 
     `ranges` has a rough (low, high) for each input, and `output_ranges` for each output of a
-    regressor. Without ranges, the numbers are left for quantize or load to fill in. The other
-    arguments are those of micronn.Network.
+    regressor. Without ranges, the numbers are left for quantize or load to fill in, and those may
+    ask for more `precision`. The other arguments are those of micronn.Network.
     """
+
+    # Views of the arena, which micronn_kernels.py lays out.
+    offsets: "Vector"  # a unit's bias; the centre of an input or a target
+    shifts: "Vector"  # a unit's shift; the zoom of an input or a target
+    state: "Vector"  # the samples learnt, the dither, and the rate in two parts
+
+    precise: "Any" = None  # the arithmetic of micronn_precise.py, where that takes over
+    learner: "Any" = None
+    paces: "Any" = ()  # how each layer of a quantised model learns: see micronn_gain.py
+    overshoots = False  # whether the rate is so high that `learn` refuses
 
     def __init__(
         self,
@@ -100,13 +120,15 @@ class IntegerNetwork(Model):
         labels: "Rows" = None,
         output_ranges: "Rows" = None,
         bits: int = 16,
+        precision: int = 1,
     ) -> None:
         super().__init__(sizes, hidden, output, labels)
         require(bits in (8, 16), "bits must be 8 or 16")
-        self.bits = bits
+        self.bits, self.precision = bits, precision
         # The code comes first, and the largest kernel first of all, while the heap is in one piece.
         backprop = bits == 16 and "step" not in self.activations and add_on("micronn_backprop")
         kernels = add_on("micronn_kernels")
+        self.native = kernels.NATIVE
 
         self.input_layer = layer = Layer(self.sizes[0], "linear", None, bits, False)
         self.layers = []
@@ -114,58 +136,73 @@ class IntegerNetwork(Model):
             layer = Layer(self.sizes[k], name, layer, bits, k == len(self.activations))
             self.layers.append(layer)
         self.target_layer = Layer(layer.size, "linear", layer, bits, True)
-        self.slots = slots = self.target_layer.first + layer.padded
+        self.slots = self.target_layer.first + layer.padded
 
         # Viper's loads have no sign, so each weight is stored with 2 ** weight_bits added.
         self.weights = zeros(layer.stop_weight, "H" if bits == 16 else "B")
-        self.offsets = zeros(slots)  # a unit's bias; the centre of an input or a target
-        self.shifts = zeros(slots)  # a unit's shift; the zoom of an input or a target
-        self.samples, self.dither = zeros(1), zeros(1)  # which learning advances
-        self.mantissa, self.halvings = zeros(1), zeros(1)  # of the rate
-        self.memory = zeros(0)  # saved with the model, for a replay store
+        if precision != 1:
+            self.precise = add_on("micronn_precise").Precise(self)
+        self.arena = kernels.Arena(self, 2 if backprop else 1, backprop and backprop.words(self))
         self._points = self.target_layer.slots_in(self.shifts)
+        self.memory = zeros(0)  # saved with the model, for a replay store
         self.inputs, self.outputs = zeros(self.sizes[0]), zeros(layer.size)
 
         # Kernels take the place of methods, which would cost as much as a small network does.
-        forward = kernels.Forward(self, zeros(slots), self.outputs)
-        self.native = kernels.NATIVE
-        self.forward_fixed = forward.fill_outputs
+        forward = kernels.Pass(self)
+        self.calls = forward.calls
+        self.forward_fixed = forward.entry(self.outputs)
         if self.classes:
-            self.predict = forward.choose_label  # type: ignore[method-assign]
+            self.predict = forward.entry(self.classes)  # type: ignore[method-assign]
         if backprop:
-            self.learn = backprop.Learner(self).learn  # type: ignore[method-assign]
+            self.learner = backprop.Learner(self)
+            self.learn = self.learner.learn  # type: ignore[method-assign]
+        self.is_new = True  # whether it has yet to learn anything that could be lost
         self.rate = 0.1 / int(sqrt(max(self.sizes[:-1] + [100])))
         if ranges is not None:
             add_on("micronn_weights").randomise(self, ranges, output_ranges, seed)
+        if not ON_A_BOARD:
+            add_on("micronn_desktop").share_among_threads(self)
 
     @property
     def steps(self) -> int:
         """How many samples it has learnt."""
-        return self.samples[0]
+        return self.state[_STEPS]
 
     @property
     def rate(self) -> float:
         """The learning rate."""
-        return ldexp(self.mantissa[0], -13 - self.halvings[0])
+        return ldexp(self.state[_MANTISSA], -13 - self.state[_HALVINGS])
 
     @rate.setter
     def rate(self, rate: float) -> None:
         require(1e-7 <= rate <= 1000, "the learning rate must be from 1e-7 to 1000")
+        is_risky = rate > self.rate or self.overshoots
         mantissa, power = frexp(rate)
-        self.mantissa[0], self.halvings[0] = int(mantissa * 8192), -power
+        self.state[_MANTISSA], self.state[_HALVINGS] = int(mantissa * 8192), -power
+        if self.learner and is_risky and (self.steps >= 1000 or not self.is_new):
+            self.overshoots = add_on("micronn_gain").Gains(self).overshoots()
 
     @property
     def points(self) -> "Vector":
         """forward_fixed gives whole numbers: result i is outputs[i] / 2 ** points[i]."""
-        return self.shifts[self.target_layer.first : self.target_layer.stop]
+        return array("i", list(self._points))
 
     def results(self, x: "Vector") -> "Floats":
         """A new list of the outputs, in the units of the targets."""
-        results = list(self.forward_fixed(x))
-        for i in range(len(results)):
+        results = self._outputs_for(x)
+        for i in range(len(self._points)):
             power = -self._points[i]
             results[i] = ldexp(results[i], power)
         return results
+
+    def _outputs_for(self, x: "Vector") -> "Any":
+        calls = self.calls
+        for _ in range(8):  # until no interrupt has predicted before the outputs were copied
+            before = calls[0]
+            outputs = list(self.forward_fixed(x))
+            if calls[0] - before & 0xFFFFFF == 1:
+                return outputs
+        raise RuntimeError(IN_USE)
 
     def predict(self, x: "Vector") -> "Answer":
         """A classifier's label; a regressor's value, or list of values."""
@@ -185,54 +222,68 @@ class IntegerNetwork(Model):
         progress: "Any" = None,
     ) -> "IntegerNetwork":
         """Learn steps * batch_size samples, calling progress(step, loss) after each batch."""
-        xs, ys = by_position(xs), by_position(ys)
-        for x, _ in zip(xs, self.targets(xs, ys)):
-            numbers("x", x, self.sizes[0])
-        if optimizer:
-            require(isinstance(optimizer, SGD), "the integer form learns by SGD only")
-            self.rate = optimizer.rate
-        for step in range(int(steps)):
-            loss = 0
-            for row in self.batch(len(xs), batch_size):
-                loss += self.learn(xs[row], ys[row])
-            if progress:
-                progress(step + 1, loss / 2048 / batch_size)
+        add_on("micronn_fit").fit(self, xs, ys, steps, batch_size, optimizer, progress)
         return self
+
+    def spare_bits(self, layer: Layer) -> "Vector":
+        """How many of its bits each input or output leaves unused."""
+        return layer.slots_in(self.precise.spare_bits) if self.precise else [0] * layer.size
+
+    def settle(self) -> None:
+        """Take up the numbers of a trained model, once they have been filled in."""
+        self.is_new = False
+        if self.learner:
+            self.learner.write_plan()
+            self.overshoots = self.rate > 0.1 and add_on("micronn_gain").Gains(self).overshoots()
+
+    def header(self) -> "Rows":
+        """The file's format, and its flags: the precision, any paces, and the size of `memory`."""
+        require(self.is_bounded(), "the model's shape or numbers have been changed by hand")
+        extras = 2 * (self.precision - 1) + bool(self.paces)
+        return 3 if extras else 1, (extras << 26) + len(self.memory)
 
     def parts(self) -> "Rows":
         """The arrays that the file holds. None has an address that could misdirect a kernel."""
-        state = [self.samples, self.dither, self.mantissa, self.halvings]
-        return state + [self.offsets, self.shifts, self.weights, self.memory]
+        parts = [self.state, self.offsets, self.shifts, self.weights, self.memory]
+        parts += [self.paces] if self.paces else []
+        return parts + self.precise.parts if self.precise else parts
 
     def __deepcopy__(self, _: object) -> "IntegerNetwork":
-        # The kernels hold views of this model's own arrays.
-        *hidden, output = self.activations
-        copy = IntegerNetwork(self.sizes, None, hidden, output, 0, self.labels, None, self.bits)
-        copy.notes, copy.frozen, copy.memory = self.notes, self.frozen, self.memory[:]
-        for part, original in zip(copy.parts()[:-1], self.parts()):
-            part[:] = original
-        return copy
+        return add_on("micronn_desktop").copy_of(self)
 
     def is_bounded(self) -> bool:
-        """Whether the numbers are within what keeps every sum from wrapping."""
-        weights = memoryview(self.weights)
+        """Whether the shape is whole, and the numbers are within what keeps sums from wrapping."""
+        weights, state = memoryview(self.weights), self.state
+        shape = [(layer.before.size, layer.size, layer.activation) for layer in self.layers]
         for layer in self.layers:
             too_wide = max(weights[layer.first_weight : layer.stop_weight]) >> layer.weight_bits > 1
-            if too_wide or min(layer.slots_in(self.shifts)) < 0:
+            if too_wide or (min(layer.slots_in(self.shifts)) < 0 and not self.precise):
                 return False
         return (
-            max(max(map(abs, self.shifts)), abs(self.halvings[0])) < 64
+            shape == list(zip(self.sizes, self.sizes[1:], self.activations))
+            and len(weights) == self.layers[-1].stop_weight
+            and len(self.sizes) - 1 == len(self.activations) == len(shape)
+            and max(max(map(abs, self.shifts)), abs(state[_HALVINGS])) < 64
             and -(2**28) <= min(self.offsets) <= max(self.offsets) < 2**28
+            and not (state[_STEPS] >> 29 or state[_DITHER] >> 28 or state[_MANTISSA] >> 13)
+            and max(map(abs, self.paces or [0])) < 64
+            and (not self.precise or self.precise.is_bounded())
         )
 
 
 def read(
-    file: "Any", sizes: "Vector", hidden: "Any", output: str, labels: "Rows", bits: int, memory: int
+    file: "Any", sizes: "Vector", hidden: "Any", output: str, labels: "Rows", bits: int, flags: int
 ) -> IntegerNetwork:
-    """The model whose numbers come next in a .unn file, with `memory` words of that at the end."""
-    model = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits)
+    """The model whose numbers come next in a .unn file."""
+    start, memory = file.seek(0, 1), flags & 0x3FFFFFF
+    require(memory < file.seek(0, 2), "it is too short")
+    file.seek(start)
+    model = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits, 1 + (flags >> 27))
     model.memory = zeros(memory)
+    if flags >> 26 & 1:
+        model.paces = zeros(3 * len(model.layers), "b")
     for part in model.parts():
         file.readinto(part)
     require(model.is_bounded(), "its numbers are out of range")
+    model.settle()
     return model

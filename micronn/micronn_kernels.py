@@ -1,8 +1,8 @@
 """The integer form's forward pass, as kernels: see micronn_loader.py."""
 
-# Each kernel takes a tuple of the `parts` that it works on, which is made once. Buffers travel in
-# it as addresses, and other kernels as objects, because viper is slow to open an array or to find
-# a global.
+# A model keeps its words in one array, the arena, so that a kernel needs only that one address.
+# Viper is slow to open an array or to find a global, so addresses and other kernels arrive as
+# arguments. A kernel finds the rest in the plan, with which the arena starts.
 #
 # A 64-bit machine loads a word without its sign. There `pad` is 32, and shifting by it puts the
 # sign back. Viper tests `a - b` in half the instructions of `a != b`.
@@ -11,6 +11,8 @@ import sys
 from array import array
 from math import floor, ldexp
 
+from micronn import NOT_SEQUENCES
+from micronn_integer import IN_USE, zeros
 from micronn_loader import add_on, const, micropython, ptr8, ptr16, ptr32, uint
 
 TYPE_CHECKING = False
@@ -21,16 +23,31 @@ if TYPE_CHECKING:
     from micronn import Vector
     from micronn_integer import IntegerNetwork, Layer
 
-# A plan has a record of these fields for each layer, the inputs first.
-_FIRST = const(0)
+# The arena starts with these fields.
+_PAD = const(0)
+_WEIGHT_BYTES = const(1)  # or 0 in bytecode, which cannot move a pointer
+_IS_PRECISE = const(2)
+_NUMBERS = const(3)  # the model's offsets, shifts and state
+
+# A plan says where one pass through the model works. It starts with these fields, which are all
+# that scaling needs.
+_CALLS = const(0)  # counts the passes
+_TOTAL = const(1)  # of the scaled inputs
+_VALUES = const(2)  # where they start
+_CENTRES = const(3)
+_ZOOMS = const(4)
+_COUNT = const(5)
+_LIMIT = const(6)
+_LAYERS = const(7)
+
+# From _LAYERS on, a plan has a record of these fields for each layer.
+_FIRST = const(0)  # of its values
 _STOP = const(1)
 _HIGH = const(2)
-_PAD = const(3)
-_ACTIVATION = const(4)
-_WEIGHT_BITS = const(5)
-_WEIGHT_BYTES = const(6)  # or 0 in bytecode, which cannot move a pointer
-_IS_LAST = const(7)
-_RECORD = const(8)
+_ACTIVATION = const(3)
+_WEIGHT_BITS = const(4)
+_IS_LAST = const(5)
+_RECORD = const(6)
 
 # What an activation does with a sum below zero, or one that is too large.
 _RELU = const(0)
@@ -38,6 +55,8 @@ _LEAKY_RELU = const(1)
 _LINEAR = const(2)
 _BOUNDED = const(3)
 _ACTIVATIONS = {"relu": _RELU, "leaky_relu": _LEAKY_RELU, "linear": _LINEAR}
+
+_TRIES = const(8)  # at a prediction that interrupts keep spoiling
 
 
 @micropython.viper
@@ -54,48 +73,49 @@ def pad_for(address: "Any") -> int:
     return 32 if sys.maxsize >> 32 and isinstance(address(array("i", [0])), int) else 0
 
 
-def _addresses(*buffers: "Vector") -> "Any":
-    return tuple(map(address, buffers))
+class Arena:
+    """A model's numbers, with room for this many passes and `more` words."""
 
+    def __init__(self, model: "IntegerNetwork", passes: int, more: int) -> None:
+        slots = model.slots
+        more += passes * (_LAYERS + _RECORD * len(model.layers) + 1 + slots)
+        self.words = words = zeros(_NUMBERS + 2 * slots + 4 + more)
+        words[_PAD] = pad_for(address)
+        words[_WEIGHT_BYTES] = model.bits // 8 if NATIVE and not model.precise else 0
+        words[_IS_PRECISE] = bool(model.precise)
+        self.used = self.start = _NUMBERS
+        model.offsets, model.shifts, model.state = map(self.take, (slots, slots, 4))
+        self.addresses = address(words), address(model.weights)
+        self.weights = model.weights  # the collector does not follow an address
 
-def _plan(model: "IntegerNetwork", layers: "list[Layer]") -> "Vector":
-    plan = array("i", range(_RECORD * len(layers)))
-    for k, layer in enumerate(layers):
-        record = memoryview(plan)[_RECORD * k :]
-        record[_FIRST] = layer.first
-        record[_STOP] = layer.stop
-        record[_HIGH] = layer.high
-        record[_PAD] = pad_for(address)
-        record[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _BOUNDED)
-        record[_WEIGHT_BITS] = layer.weight_bits
-        record[_WEIGHT_BYTES] = model.bits // 8 if NATIVE else 0
-        record[_IS_LAST] = layer is layers[-1]
-    return plan
+    def take(self, count: int) -> "Vector":
+        """A view of the next free words."""
+        self.used += count
+        return memoryview(self.words)[self.used - count : self.used]
 
 
 # ---- Readings: value = floor(reading * 2 ** zoom) - centre, within a layer's limits
 
 
 @micropython.viper
-def _scale_whole(parts: object) -> int:
-    # Returns the total of the values.
-    value = 0  # the first local gets a register
-    total = 0
-    source_at, values_at, centres_at, zooms_at, layer_at = parts
-    source = ptr32(uint(source_at))
-    values = ptr32(uint(values_at))
-    centres = ptr32(uint(centres_at))
-    zooms = ptr32(uint(zooms_at))
-    layer = ptr32(uint(layer_at))
-    pad = layer[_PAD]
-    high = layer[_HIGH]
+def _scale_whole(i: int, value: int, source: ptr32) -> object:
+    # Only the first two arguments are sure of a register. They arrive as where the plan starts,
+    # and the arena's address.
+    arena = ptr32(value)
+    pad = arena[_PAD]
+    plan = i
+    values = arena[i + _VALUES]
+    centres = arena[i + _CENTRES]
+    zooms = arena[i + _ZOOMS]
+    high = arena[i + _LIMIT]
     low = -1 - high
-    i = layer[_STOP]
-    i -= layer[_FIRST]
+    i = arena[i + _COUNT]
+    adds_up = arena[_IS_PRECISE] - 1  # a mask: precise values are too large for that
+    total = 0
     while i:
         i -= 1
-        value = source[i]
-        zoom = zooms[i]
+        value = source[0 + i]
+        zoom = arena[zooms + i]
         if pad:
             value = value << 32 >> 32
             zoom = zoom << 32 >> 32
@@ -109,14 +129,14 @@ def _scale_whole(parts: object) -> int:
         if (value >> 30 ^ value) >> 29 - zoom:  # zooming would overflow
             value = low if value < 0 else high
         else:
-            value = (value << zoom) - centres[i]
+            value = (value << zoom) - arena[centres + i]
             if pad:
                 value = value << 32 >> 32
             if (value >> 30 ^ value) & low:
                 value = low if value < 0 else high
-        values[i] = value
-        total += value
-    return total
+        arena[values + i] = value
+        total += value & adds_up
+    arena[plan + _TOTAL] = total
 
 
 @micropython.viper
@@ -124,7 +144,7 @@ def _copy_whole(x: object, values: ptr32, count: int, low: object, high: object)
     # Returns whether x was `count` whole numbers from low to high.
     i = 0
     try:
-        if int(len(x)) != count:
+        if int(len(x)) != count or isinstance(x, NOT_SEQUENCES):
             return False
         for value in x:
             if value < low or value > high or i == count:
@@ -145,7 +165,7 @@ def scale_floats(
     low = -1 - high
     most = 1e6
     least = -most
-    huge = 1e15
+    huge = 1e16
     fault = ""
     i = 0
     try:
@@ -171,70 +191,76 @@ def scale_floats(
 class Intake:
     """Scales any sequence of numbers into the slots of the inputs, or of the targets."""
 
-    def __init__(self, name: str, model: "IntegerNetwork", layer: "Layer", work: "Vector") -> None:
-        values, centres = layer.slots_in(work), layer.slots_in(model.offsets)
-        zooms, plan = layer.slots_in(model.shifts), _plan(model, [layer])
-        self.plan = plan
-        self.for_floats = name, values, centres, zooms, layer.high
-        self.parts = _copy_whole, address(values), layer.size, _scale_whole, self.scaling(values)
-
-    def scaling(self, source: "Vector") -> "Any":
-        """The parts with which _scale_whole reads whole numbers from an array("i")."""
-        _, values, centres, zooms, _ = self.for_floats
-        return _addresses(source, values, centres, zooms, self.plan)
+    def __init__(
+        self, name: str, model: "IntegerNetwork", layer: "Layer", plan: int, work: int
+    ) -> None:
+        words, arena_at = model.arena.words, model.arena.addresses[0]
+        words[plan + _VALUES] = start = work + layer.first
+        words[plan + _CENTRES] = _NUMBERS + layer.first
+        words[plan + _ZOOMS] = _NUMBERS + model.slots + layer.first
+        words[plan + _COUNT] = layer.size
+        words[plan + _LIMIT] = layer.high
+        self.values = values = memoryview(words)[start : start + layer.size]
+        self.parts = _copy_whole, values, layer.size, _scale_whole, plan, arena_at
+        centres, zooms = layer.slots_in(model.offsets), layer.slots_in(model.shifts)
+        self.for_floats = name, values, centres, zooms, layer.high, words
 
     @micropython.viper
     def read(self, x: object) -> object:
-        """Returns the total of the values."""
-        copy, values, count, scale, scaling = self.parts
+        copy, values, count, scale, plan, arena_at = self.parts
         if copy(x, values, count, -0x40000000, 0x3FFFFFFF):
-            return scale(scaling)
-        return self._read_floats(x)
+            scale(plan, arena_at, values)
+        else:
+            self._read_floats(x, plan)
 
-    def _read_floats(self, x: "Vector") -> int:
-        name, values, centres, zooms, high = self.for_floats
-        scale_floats(name, x, values, centres, zooms, high)
-        return sum(values)
+    def _read_floats(self, x: "Vector", plan: int) -> None:
+        name, values, centres, zooms, high, words = self.for_floats
+        scale_floats(
+            name, None if isinstance(x, NOT_SEQUENCES) else x, values, centres, zooms, high
+        )
+        words[plan + _TOTAL] = 0 if words[_IS_PRECISE] else sum(values)
 
 
 # ---- Layers
 
 
 @micropython.viper
-def _weigh(total: int, value_at: uint, parts: object) -> int:
-    # Runs the layers, and returns the class that the last one chooses. Only the first two
-    # arguments are sure of a register: they arrive as the inputs' total and address.
-    weights_at, biases_at, shifts_at, plan_at, curves = parts
-    work = ptr32(value_at)
-    weight = ptr16(uint(weights_at))
-    biases = ptr32(uint(biases_at))
-    shifts = ptr32(uint(shifts_at))
-    plan = ptr32(uint(plan_at))
-    pad = plan[_PAD]
-    weight_bytes = plan[_WEIGHT_BYTES]
+def _weigh(total: int, value_at: uint, weights_at: uint, others: object) -> int:
+    # Runs the layers, and returns the class that the last one chooses. The first two arguments
+    # arrive as _scale_whole's do.
+    arena = ptr32(value_at)
+    weight = ptr16(weights_at)
+    pad = arena[_PAD]
+    weight_bytes = arena[_WEIGHT_BYTES]
     is_wide = weight_bytes >> 1
-    passed_on = total
-    end = value_at
-    layer = position = 0
+    first = work = arena[total + _VALUES]
+    to_bias = arena[total + _CENTRES] - work
+    to_shift = arena[total + _ZOOMS] - work
+    passed_on = arena[total + _TOTAL]
+    layer = total + _LAYERS
+    position = 0
     while True:
-        layer += _RECORD
-        first = plan[layer + _FIRST]
-        unit = first
-        stop = plan[layer + _STOP]
-        activation = plan[layer + _ACTIVATION]
-        high = plan[layer + _HIGH]
-        low = -1 - high
-        excess = passed_on << plan[layer + _WEIGHT_BITS]  # each weight has 2 ** weight_bits added
-        passed_on = 0
+        begin = first
+        first = unit = arena[layer]
+        stop = arena[layer + _STOP]
+        activation = arena[layer + _ACTIVATION]
         is_unbounded = activation - _BOUNDED
+        high = arena[layer + _HIGH]
+        low = -1 - high
+        excess = passed_on << arena[layer + _WEIGHT_BITS]  # each weight has 2 ** weight_bits added
+        passed_on = 0
         if weight_bytes:
-            begin = end
-            end = uint(work) + (first << 2)
+            begin_at = uint(arena) + (begin << 2)
+            end_at = uint(arena) + (first << 2)
+        elif arena[_IS_PRECISE]:
+            others[0].weigh(first - work, work)
+            unit = stop
+            total = arena[stop - 1] << pad >> pad
 
-        while True:
-            total = biases[unit] - excess
+        while unit - stop:
+            total = arena[unit + to_bias] - excess
             if is_wide:
-                value_at = begin
+                value_at = begin_at
                 while True:
                     total = weight[0] * ptr32(value_at)[0] + total
                     total = weight[1] * ptr32(value_at)[1] + total
@@ -242,11 +268,11 @@ def _weigh(total: int, value_at: uint, parts: object) -> int:
                     total = weight[3] * ptr32(value_at)[3] + total
                     weight = ptr16(int(weight) + 8)
                     value_at += 16
-                    if not end - value_at:
+                    if not end_at - value_at:
                         break
             elif weight_bytes:
-                value_at = begin
-                while end - value_at:
+                value_at = begin_at
+                while end_at - value_at:
                     total = ptr8(weight)[0] * ptr32(value_at)[0] + total
                     total = ptr8(weight)[1] * ptr32(value_at)[1] + total
                     total = ptr8(weight)[2] * ptr32(value_at)[2] + total
@@ -254,12 +280,12 @@ def _weigh(total: int, value_at: uint, parts: object) -> int:
                     weight = ptr16(int(weight) + 4)
                     value_at += 16
             else:
-                for i in range(plan[layer - _RECORD + _FIRST], first):
-                    total += weight[position] * work[i]
+                for i in range(begin, first):
+                    total += weight[position] * arena[i]
                     position += 1
             if pad:
                 total = total << 32 >> 32
-            total >>= shifts[unit]
+            total >>= arena[unit + to_shift]
             if low & total:  # it is negative, or too large
                 if not total >> 30:
                     total = high
@@ -269,17 +295,16 @@ def _weigh(total: int, value_at: uint, parts: object) -> int:
                     total = total * 41 + 2048 >> 12 if total > -99 * high else low
                 elif total < low:
                     total = low
-            work[unit] = total
+            arena[unit] = total
             if is_unbounded:  # other sums are too large to add up
                 passed_on += total
             unit += 1
-            if not unit - stop:
-                break
 
-        if plan[layer + _IS_LAST]:
+        if arena[layer + _IS_LAST]:
             break
         if not is_unbounded:
-            passed_on = int(curves[first].apply())
+            passed_on = int(others[first - work].apply()) & arena[_IS_PRECISE] - 1
+        layer += _RECORD
 
     # The class is that of the first of the highest sums, or for a single sum its sign.
     unit -= 1
@@ -288,7 +313,7 @@ def _weigh(total: int, value_at: uint, parts: object) -> int:
         return int(total > 0)
     while unit - first:
         unit -= 1
-        rival = work[unit]
+        rival = arena[unit]
         if pad:
             rival = rival << 32 >> 32
         if not rival - total >> 30:  # it is no lower
@@ -301,99 +326,109 @@ def _weigh(total: int, value_at: uint, parts: object) -> int:
 
 
 @micropython.viper
-def decay(count: int, powers_at: uint) -> int:
+def decay(stop: int, first: int, powers_at: uint) -> int:
     """Turn each power, from 0 to 65535, into 16384 * exp(-power / 4096). Returns their total."""
     # A shift for the whole halvings, and a cubic for the part of one that is left. The compiler
     # traces this function, so it must not branch on a power.
     powers = ptr32(powers_at)
     total = 0
-    while count:
-        count -= 1
-        halvings = powers[0 + count] * 5909 >> 12
+    while stop - first:
+        stop -= 1
+        halvings = powers[0 + stop] * 5909 >> 12
         part = halvings & 4095
         cubic = (11330 - ((3785 - (part * 647 >> 12)) * part >> 12)) * part >> 12
         result = 16384 - cubic >> (halvings >> 12)
-        powers[0 + count] = result
+        powers[0 + stop] = result
         total += result
     return total
 
 
 @micropython.viper
-def _give_values(_: object, parts: object) -> object:
-    values_at, centres_at, outputs_at, count, curve = parts
+def _give(unit: int, address: uint, outputs: ptr32, parts: object) -> object:
+    # Fills the outputs. The first two arguments arrive as the class, and the arena's address.
+    arena_at, last, curve, decay = parts
+    arena = ptr32(address)
+    layer = int(last)
+    first = arena[layer]
+    count = arena[layer + _STOP] - first
+    centres = arena[layer + _RECORD]
+    total = 0
     if curve:
         curve.apply()
-    values = ptr32(uint(values_at))
-    centres = ptr32(uint(centres_at))
-    outputs = ptr32(uint(outputs_at))
-    i = int(count)
-    while i:
-        i -= 1
-        outputs[i] = values[i] + centres[i]
-
-
-@micropython.viper
-def _give_softmax(unit: int, parts: object) -> object:
-    # Probabilities, in 4096ths. `unit` has the highest sum.
-    sums_at, centres_at, outputs_at, count, decay = parts
-    sums = ptr32(uint(sums_at))
-    top = sums[0 + unit]
-    unit = size = int(count)
+    elif decay:  # softmax, whose probabilities are in 4096ths
+        top = arena[first + unit]
+        unit = first + count
+        while unit - first:
+            unit -= 1
+            power = top - arena[0 + unit] & 0x3FFFFFFF  # which needs no signs
+            arena[0 + unit] = 65535 if power >> 16 else power
+        total = int(decay(first + count, first, arena_at))
+    unit = count
     while unit:
         unit -= 1
-        power = top - sums[0 + unit] & 0x3FFFFFFF  # which needs no signs
-        sums[0 + unit] = 65535 if power >> 16 else power
-    total = int(decay(count, sums_at))
-    centres = ptr32(uint(centres_at))
-    outputs = ptr32(uint(outputs_at))
-    unit = size
-    while unit:
-        unit -= 1
-        share = ((sums[0 + unit] << 12) + (total >> 1)) // total
-        sums[0 + unit] = share
-        outputs[0 + unit] = share + centres[0 + unit]
+        share = arena[first + unit]
+        if total:
+            share = ((share << 12) + (total >> 1)) // total
+            arena[first + unit] = share
+        outputs[0 + unit] = arena[centres + unit] + share
 
 
 # ---- The whole pass
 
 
-class Forward:
-    """Runs a model in the buffer `work`."""
+class Pass:
+    """A plan, and the buffer of values that it works in."""
 
-    def __init__(self, model: "IntegerNetwork", work: "Vector", outputs: "Vector") -> None:
-        last = model.layers[-1]
-        self.intake = Intake("x", model, model.input_layer, work)
-        curves: dict[int, Any] = {}  # by first slot
-        self.curves = curves
+    def __init__(self, model: "IntegerNetwork") -> None:
+        arena = model.arena
+        self.plan = arena.used
+        self.calls = arena.take(_LAYERS)  # a view, whose first word is _CALLS
+        records = arena.take(_RECORD * len(model.layers) + 1)
+        self.work = work = arena.used
+        values = arena.take(model.slots)
+        self.model, self.intake = model, Intake("x", model, model.input_layer, self.plan, work)
+        self.others: dict[int, Any] = {0: model.precise}  # and each curve, by its first slot
         for layer in model.layers:
+            records[_FIRST] = work + layer.first
+            records[_STOP] = work + layer.stop
+            records[_HIGH] = layer.high
+            records[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _BOUNDED)
+            records[_WEIGHT_BITS] = layer.weight_bits
+            records[_IS_LAST] = layer is model.layers[-1]
+            records = records[_RECORD:]
             if layer.is_bounded and layer.activation != "softmax":
-                curves[layer.first] = add_on("micronn_curves").Curve(layer, work)
-        plan = _plan(model, [model.input_layer] + model.layers)
-        self.kept = model.weights, plan  # the collector does not follow an address
+                self.others[layer.first] = add_on("micronn_curves").Curve(layer, values)
+        records[0] = _NUMBERS + model.target_layer.first  # the plan ends with the outputs' centres
 
-        scaling = self.intake.scaling(model.inputs)
-        weighing = _addresses(model.weights, model.offsets, model.shifts, plan) + (curves,)
-        start = model.inputs, _scale_whole, scaling, _weigh, address(work), weighing
-        self.to_label = start + (model.classes,)
+    def entry(self, answers: "Any") -> "Any":
+        """A function of x that chooses among the model's classes, or else fills `answers`."""
+        model = self.model
+        last, (arena_at, weights_at) = model.layers[-1], model.arena.addresses
+        is_softmax, curve = last.activation == "softmax", self.others.get(last.first)
+        giving = arena_at, self.work - 1 - _RECORD, curve, is_softmax and decay
+        scaling = model.inputs, len, self.intake, _scale_whole, self.plan, arena_at
+        give = answers is not model.classes and _give
+        parts: Any = scaling + (_weigh, weights_at, self.others, give, giving, answers)
 
-        centres = model.target_layer.slots_in(model.offsets)
-        giving = _addresses(last.slots_in(work), centres, outputs) + (last.size,)
-        if last.activation == "softmax":
-            self.to_outputs = start + (_give_softmax, giving + (decay,), outputs)
-        else:
-            self.to_outputs = start + (_give_values, giving + (curves.get(last.first),), outputs)
+        @micropython.viper
+        def run(x: object) -> object:
+            inputs, count, intake, scale, plan, at, weigh, weights, others, give, how, out = parts
+            arena = ptr32(uint(at))
+            calls = int(plan)
+            tries = _TRIES
+            while tries:  # until no interrupt has used the same buffer meanwhile
+                tries -= 1
+                ticket = arena[calls] + 1 & 0xFFFFFF
+                arena[calls] = ticket
+                if x is inputs and not int(count(x)) - arena[calls + _COUNT]:
+                    scale(plan, at, x)
+                else:
+                    intake.read(x)
+                best = weigh(plan, at, weights, others)
+                if give:
+                    give(best, at, out, how)
+                if not arena[calls] - ticket:
+                    return out if give else out[best]
+            raise RuntimeError(IN_USE)
 
-    @micropython.viper
-    def choose_label(self, x: object) -> object:
-        """A classifier's predict."""
-        inputs, scale, scaling, weigh, work, weighing, labels = self.to_label
-        total = scale(scaling) if x is inputs else self.intake.read(x)
-        return labels[weigh(total, work, weighing)]
-
-    @micropython.viper
-    def fill_outputs(self, x: object) -> object:
-        """A model's forward_fixed."""
-        inputs, scale, scaling, weigh, work, weighing, give, giving, outputs = self.to_outputs
-        total = scale(scaling) if x is inputs else self.intake.read(x)
-        give(weigh(total, work, weighing), giving)
-        return outputs
+        return run

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ON_A_BOARD = hasattr(gc, "mem_free")
+ON_A_BOARD = hasattr(gc, "mem_free")
 
 
 def _unchanged(value: "Any") -> "Any":
@@ -44,7 +44,7 @@ def add_on(name: str) -> "Any":
     if name in sys.modules:
         return sys.modules[name]
     # A program that quantises has a float network, and so has the desktop.
-    if name == "micronn_integer" and _ON_A_BOARD and "micronn_quantize" not in sys.modules:
+    if name == "micronn_integer" and ON_A_BOARD and "micronn_quantize" not in sys.modules:
         try:
             import micronn_slim  # noqa: F401 - it frees RAM, and only small boards are sent it
         except ImportError:
@@ -69,7 +69,7 @@ def add_on(name: str) -> "Any":
 
 def _tidy_heap() -> None:
     # So that what is made next is packed low in the heap.
-    if _ON_A_BOARD:
+    if ON_A_BOARD:
         gc.collect()
 
 

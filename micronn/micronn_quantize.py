@@ -1,6 +1,6 @@
-"""Turns a float network into the integer form."""
+"""Turns a float network into the integer form, with as much precision as it needs."""
 
-from micronn import clamp, require
+from micronn import require
 from micronn_loader import add_on
 
 TYPE_CHECKING = False
@@ -10,94 +10,187 @@ if TYPE_CHECKING:
 
 _integer = add_on("micronn_integer")
 _weights = add_on("micronn_weights")
+_ranges = add_on("micronn_ranges")
+_gain = add_on("micronn_gain")
+
+PRECISIONS = {8: (1,), 16: (1, 2, 3)}
+NEGLIGIBLE_LOSS = 0.003  # of accuracy, or of a regressor's range
+ALLOWED_LOSS = 0.01
 
 
 def quantize(net: "Network", xs: "Rows", bits: int) -> "IntegerNetwork":
     """What Network.quantize does."""
     if xs is not None:
         net.calibrate(xs)
-    require(net.ranges, "quantize needs sample inputs, to calibrate its ranges")
-    *hidden, output = net.activations
-    model = _integer.IntegerNetwork(net.sizes, None, hidden, output, labels=net.labels, bits=bits)
-    model.notes, model.frozen = net.notes, net.frozen
-
-    # A float layer's inputs are `origins` plus `steps` times the integer layer's.
-    origins, steps = _scale_inputs(net, model)
-    for layer, (rows, biases), ranges in zip(model.layers, net.get_weights(), net.ranges[1:]):
-        biases = [bias + sum(_times(row, origins)) for row, bias in zip(rows, biases)]
-        rows = [_times(row, steps) for row in rows]
-        if layer is model.layers[-1]:
-            _set_output(net, model, rows, biases)
-        else:
-            origins, steps = [], _set_hidden(model, layer, rows, biases, ranges)
+    model = best_form(net, bits)[0]
+    loss = _ranges.measured(net)[1 + (bits == 16)]
+    advice = "use 16 bits" if bits == 8 else "its weights cancel too finely"
+    require(loss <= ALLOWED_LOSS, "%d bits lose %.1f%% of this model: %s", bits, 100 * loss, advice)
     return model
+
+
+def best_form(net: "Network", bits: int) -> "tuple[IntegerNetwork, float]":
+    """The form that the desktop has measured, or else the quickest that should lose nothing."""
+    require(bits in PRECISIONS, "bits must be 8 or 16")
+    measured = _ranges.measured(net)[0]
+    for precision in (measured,) if measured and bits == 16 else PRECISIONS[bits]:
+        model = None  # which makes room for the next
+        model, loss = form(net, bits, precision)
+        if loss < NEGLIGIBLE_LOSS:
+            break
+    return model, loss  # type: ignore[return-value]
+
+
+def form(net: "Network", bits: int, precision: int) -> "tuple[IntegerNetwork, float]":
+    """An integer form, and an estimate of what it loses."""
+    require(net.ranges, "quantize needs sample inputs, to calibrate its ranges")
+    _ranges.set_limits(net)  # which follow any change to its scaling or labels
+    rounding = _Rounding(net, bits, precision)
+    model = rounding.model
+    gains, spread = (
+        _gain.Gains(model, net.ranges, _energies(net, model)),
+        _spread(net, model) / rounding.flattening,
+    )
+    if model.learner:
+        model.paces = gains.paces(spread)
+    model.settle()
+    # A class is lost only where the error outweighs its lead; a regressor's worst error counts.
+    loss = (2 if model.classes else 4) * gains.noise() / spread
+    return model, max(loss, rounding.loss)
+
+
+def _energies(net: "Network", model: "IntegerNetwork") -> "Floats":
+    # The usual sum of the squares of each layer's inputs, in the units of learning.
+    limits = _ranges.input_limits(net)
+    stages = [[((a + b) / 2, (b - a) / 8) for a, b in limits]]  # each value's zero, and its unit
+    for k, layer in enumerate(model.layers[:-1]):
+        stages.append(
+            [(0, 1 if layer.is_bounded else _ranges.layer_limit(net, k) / 16)] * layer.size
+        )
+    energies = []
+    for (lows, highs), stage in zip(net.ranges, stages):
+        total = 0.0
+        for low, high, (zero, unit) in zip(lows, highs, stage):
+            # Most values are nearer to zero than the middle of their range is.
+            nearest = min(max(low - zero, 0), high - zero)
+            total += (nearest / unit) ** 2 + ((high - low) / unit / 3) ** 2
+        energies.append(total)
+    return energies
+
+
+def _spread(net: "Network", model: "IntegerNetwork") -> float:
+    # How far the outputs, or the classes' scores, range. That is in the units of learning.
+    (lows, highs), layer = net.ranges[-1], model.layers[-1]
+    if model.classes and layer.is_bounded:
+        # Scores far apart are those of rare or clear cases, and say nothing of the close ones.
+        return min(max(max(highs) - min(lows), 1), 100) if layer.activation == "softmax" else 20
+    spreads = [
+        abs((high - low) * scale) * 2 ** (point - 12 - layer.fine_bits + spare)
+        for low, high, scale, point, spare in zip(
+            lows, highs, net.output_scale, model.points, model.spare_bits(model.target_layer)
+        )
+    ]
+    return min([spread for spread in spreads if spread] or [1])
 
 
 def _times(left: "Floats", right: "Floats") -> "Floats":
     return [a * b for a, b in zip(left, right)]
 
 
-def _room(model: "IntegerNetwork") -> float:
-    # A 16-bit weight may double as it learns.
-    return 2 if model.bits == 16 else 1.01
+class _Rounding:
+    # Fills a new integer model, whose values saturate where the float network's do.
 
+    def __init__(self, net: "Network", bits: int, precision: int) -> None:
+        *hidden, output = net.activations
+        self.net = net
+        self.model = model = _integer.IntegerNetwork(
+            net.sizes, None, hidden, output, 0, net.labels, None, bits, precision
+        )
+        model.notes, model.frozen = net.notes, net.frozen
+        self.room = 2 if bits == 16 else 1.01  # a 16-bit weight may double as it learns
+        self.flattening = 1.0  # by which the classes' scores have had to shrink
+        self.loss = 0.0  # beside that from rounding
 
-def _scale_inputs(net: "Network", model: "IntegerNetwork") -> "tuple[Floats, Floats]":
-    origins, steps = [], []
-    for i, (low, high) in enumerate(zip(*net.ranges[0])):
-        offset, scale = net.input_offset[i], net.input_scale[i]
-        centre = clamp(offset, low, high)
-        reach = max(high - centre, centre - low) or 1 / scale
-        origin, step = _weights.set_scaling(model, model.input_layer, i, centre, reach)
-        origins.append((origin - offset) * scale)
-        steps.append(step * scale)
-    return origins, steps
+        # A float layer's inputs are `origins` plus `steps` times the integer layer's coarse ones.
+        origins, steps = self._scale_inputs()
+        for k, (rows, biases) in enumerate(net.get_weights()):
+            layer, limit = model.layers[k], _ranges.layer_limit(net, k)
+            biases = [bias + sum(_times(row, origins)) for row, bias in zip(rows, biases)]
+            rows = [_times(row, steps) for row in rows]
+            if layer is model.layers[-1]:
+                self._set_output(rows, biases, limit)
+            else:
+                origins, steps = [], self._set_hidden(layer, rows, biases, limit)
 
+    def _scale_inputs(self) -> "tuple[Floats, Floats]":
+        net, model, layer = self.net, self.model, self.model.input_layer
+        origins, steps = [], []
+        for i, (low, high) in enumerate(_ranges.input_limits(net)):
+            origin, step = _weights.set_scaling(model, layer, i, (low + high) / 2, (high - low) / 4)
+            origins.append((origin - net.input_offset[i]) * net.input_scale[i])
+            steps.append(step * net.input_scale[i])
+        stretches = [2 ** (layer.fine_bits - spare) for spare in model.spare_bits(layer)]
+        return origins, _times(steps, stretches)
 
-def _finest_step(model: "IntegerNetwork", layer: "Layer", row: "Floats") -> float:
-    # A sum can be no finer than its largest weight allows.
-    step = max(map(abs, row)) * _room(model) / (2**layer.weight_bits - 1)
-    return max(step, 2**-layer.sum_point) if layer.is_bounded else step
+    def _step(self, layer: "Layer", rows: "Rows", wanted: float, loss: float) -> float:
+        # In the usual arithmetic, a sum can be no finer than its largest weight allows.
+        largest = max(max(map(abs, row)) for row in rows)
+        finest = 0 if self.model.precise else largest * self.room / (2**layer.weight_bits - 1)
+        if finest > wanted:
+            self.loss = max(self.loss, loss)
+        return max(finest, wanted)
 
+    def _set_row(self, layer: "Layer", unit: int, row: "Floats", bias: float, step: float) -> None:
+        row = [weight / step for weight in row]
+        _weights.set_row(self.model, layer, unit, row, bias / step, self.room)
 
-def _peak(ranges: "Rows") -> float:
-    lows, highs = ranges
-    return max(max(highs), -min(lows)) or 1
+    def _set_hidden(self, layer: "Layer", rows: "Rows", biases: "Floats", limit: float) -> "Floats":
+        # Returns what 1 stands for in each unit's coarse value.
+        steps = []
+        for unit, row in enumerate(rows):
+            if layer.is_bounded:
+                step = self._curve_step(layer, [row])
+            else:  # a coarser one would saturate later than the float form
+                step = self._step(layer, [row], limit / (layer.high + 1), ALLOWED_LOSS)
+            self._set_row(layer, unit, row, biases[unit], step)
+            steps.append(2**-layer.point if layer.is_bounded else step * 2**layer.fine_bits)
+        return steps
 
+    def _curve_step(self, layer: "Layer", rows: "Rows") -> float:
+        # A coarser one flattens the curve. That leaves a step as it is, and a class.
+        is_harmless = layer.activation == "step" or (
+            layer is self.model.layers[-1] and self.net.labels
+        )
+        return self._step(layer, rows, 2**-layer.sum_point, ALLOWED_LOSS if is_harmless else 1)
 
-def _set_hidden(
-    model: "IntegerNetwork", layer: "Layer", rows: "Rows", biases: "Floats", ranges: "Rows"
-) -> "Floats":
-    # Returns what 1 stands for in each unit's value.
-    peak, steps = _peak(ranges), []
-    for unit, (low, high) in enumerate(zip(*ranges)):
-        step = _finest_step(model, layer, rows[unit])
-        if not layer.is_bounded:  # leave the value room to double
-            step = max(step, 2 * max(high, -low, peak / 4) / layer.high)
-        row = [weight / step for weight in rows[unit]]
-        _weights.set_row(model, layer, unit, row, biases[unit] / step, _room(model))
-        steps.append(2**-layer.point if layer.is_bounded else step)
-    return steps
+    def _set_output(self, rows: "Rows", biases: "Floats", limit: float) -> None:
+        # The scaling of the targets is folded into this layer.
+        net, model, layer = self.net, self.model, self.model.layers[-1]
+        if layer.activation == "softmax":  # what all the classes share would only waste bits
+            rows, biases = list(zip(*map(_ranges.centred, zip(*rows)))), _ranges.centred(biases)
+        limit = 8 if layer.is_bounded else limit
+        is_scaled = _ranges.scales_outputs(net)
+        limits = _ranges.output_limits(net) if is_scaled else [(-limit, limit)] * layer.size
+        for unit, (low, high) in enumerate(limits):
+            offset, scale = net.output_offset[unit], net.output_scale[unit]
+            require(is_scaled or (offset, scale) == (0, 1), "only linear outputs scale")
+            row, bias = [weight * scale for weight in rows[unit]], biases[unit] * scale + offset
+            rivals = rows if net.labels else [row]  # classes share a scale
+            reach = (high - low) / 4
+            if not layer.is_bounded:
+                wanted = 2 * reach / (layer.high + 1)
+                reach *= self._step(layer, rivals, wanted, ALLOWED_LOSS) / wanted
+                reach *= 1 if reach == (high - low) / 4 else 4 / 3
+            targets = model.target_layer
+            origin, step = _weights.set_scaling(model, targets, unit, (low + high) / 2, reach)
+            if layer.is_bounded:
+                step = max(self._curve_step(layer, rivals), self._peak_score() / 2**26)
+                self.flattening = step * 2**layer.sum_point
+            elif model.precise:
+                spare_bits = model.precise.spare_bits
+                spare_bits[layer.first + unit] = spare_bits[targets.first + unit]
+            self._set_row(layer, unit, row, bias - origin, step)
 
-
-def _set_output(net: "Network", model: "IntegerNetwork", rows: "Rows", biases: "Floats") -> None:
-    # The scaling of the targets is folded into this layer.
-    layer, peak = model.layers[-1], _peak(net.ranges[-1])
-    is_linear = layer.activation == "linear"
-    steps = [_finest_step(model, layer, row) for row in rows]
-    if model.labels:  # rival classes share a scale
-        steps, peak = [max(steps)] * len(rows), max(peak, 2)
-    for unit, (low, high) in enumerate(zip(*net.ranges[-1])):
-        bias, step = biases[unit], steps[unit]
-        offset, scale = net.output_offset[unit], net.output_scale[unit]
-        require(is_linear or (offset, scale) == (0, 1), "only linear outputs scale")
-        if model.labels or not is_linear:
-            low, high = -peak, peak
-        centre = (low + high) / 2 * scale + offset
-        reach = 4 if layer.is_bounded else max(high - low, step * 2**15) * scale or 1
-        origin, target_step = _weights.set_scaling(model, model.target_layer, unit, centre, reach)
-        if not layer.is_bounded:
-            bias += (offset - origin) / scale
-            step = target_step / scale
-        row = [weight / step for weight in rows[unit]]
-        _weights.set_row(model, layer, unit, row, bias / step, _room(model))
+    def _peak_score(self) -> float:
+        lows, highs = self.net.ranges[-1]
+        return max(max(highs), -min(lows))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SLOTS, _ROUNDS, _COUNTS = 0, 1, 2
-_LARGEST = 1e15  # the engine saturates here, and single precision holds it
+_LARGEST = 1e16  # the engine saturates here, and single precision holds it
 
 
 class Replay:

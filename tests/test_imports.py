@@ -58,7 +58,8 @@ def test_the_engine_needs_no_other_file():
 def test_board_code_imports_only_stock_micropython_and_itself():
     assert len(BOARD_FILES) > 1
     for path in BOARD_FILES:
-        assert imports(path) <= STOCK | FOR_TYPES | OURS, path.name
+        desktop = {"threading"} if path.stem == "micronn_desktop" else set()
+        assert imports(path) <= STOCK | FOR_TYPES | OURS | desktop, path.name
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)

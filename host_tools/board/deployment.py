@@ -20,7 +20,7 @@ from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
 from host_tools.compiler.targets.architectures import named, safe_for
 from host_tools.compiler.targets.thumb import Thumb
-from host_tools.models import ModelSource, integer_form, model_bytes
+from host_tools.models import ModelSource, faithful_form, model_bytes
 from micronn_integer import IntegerNetwork
 
 _RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
@@ -113,7 +113,7 @@ def deploy(
     name = _module_name(name, stem) if compiled else name or f"{stem}.unn"
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
-    integer = integer_form(model, bits)
+    integer = faithful_form(model, bits)
     prepare = partial(_module if compiled else _engine_and_model, model=integer, name=name)
     with connect(port) as board:
         board.reset()
@@ -241,6 +241,6 @@ def _smaller(model: ModelSource, bits: int, compiled: bool) -> str:
     """What else might fit. 8 bits are advised only where deploy would accept them."""
     options = [] if compiled else ["--compiled"]
     with suppress(ValueError):
-        if bits == 16 and integer_form(model, 8):
+        if bits == 16 and faithful_form(model, 8):
             options.append("--bits 8")
     return "try " + ", or ".join([*options, "fewer units"])

@@ -21,7 +21,7 @@ from micronn_integer import IntegerNetwork
 _RAM_PER_MPY_BYTE = 1.3
 _LOADING_RAM = 10_000  # the holes that importing leaves in the heap, and a model's own objects
 _SLIM_SAVES = 4_500
-_ENGINE_SOURCE_RAM = 86_000  # while the board compiles micronn.py; most is free again afterwards
+_ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free again afterwards
 _KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
 _RAM_PER_INPUT = 16  # an input given as a float is an object
 _RAM_PER_OUTPUT = 48
@@ -80,6 +80,8 @@ def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False)
 def _loaded_for(model: IntegerNetwork) -> list[str]:
     modules = ["micronn", "micronn_loader", "micronn_integer", "micronn_kernels"]
     modules += ["micronn_backprop"] * (model.bits == 16)
+    modules += ["micronn_targets"] * (model.bits == 16 and not model.labels)
+    modules += ["micronn_precise"] * bool(model.precise)
     return modules + ["micronn_curves"] * bool({"step", "sigmoid", "tanh"} & set(model.activations))
 
 

@@ -18,8 +18,9 @@ def inspect(model: ModelSource) -> dict[str, Any]:
     model = open_model(model)
     notes = Notes.of(model)
     needs = dict.fromkeys(("flash", "ram", "model_flash", "model_ram"))
-    if model.bits or getattr(model, "ranges", None):
-        needs = asdict(footprint(integer_form(model), slim=True))
+    integer = integer_form(model) if model.bits or getattr(model, "ranges", None) else None
+    if integer:
+        needs = asdict(footprint(integer, slim=True))
     return {
         "form": "integer" if model.bits else "float",
         "bits": model.bits or None,
@@ -35,5 +36,6 @@ def inspect(model: ModelSource) -> dict[str, Any]:
         "hop": notes.hop or None,
         "threshold": notes.threshold or None,
         "steps": model.steps,
+        "precision": integer.precision if integer else None,
         **needs,
     }

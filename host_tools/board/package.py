@@ -14,12 +14,13 @@ from micronn_integer import IntegerNetwork
 
 SLIM = "micronn_slim"  # frees the float network's code
 _PREDICTING = "micronn", "micronn_loader", "micronn_integer", "micronn_kernels", "micronn_curves"
+_LEARNING = "micronn_backprop", "micronn_targets", "micronn_weights", "micronn_fit", "micronn_gain"
 FORMS = {
-    "16": (*_PREDICTING, "micronn_backprop", "micronn_weights", SLIM),
+    "16": (*_PREDICTING, *_LEARNING, "micronn_precise", SLIM),
     "8": (*_PREDICTING, SLIM),
     "float": ("micronn",),
 }
-EVERY_FORM = *_PREDICTING, "micronn_backprop", "micronn_weights", "micronn_quantize"
+EVERY_FORM = *_PREDICTING, *_LEARNING, "micronn_precise", "micronn_ranges", "micronn_quantize"
 _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
 LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
 # What a program imports beside the engine, and all the modules that each takes.
@@ -118,6 +119,6 @@ def _is_copy(data: bytes, module: str, source: str) -> bool:
     """Whether a file with no seal is this module, as some release of micronn made it."""
     return (
         data in (source.encode(), strip(source).encode())
-        or source_name(data) == f"{module}.py"
+        or source_name(data) in (module, f"{module}.py")
         or hashlib.sha256(data).hexdigest()[:16] in _ENGINES_OF_0_1
     )

@@ -212,6 +212,8 @@ def import_model(
     model = host_tools.import_model(source, calibrate, names, report=say, missing=missing or ())
     models.save_model(model, output)
     say(reports.describe_model(host_tools.inspect(model)))
+    for line in reports.describe_losses(model):
+        say(line)
     say(f"Saved {output}")
 
 

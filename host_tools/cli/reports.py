@@ -11,12 +11,16 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress as ProgressBar
 
+import micronn
 from host_tools.board.inspection import inspect
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
+from host_tools.models import described_loss
+from host_tools.notes import Notes
 from host_tools.progress import Progress
 from host_tools.terminal import harmless
 from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
+from micronn_quantize import ALLOWED_LOSS
 
 if TYPE_CHECKING:
     from host_tools.train.trainer import Training
@@ -82,7 +86,22 @@ def _float_against_integer(training: "Training") -> list[str]:
         on_rows = f" (on {training.integer_scores.rows:,} that were learnt)"
     measure = "accuracy" if training.model.labels else "RMS error"
     figures = map(_headline, (training.float_scores, training.integer_scores))
-    return [f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}."]
+    lines = [f"Float against 16-bit integer {measure}{on_rows}: {' against '.join(figures)}."]
+    return lines + describe_losses(training.model)
+
+
+def describe_losses(net: micronn.Network) -> list[str]:
+    """What each width was measured to lose, and which of them `export` and `deploy` refuse."""
+    notes = Notes.of(net)
+    if not notes.losses:
+        return []
+    widths = dict(zip((8, 16), notes.losses, strict=True))
+    each = [
+        f"{bits} bits lose {described_loss(net, loss)}" + " and are refused" * (loss > ALLOWED_LOSS)
+        for bits, loss in reversed(widths.items())
+    ]
+    slower = "16 bits need the precise arithmetic, which is several times slower."
+    return [f"At worst, {'; '.join(each)}.", *[slower] * (notes.precision > 1)]
 
 
 def describe_scores(scores: Scores, unit: str) -> str:

@@ -54,6 +54,9 @@ class Expression:
     # A comparison is only ever the condition of an If.
     __lt__, __le__, __gt__ = (_operator(symbol)[0] for symbol in ("<", "<=", ">"))
 
+    def differs_from(self, other: "Expression | int") -> "Binary":
+        return Binary("!=", self, expression(other))
+
     def __bool__(self) -> bool:
         raise TypeError("an expression has no value until it runs: use Builder.when")
 
@@ -118,6 +121,13 @@ class Place:
 @dataclass(frozen=True, eq=False)
 class Load(Expression):
     place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Length(Expression):
+    """How many numbers a GLOBAL buffer has now, since a program can resize one."""
+
+    buffer: Buffer
 
 
 # ---- Statements
@@ -196,6 +206,11 @@ class Product:
 
 
 @dataclass(frozen=True)
+class Refuse:
+    """Return `inputs`, which tells the module around the code that there is no answer."""
+
+
+@dataclass(frozen=True)
 class Answer:
     """If the caller wants a label, return the label of this class."""
 
@@ -203,17 +218,21 @@ class Answer:
 
 
 Statement: TypeAlias = (
-    Comment | Assign | Store | Point | Saturate | If | For | Repeat | Product | Answer
+    Comment | Assign | Store | Point | Saturate | If | For | Repeat | Product | Refuse | Answer
 )
 Block: TypeAlias = tuple[Statement, ...]
 
 
 class Given(int, Enum):
-    """Where the caller has put x."""
+    """Where the caller has put x. Unless that is INPUTS, it adds what it has made of `_calls`."""
 
     SCALED = 0  # in `values`, scaled already
     INPUTS = 1  # in `inputs`
     COPIED = 2  # in `values`, as whole numbers of 32 bits
+
+
+# Each call advances `_calls`. If that has changed by its end, an interrupt has used the buffers.
+CALL_STEP, CALLS_MASK = 4, 0xFFFFFF
 
 
 @dataclass(frozen=True)
@@ -225,6 +244,7 @@ class Function:
     values: Buffer  # the scaled inputs
     centres: Buffer
     zooms: Buffer
+    check: Block = ()  # comes before any return, and may refuse
 
 
 # ---- Walking

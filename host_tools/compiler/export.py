@@ -5,7 +5,7 @@ from pathlib import Path
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
 from host_tools.files import check_output, replacing
-from host_tools.models import ModelSource, integer_form, model_bytes
+from host_tools.models import ModelSource, faithful_form, model_bytes
 from host_tools.ownership import sealed
 from micronn_integer import IntegerNetwork
 
@@ -32,7 +32,7 @@ def export(
         raise ValueError("a .unn file suits every board: --arch is for a .py or .mpy file")
     if suffix != ".unn" and not Path(output).stem.isidentifier():
         raise ValueError(f"cannot write {output}: `import` needs letters, digits and _ in its name")
-    integer = integer_form(model, bits)
+    integer = faithful_form(model, bits)
     if suffix == ".unn":
         data = model_bytes(integer)
     else:

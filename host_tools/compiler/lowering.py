@@ -4,37 +4,50 @@ import numpy as np
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
+    CALL_STEP,
+    CALLS_MASK,
     Answer,
+    Block,
     Buffer,
     Comment,
     Expression,
     Function,
     Given,
+    Length,
     Load,
     Place,
     Point,
     Product,
+    Refuse,
     Storage,
     Type,
     Variable,
 )
 from host_tools.graph import operations as ops
+from host_tools.graph.evaluator import hundredth, precise_product
 from host_tools.graph.operations import Graph, Integers, Operation, Tensor
 from micronn_kernels import decay
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
 _PRODUCT_OVERRUN = 3  # numbers
+_TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 
 
-def lower(graph: Graph, value_type: Type) -> Function:
-    """`value_type` is how the target's products like their values stored."""
-    return _Lowering(graph, value_type).function()
+def lower(graph: Graph, value_type: Type, is_native: bool = True) -> Function:
+    """`value_type` is how the target's products like their values stored.
+
+    Machine code is called directly, so it reads `inputs` and checks the call itself. Bytecode
+    leaves both to the module around it, which takes fewer bytes.
+    """
+    return _Lowering(graph, value_type, is_native).function()
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, value_type: Type) -> None:
-        self.graph, self.value_type = graph, value_type
+    def __init__(self, graph: Graph, value_type: Type, is_native: bool) -> None:
+        self.graph, self.value_type, self.is_native = graph, value_type, is_native
         self.code = Builder()
+        self.inputs = Buffer("inputs", Type.I32, graph.input.size, Storage.GLOBAL)
+        self.calls = Buffer("_calls", Type.I32, 1, Storage.GLOBAL)
         self.buffers: dict[Tensor, Buffer] = {}
         self.highest: dict[Tensor, tuple[Variable, Variable]] = {}
         self.totals: dict[Operation, Variable] = {}  # of each softmax's exponentials
@@ -49,18 +62,35 @@ class _Lowering:
             match operation:
                 case ops.Dense():
                     self._dense(operation)
+                case ops.PreciseDense():
+                    self._precise_dense(operation)
                 case ops.Choose():
                     self.code.add(Answer(self._highest(operation.inputs[0])[1]))
                 case _:
                     self._loop([operation, *self._fused_with(operation, operations)])
-        return Function(self.code.block, given, self.buffers[scale.output], centres, zooms)
+        values = self.buffers[scale.output]
+        check = self._check(given) if self.is_native else ()
+        return Function(self.code.block, given, values, centres, zooms, check)
+
+    def _check(self, given: Variable) -> Block:
+        code = Builder()
+        with code.each(1) as i:
+            late = code.let("late", given - Load(self.calls.at(i)) >> 2)
+        with code.when(late.differs_from(0)):
+            code.add(Refuse())
+        with code.when(Length(self.inputs).differs_from(self.inputs.count)):
+            code.add(Refuse())
+        return code.block
 
     # ---- Buffers
 
+    def _type_for(self, tensor: Tensor) -> Type:
+        feeds_product = any(isinstance(op, ops.Dense) for op in self.graph.readers(tensor))
+        return self.value_type if feeds_product else Type.I32
+
     def _buffer_for(self, tensor: Tensor, dying: Buffer | None = None) -> Buffer:
         """A new buffer, or `dying` where the tensor can take its place number for number."""
-        feeds_product = any(isinstance(op, ops.Dense) for op in self.graph.readers(tensor))
-        kind = self.value_type if feeds_product else Type.I32
+        kind = self._type_for(tensor)
         if tensor is self.graph.output:
             buffer = Buffer("outputs", Type.I32, tensor.size, Storage.GLOBAL)
         elif dying and dying.type == kind:
@@ -81,22 +111,20 @@ class _Lowering:
 
     def _scale(self, operation: ops.Scale, given: Variable) -> tuple[Buffer, Buffer]:
         code, size = self.code, operation.output.size
-        inputs = Buffer("inputs", Type.I32, size, Storage.GLOBAL)
         centres = _global_table("centres", Type.I32, operation.centres)
         zooms = _global_table(
             "zooms", Type.I8 if operation.zooms.min() < 0 else Type.U8, operation.zooms
         )
         # Whole numbers are copied here before they are scaled, so it has room for a word each.
-        spare = max(size * (4 - self.value_type.size), _PRODUCT_OVERRUN * self.value_type.size)
-        values = Buffer("values", self.value_type, size, Storage.SCRATCH, spare_bytes=spare)
+        kind = self._type_for(operation.output)
+        spare = max(size * (4 - kind.size), _PRODUCT_OVERRUN * kind.size)
+        values = Buffer("values", kind, size, Storage.SCRATCH, spare_bytes=spare)
         self.buffers[operation.output] = values
 
         code.add(Comment("Scale the inputs"))
-        with code.when(given > Given.SCALED):
-            source = Variable("source")
-            code.add(Point(source, inputs.at()))
-            with code.when(given > Given.INPUTS):
-                code.add(Point(source, values.at()))
+        where = code.let("where", given & CALL_STEP - 1) if self.is_native else given
+        with code.when(where > Given.SCALED):
+            source = self._source(values, given, where) if self.is_native else values
             with code.each(size) as i:
                 reading = code.let("value", Load(Place(source, Type.I32, 0, ((i, 1),))))
                 zoomed = self._zoom(operation, reading, code.let("zoom", Load(zooms.at(i))))
@@ -105,6 +133,17 @@ class _Lowering:
                     values.at(i), code.saturated("value", centred, operation.output.bits, True)
                 )
         return centres, zooms
+
+    def _source(self, values: Buffer, given: Variable, where: Variable) -> Variable:
+        """Points to the readings. A call straight from `inputs` has yet to be counted."""
+        code, source = self.code, Variable("source")
+        code.add(Point(source, values.at()))
+        with code.when(where <= Given.INPUTS):
+            with code.each(1) as i:
+                code.assign(given, Load(self.calls.at(i)) + CALL_STEP & CALLS_MASK)
+                code.store(self.calls.at(i), given)
+            code.add(Point(source, self.inputs.at()))
+        return source
 
     def _zoom(self, operation: ops.Scale, value: Variable, zoom: Variable) -> Expression:
         code, zooms = self.code, operation.zooms
@@ -135,6 +174,28 @@ class _Lowering:
             Comment(f"{operation.output.name.capitalize()}: {units} sums of {fan_in} products")
         )
         self.code.add(Product(sums.at(), values.at(), operation.weights, operation.weight_bits))
+
+    def _precise_dense(self, operation: ops.PreciseDense) -> None:
+        code, (units, fan_in) = self.code, operation.weights.shape
+        values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
+        code.add(Comment(f"{operation.output.name.capitalize()}: {units} precise sums"))
+        planes = np.dstack([p for p in (operation.weights, operation.fine) if p is not None])
+        depth, step = planes.shape[2], max(_TABLE_WEIGHTS // planes[0].size, 1)
+        for first in range(0, units, step):
+            block = planes[first : first + step]
+            contents = tuple(block.ravel().tolist())
+            table = Buffer("weights", Type.I16, len(contents), Storage.TABLE, contents)
+            with code.each(len(block)) as unit:
+                total = code.let("total", 0)
+                with code.each(fan_in) as i:
+                    strides = (unit, fan_in * depth), (i, depth)
+                    weight = code.let("weight", Load(Place(table, Type.I16, 0, strides)))
+                    fine = Load(Place(table, Type.I16, 1, strides)) if depth > 1 else None
+                    value = code.let("value", Load(values.at(i)))
+                    parts = value >> operation.split, value & 2**operation.split - 1
+                    term = precise_product(weight, fine, *parts, operation.dropped)
+                    code.assign(total, term + total)
+                code.store(sums.at(unit, offset=first), total)
 
     def _highest(self, x: Tensor) -> tuple[Variable, Variable]:
         """The highest number and its place, found once. A single number competes with a zero."""
@@ -199,6 +260,8 @@ class _Lowering:
             case ops.Rescale(biases=biases, shifts=shifts):
                 bias, shift = self._columns(index, biases, shifts)
                 return x + bias >> shift
+            case ops.PreciseRescale():
+                return self._precise_rescale(operation, x, index)
             case ops.Saturate(activation="leaky_relu"):
                 return self._leak(self.code.let("value", x), 2**bits - 1)
             case ops.Saturate(activation="linear") if operation.inputs[0].bits <= bits:
@@ -213,6 +276,24 @@ class _Lowering:
             case ops.Offset(offsets=offsets):
                 return x + self._columns(index, offsets)[0] if offsets.any() else x
         raise NotImplementedError(operation)
+
+    def _precise_rescale(
+        self, operation: ops.PreciseRescale, x: Expression, index: Variable
+    ) -> Expression:
+        code = self.code
+        bias, right, highest, left = self._columns(index, operation.biases, *operation.steps)
+        value = code.let("value", x + bias)
+        if operation.activation != "linear":
+            with code.when(value < 0):
+                code.assign(value, hundredth(value) if operation.activation == "leaky_relu" else 0)
+        code.assign(value, value >> right)
+        high = code.let("high", highest)
+        with code.when(value > high):
+            code.assign(value, high)
+        code.assign(high, -1 - high)
+        with code.when(value < high):
+            code.assign(value, high)
+        return value << left
 
     def _leak(self, value: Variable, high: int) -> Variable:
         code = self.code
@@ -245,7 +326,7 @@ class _Lowering:
     def _decay(self, power: Expression) -> Variable:
         """The engine's own exponential, traced."""
         powers = [self.code.saturated("power", power, 16, False)]
-        decay(1, powers)
+        decay(1, 0, powers)
         return self.code.let("share", powers[0])
 
 

@@ -3,7 +3,8 @@
 import inspect
 
 from host_tools.compiler import literals
-from host_tools.compiler.code import Function, Given
+from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Function, Given
+from host_tools.compiler.entries import counter, entries
 from host_tools.compiler.lowering import lower
 from host_tools.compiler.mpy import without_annotations
 from host_tools.compiler.targets import architectures
@@ -30,6 +31,7 @@ inputs = {inputs}
 outputs = {outputs}
 centres = {centres}
 zooms = {zooms}
+_not_sequences = str, dict, set
 """
 
 _BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
@@ -46,6 +48,8 @@ if __debug__:
 
 _READ = """\
 def _read(x):
+    if isinstance(x, _not_sequences):
+        x = None
     try:
         if len(x) == {count} and _copy(x):
             return {copied}
@@ -54,35 +58,7 @@ def _read(x):
     scale_floats("x", x, _values, centres, zooms, {high})
     return {scaled}
 """
-
-# A closure reaches its variables faster than globals, and allocates nothing with up to four.
-_ENTRY = """\
-def _entry(inputs, _read, _run, _plan):
-{viper}    def __call__(x):
-        return _run(x is inputs or _read(x), {arguments})
-
-    return __call__
-
-
-def forward(x, out=None):
-    forward_fixed(x)
-    if out is None:
-        out = list(outputs)
-    elif len(out) != {count}:
-        raise ValueError("out" + " has %d values, but %d are needed" % (len(out), {count}))
-    for i in range({count}):
-        out[i] = ldexp(outputs[i], -points[i])
-    return out
-
-
-forward_fixed = _entry(inputs, _read, _run, {plan})
-"""
-
-_SINGLE_OUTPUT = """
-
-def predict(x):
-    return ldexp(forward_fixed(x)[0], {exponent})
-"""
+_COUNTING = f"    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}\n"
 
 
 def compile_model(model: IntegerNetwork, arch: str | None = None) -> str:
@@ -91,10 +67,10 @@ def compile_model(model: IntegerNetwork, arch: str | None = None) -> str:
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     architecture = None if arch is None else architectures.named(arch)
     target = (architecture and architecture.target) or Python()
-    function = lower(graph_of(model), target.value_type)
+    function = lower(graph_of(model), target.value_type, not isinstance(target, Python))
     code = target.translate(function)
-    head = _head(model, function, architecture) + code.text
-    return "\n\n".join([head, *_reading(model, code), _entries(model, code)])
+    head = _head(model, function, architecture) + counter(code) + code.text
+    return "\n\n".join([head, *_reading(model, code), entries(model, code)])
 
 
 def _head(
@@ -125,19 +101,9 @@ def _head(
 def _reading(model: IntegerNetwork, code: Code) -> tuple[str, str]:
     count, high = model.sizes[0], model.input_layer.high
     decorator = "@micropython.native\n" if code.is_native and not code.is_small else ""
-    read = _READ.format(count=count, high=high, copied=int(Given.COPIED), scaled=int(Given.SCALED))
-    return decorator + without_annotations(inspect.getsource(scale_floats)), read
-
-
-def _entries(model: IntegerNetwork, code: Code) -> str:
-    entries = _ENTRY.format(
-        viper="    @micropython.viper\n" if code.is_native else "",
-        arguments=code.arguments,
-        count=model.sizes[-1],
-        plan=code.outputs_plan,
-    )
-    if model.labels:
-        return entries + f"predict = _entry(inputs, _read, _run, {code.label_plan})\n"
-    if model.sizes[-1] == 1:
-        return entries + _SINGLE_OUTPUT.format(exponent=-model.points[0])
-    return entries + "predict = forward\n"
+    floats = decorator + without_annotations(inspect.getsource(scale_floats))
+    copied, scaled = int(Given.COPIED), int(Given.SCALED)
+    if not code.is_native:
+        return floats, _READ.format(count=count, high=high, copied=copied, scaled=scaled)
+    read = _READ.format(count=count, high=high, copied=f"call + {copied}", scaled="call")
+    return floats, read.replace("\n", "\n" + _COUNTING, 1)

@@ -15,7 +15,8 @@ def compile_mpy(module: str, source: str, arch: str | None = None) -> bytes:
     with TemporaryDirectory() as folder:
         Path(folder, f"{module}.py").write_text(source, encoding="utf-8")
         # -O3 drops line numbers, which would not be those of the unstripped file.
-        options = ["-O3", *([f"-march={arch}"] if arch else []), f"{module}.py"]
+        # With -s, the source's name is one that the board has in RAM already.
+        options = ["-O3", "-s", module, *([f"-march={arch}"] if arch else []), f"{module}.py"]
         process = mpy_cross.run(*options, cwd=folder, stderr=subprocess.PIPE, text=True)
         complaint = process.communicate()[1].strip().rpartition("\n")[2]
         if process.returncode:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 import micronn
 from host_tools.notes import Notes
 from micronn import MAX_UNITS
+from micronn_ranges import set_ranges
 
 Array = NDArray[np.float64]
 
@@ -157,7 +158,8 @@ class Chain:
         net.output_offset, net.output_scale = self._shift.tolist(), self._gain.tolist()
         bounds = [self._input_bounds, *(layer.bounds for layer in self.layers)]
         ranges = [tuple(pair.tolist()) for pair in bounds if pair is not None]
-        net.ranges = ranges if len(ranges) == len(sizes) else None
+        if len(ranges) == len(sizes):
+            set_ranges(net, ranges)
         net.notes = Notes("classify" if net.labels else "regress", self.columns).to_json()
         return net
 

@@ -1,5 +1,7 @@
 """What each operation means, in NumPy, for many rows at once."""
 
+from typing import Any
+
 import numpy as np
 
 from host_tools.graph import operations as ops
@@ -19,12 +21,22 @@ def _apply(operation: Operation, x: np.ndarray) -> Integers:
     high = 2**operation.output.bits - 1
     match operation:
         case ops.Scale(centres=centres, zooms=zooms):
-            x = x.astype(float).clip(-1e15, 1e15)
+            x = x.astype(float).clip(-1e16, 1e16)
             x = np.where(abs(x) <= 1e6, x.astype(np.float32), x)  # as a board holds it
             return (np.floor(np.ldexp(x, zooms)) - centres).clip(-1 - high, high).astype(np.int64)
         case ops.Dense(weights=weights):
             # Doubles hold every sum exactly, and NumPy multiplies those much faster.
             return (x @ weights.T.astype(float)).astype(np.int64)
+        case ops.PreciseDense(weights=weights, fine=fine, split=split, dropped=dropped):
+            values, sums = (x >> split, x & 2**split - 1), []
+            for unit, row in enumerate(weights):
+                fine_row = None if fine is None else fine[unit]
+                sums.append(precise_product(row, fine_row, *values, dropped).sum(axis=1))
+            return np.column_stack(sums)
+        case ops.PreciseRescale(biases=biases, activation=activation):
+            x, (right, highs, left) = x + biases, operation.steps
+            below = {"linear": x, "relu": 0, "leaky_relu": hundredth(x)}[activation]
+            return (np.where(x < 0, below, x) >> right).clip(-1 - highs, highs) << left
         case ops.Rescale(biases=biases, shifts=shifts):
             return x + biases >> shifts
         case ops.Saturate(activation="leaky_relu"):
@@ -50,5 +62,18 @@ def _apply(operation: Operation, x: np.ndarray) -> Integers:
     raise NotImplementedError(operation)
 
 
+def precise_product(weight: Any, fine: Any, value: Any, fine_value: Any, dropped: int) -> Any:
+    """One term of a PreciseDense. The lowering traces this, and `hundredth`."""
+    low = weight * fine_value + 8192
+    if fine is not None:
+        low = fine * value + low
+    return weight * value + (low >> 14) + (1 << dropped >> 1) >> dropped
+
+
+def hundredth(x: Any) -> Any:
+    """A leaky ReLU's leak, in two parts that each stay within 31 bits."""
+    return (x >> 14) * 10486 + ((x & 16383) * 10486 >> 14) >> 6
+
+
 def _decay(powers: Integers) -> Integers:
-    return decay(1, [np.minimum(powers, 65535)])
+    return decay(1, 0, [np.minimum(powers, 65535)])

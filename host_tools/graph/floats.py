@@ -25,10 +25,14 @@ class FloatPass:
         self.layers = [(np.array(rows).T, np.array(biases)) for rows, biases in net.get_weights()]
 
     def layer_values(self, x: np.ndarray) -> list[np.ndarray]:
-        values = [(x - self.net.input_offset) * self.net.input_scale]
+        values = [self._saturated((x - self.net.input_offset) * self.net.input_scale, 0)]
         for (weights, biases), name in zip(self.layers, self.net.activations, strict=True):
-            values.append(_ACTIVATIONS[name](values[-1] @ weights + biases))
+            outputs = _ACTIVATIONS[name](values[-1] @ weights + biases)
+            values.append(self._saturated(outputs, len(values)))
         return values[1:]
+
+    def _saturated(self, values: np.ndarray, stage: int) -> np.ndarray:
+        return values.clip(*self.net.limits[stage]) if self.net.limits else values
 
     def outputs(self, last: np.ndarray) -> np.ndarray:
         """What `forward` gives, from the last layer's values."""

@@ -21,19 +21,30 @@ def graph_of(model: IntegerNetwork) -> Graph:
         return operations[-1].output
 
     def slots(layer: Layer) -> tuple[Integers, ...]:
-        return tuple(np.array(layer.slots_in(t), np.int64) for t in (model.offsets, model.shifts))
+        return _slots(layer, model.offsets), _slots(layer, model.shifts)
 
     readings = Tensor("readings", (model.sizes[0],), _WORD_BITS)
     inputs = model.input_layer
     x = add(ops.Scale, "the inputs", readings, inputs.high.bit_length(), *slots(inputs))
-    choice = None
+    choice, precise = None, model.precise
+    if precise:
+        spare, none = _slots(inputs, precise.spare_bits), np.zeros(inputs.size, np.int64)
+        x = add(ops.PreciseRescale, "the inputs", x, x.bits, none, -spare, none, "linear")
     for number, layer in enumerate(model.layers, 1):
         name, (biases, shifts) = f"layer {number}", slots(layer)
         sums = Tensor(name, (layer.size,), _SUM_BITS)
-        operations.append(ops.Dense((x,), sums, _weights(model, layer), layer.weight_bits))
-        x = add(ops.Rescale, name, sums, max(_SUM_BITS - int(shifts.min()), 0), biases, shifts)
+        weights, bits = _rows(layer, model.weights) - 2**layer.weight_bits, layer.high.bit_length()
         below_zero = "linear" if layer.is_bounded else layer.activation
-        x = add(ops.Saturate, name, x, layer.high.bit_length(), below_zero)
+        if precise:
+            fine = _rows(layer, precise.fine_weights) if precise.fine_weights else None
+            widths = layer.before.fine_bits, layer.dropped_bits
+            operations.append(ops.PreciseDense((x,), sums, weights, fine, *widths))
+            spare = _slots(layer, precise.spare_bits)
+            x = add(ops.PreciseRescale, name, sums, bits, biases, shifts, spare, below_zero)
+        else:
+            operations.append(ops.Dense((x,), sums, weights, layer.weight_bits))
+            x = add(ops.Rescale, name, sums, max(_SUM_BITS - int(shifts.min()), 0), biases, shifts)
+            x = add(ops.Saturate, name, x, bits, below_zero)
         if layer is model.layers[-1] and model.labels:
             choice = Tensor("the class", (), layer.size.bit_length())
             operations.append(ops.Choose((x,), choice))
@@ -46,6 +57,10 @@ def graph_of(model: IntegerNetwork) -> Graph:
     return Graph(tuple(operations), readings, output, choice)
 
 
-def _weights(model: IntegerNetwork, layer: Layer) -> Integers:
-    stored = np.array(model.weights[layer.first_weight : layer.stop_weight], np.int64)
-    return stored.reshape(layer.size, -1)[:, : layer.before.size] - 2**layer.weight_bits
+def _slots(layer: Layer, buffer: Any) -> Integers:
+    return np.array(layer.slots_in(buffer), np.int64)
+
+
+def _rows(layer: Layer, weights: Any) -> Integers:
+    stored = np.array(weights[layer.first_weight : layer.stop_weight], np.int64)
+    return stored.reshape(layer.size, -1)[:, : layer.before.size]

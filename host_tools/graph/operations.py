@@ -46,6 +46,19 @@ class Dense(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class PreciseDense(Operation):
+    """weights @ x, where that would be too large: each product first drops its last bits.
+
+    x has `split` bits below its coarse 14, and a weight may have 14 `fine` ones below its own.
+    """
+
+    weights: Integers
+    fine: Integers | None
+    split: int
+    dropped: int
+
+
+@dataclass(frozen=True, eq=False)
 class Choose(Operation):
     """The class: the place of the first of the highest of x, or for one number its sign."""
 
@@ -73,6 +86,22 @@ class Saturate(Elementwise):
     """x within the output's bits. A negative x is kept, dropped, or cut to about a hundredth."""
 
     activation: Literal["linear", "relu", "leaky_relu"]
+
+
+@dataclass(frozen=True, eq=False)
+class PreciseRescale(Elementwise):
+    """Rescale and Saturate, for a shift of either sign. Each number leaves `spare` bits unused."""
+
+    biases: Integers
+    shifts: Integers
+    spare: Integers
+    activation: Literal["linear", "relu", "leaky_relu"]
+
+    @property
+    def steps(self) -> tuple[Integers, Integers, Integers]:
+        """A shift to the right, the highest that a number may then be, and a shift to the left."""
+        left = np.maximum(-self.shifts, 0)
+        return self.shifts + left, 2**self.output.bits - 1 >> self.spare + left, left
 
 
 @dataclass(frozen=True, eq=False)

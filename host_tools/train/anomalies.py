@@ -10,6 +10,7 @@ from host_tools.data.samples import Samples
 from host_tools.data.splits import some_rows
 from micronn_cloud import Cloud
 from micronn_limits import Normal
+from micronn_ranges import set_ranges
 
 MAX_INPUTS = 256
 FEWEST_SAMPLES = 20
@@ -46,10 +47,11 @@ def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
     net = micronn.Network([inputs, inputs], output="linear")
     net.set_weights([((np.array(normal.rows) * spreads).tolist(), [0.0] * inputs)])
     net.input_offset, net.input_scale = centre.tolist(), (1 / spreads).tolist()
-    net.ranges = [
+    ranges = [
         ((centre - reaches).tolist(), (centre + reaches).tolist()),
         ([-normal.furthest] * inputs, [normal.furthest] * inputs),
     ]
+    set_ranges(net, ranges)
     net.notes = replace(
         samples.notes, modes=normal.modes, gains=normal.gains, threshold=normal.threshold
     ).to_json()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,7 @@ from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.graph.chain import Array
 from host_tools.importers import read_model
 from host_tools.notes import Notes
-
-SAMPLE_ROWS = 500
+from host_tools.train import fidelity
 
 
 def import_model(
@@ -38,24 +38,39 @@ def import_model(
     """
     net = read_model(path, labels)
     if calibrate is not None:
-        for remark in calibrate_on(net, calibrate, missing):
+        for remark in _calibrate(net, calibrate, missing):
             if report:
                 report(remark)
     return net
 
 
-def calibrate_on(net: micronn.Network, data: Any, missing: Missing = ()) -> list[str]:
-    """Set `net.ranges` from rows or a table. Returns remarks on what was left out of a table."""
+def _calibrate(net: micronn.Network, data: Any, missing: Missing = ()) -> list[str]:
+    """Set a network's ranges from rows or a table, and measure its integer forms on them.
+
+    Returns remarks on what was left out of a table.
+    """
     remarks: list[str] = []
     if isinstance(data, pd.DataFrame) or table_files(data):
         data, remarks = _read_inputs(net, data, missing)
-    rows = _checked(data, net.sizes[0])
-    # The engine is pure Python, so it gets a sample that includes each input's extremes.
-    sample = np.random.default_rng(0).permutation(len(rows))[:SAMPLE_ROWS]
-    chosen = np.unique(np.hstack([sample, rows.argmin(axis=0), rows.argmax(axis=0)]))
-    net.ranges = None  # the data is finer than a quantised file's one range for each tensor
-    net.calibrate(rows[chosen].tolist())
+    # The data is finer than a quantised file's one range for each tensor, so that goes.
+    fidelity.calibrate(net, _checked(data, net.sizes[0]))
     return remarks
+
+
+calibrate = _calibrate  # `import_model` has an argument of this name
+
+
+def from_sklearn(estimator: Any) -> micronn.Network:
+    """Convert a fitted estimator or pipeline. Its `calibrate` measures as `import` does."""
+    from host_tools.importers import scikit
+
+    net = scikit.from_sklearn(estimator)
+    net.calibrate = partial(_widen, net)  # type: ignore[method-assign]
+    return net
+
+
+def _widen(net: micronn.Network, xs: Any) -> None:
+    fidelity.calibrate(net, _checked(xs, net.sizes[0]), widen=True)
 
 
 def _checked(data: Any, size: int) -> Array:

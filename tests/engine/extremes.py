@@ -6,12 +6,13 @@ HIDDEN = ["relu", "leaky_relu", "linear", "sigmoid", "tanh", "step"]
 FAR = [-(2**30), 2**30 - 1]
 
 
-def extreme_model(random, widths=(1, 2, 3, 4, 5, 8, 16, 33, 64)):
+def extreme_model(random, widths=(1, 2, 3, 4, 5, 8, 16, 33, 64), precision=1):
     """Any shape, whose weights, biases, shifts and scaling are often the largest allowed."""
     sizes = random.choices(widths, k=random.randint(2, 4))
     hidden = random.choices(HIDDEN, k=len(sizes) - 2)
     output = random.choice(HIDDEN + ["softmax"] * 3 * (sizes[-1] > 1))
-    q = micronn.IntegerNetwork(sizes, None, hidden, output, bits=random.choice([8, 16]))
+    bits = random.choice([8, 16]) if precision == 1 else 16
+    q = micronn.IntegerNetwork(sizes, None, hidden, output, bits=bits, precision=precision)
 
     def pick(low, high):
         return random.choice([low, high, random.randint(low, high)])
@@ -27,6 +28,13 @@ def extreme_model(random, widths=(1, 2, 3, 4, 5, 8, 16, 33, 64)):
             same = random.choice([None, 0, highest])
             for i in range(layer.row_start(unit), layer.row_start(unit + 1)):
                 q.weights[i] = pick(0, highest) if same is None else same
+    if q.precise:
+        for slot in range(q.layers[-1].stop):
+            q.precise.spare_bits[slot] = random.choice([0, pick(0, 9)])
+        for slot in range(q.layers[0].first, q.layers[-1].stop):
+            q.shifts[slot] = random.choice([q.shifts[slot], pick(-19, 3)])
+        for i in range(len(q.precise.fine_weights)):
+            q.precise.fine_weights[i] = pick(0, 16383)
     return q
 
 

@@ -63,7 +63,13 @@ def test_the_layout_is_the_documented_one(saved):
     data = path.read_bytes()
     assert data == resealed(data[:-4])
     magic, version, bits, frozen, _, _, length, rate = struct.unpack_from("<4sBBBIIId", data)
-    assert (magic, version, bits, frozen, rate) == (b"\x89UNN", 1, model.bits, 1, 0.125)
+    assert (magic, version, bits, frozen, rate) == (
+        b"\x89UNN",
+        1 if bits == 8 else 3,
+        model.bits,
+        1,
+        0.125,
+    )
     fields = data[27 : 27 + length].decode().split("\0")
     assert fields == ["4 6 3", "tanh softmax", "notes ✓"] + ["'" + label for label in LABELS]
 
@@ -102,8 +108,14 @@ def test_a_missing_file_is_an_os_error(tmp_path):
 def test_numbers_beyond_the_overflow_bound_are_refused(tmp_path):
     for table, value in ("weights", 2**15), ("offsets", 2**28 + 1), ("shifts", -1):
         q = micronn.IntegerNetwork([4, 3], [(0, 9)] * 4)
-        getattr(q, table)[4] = value
         q.save(tmp_path / "m.unn")
+        good, numbers = (tmp_path / "m.unn").read_bytes(), b"".join(map(bytes, q.parts()))
+        getattr(q, table)[4] = value
+        with pytest.raises(ValueError, match="changed by hand"):
+            q.save(tmp_path / "m.unn")
+        assert (tmp_path / "m.unn").read_bytes() == good
+        forged = good[:-4].replace(numbers, b"".join(map(bytes, q.parts())))
+        (tmp_path / "m.unn").write_bytes(resealed(forged))
         with pytest.raises(ValueError, match="damaged"):
             micronn.load(tmp_path / "m.unn")
 

@@ -222,6 +222,8 @@ def test_the_bound_holds_after_any_updates(tmp_path):
         model = fresh([*sizes, units], hidden, output, labels)
         for model.rate, values, repeats in lessons:
             y = labels[values[-1] % len(labels)] if labels else values[-units:]
+            if not labels and output != "linear":  # others refuse what they cannot reach
+                y = [value & 1 for value in y]
             for _ in range(repeats):
                 model.learn(values[: sizes[0]], y)
             assert_no_sum_can_wrap(model)

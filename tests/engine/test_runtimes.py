@@ -245,8 +245,9 @@ loaded()
 micronn.load("q.unn")
 loaded()
 """
-    integer = ["micronn_integer", "micronn_kernels", "micronn_loader"]
-    assert runtime.run(script, flash).splitlines() == ["[]", str(integer)]
+    fitting = ["micronn_loader", "micronn_ranges"]
+    integer = ["micronn_integer", "micronn_kernels", *fitting]
+    assert runtime.run(script, flash).splitlines() == [str(fitting), str(integer)]
 
 
 def test_no_board_file_holds_code_in_a_string():

@@ -30,7 +30,10 @@ def random_model(seed):
     regresses = output == "linear" and not labels
     targets = [_range(draw, wild) for _ in range(sizes[-1])] if regresses else None
     bits = draw.choice([8, 16])
-    model = micronn.IntegerNetwork(sizes, ranges, hidden, output, seed, labels, targets, bits)
+    precision = random.Random(-seed).choice([1, 2, 3]) if bits == 16 and seed % 2 else 1
+    model = micronn.IntegerNetwork(
+        sizes, ranges, hidden, output, seed, labels, targets, bits, precision
+    )
     for layer in model.layers:
         _disturb(draw, model, layer)
     assert model.is_bounded()
@@ -58,7 +61,7 @@ def _disturb(draw, model, layer):
             model.offsets[slot] = draw.choice([-(2**28), 0, 2**28 - 1])
             model.shifts[slot] = draw.choice([0, 1, 14, 19])
         else:
-            model.offsets[slot] += draw.randint(-500, 500) << min(model.shifts[slot], 17)
+            model.offsets[slot] += draw.randint(-500, 500) << min(max(model.shifts[slot], 0), 17)
             model.shifts[slot] += (style == "random") * draw.randint(0, 3)
 
 

@@ -50,6 +50,8 @@ def _locked_run(sizes, hidden, output, labels, rate, frozen):
             inputs = model.inputs if step & 1 else x
             _draw(dice, inputs)
             _draw(dice, targets)
+            for i in range(len(targets) * (output != "linear")):
+                targets[i] = dice.roll(2)  # other outputs refuse what they cannot reach
             y = targets if len(targets) > 1 else targets[0]
             losses += model.learn(inputs, labels[dice.roll(len(labels))] if labels else y)
     return losses, saved(model)

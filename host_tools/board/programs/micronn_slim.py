@@ -12,3 +12,7 @@ def _left_out(*arguments: object, **keywords: object) -> None:
 
 for _name in "Layer", "Network", "Momentum", "RMSProp", "Adam", "span":
     setattr(micronn, _name, _left_out)
+for _name in "_sigmoid", "_softmax", "_weighted_sum", "_squares", "_saturate":
+    setattr(micronn, _name, None)
+_name = "_ACTIVATIONS"  # of which a model checks only the names
+setattr(micronn, _name, tuple(getattr(micronn, _name)))

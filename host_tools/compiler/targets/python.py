@@ -10,7 +10,6 @@ from host_tools.compiler.code import (
     Function,
     Load,
     Place,
-    Point,
     Product,
     Saturate,
     Statement,
@@ -60,8 +59,6 @@ class _Writer(SourceWriter):
         match statement:
             case Store(place, value):
                 self.line(*self._item(place), " = ", value)
-            case Point(pointer, place):
-                self.assign(pointer, self._whole(place))
             case Saturate(variable, bits, signed):
                 low, high = -(2**bits) * signed, 2**bits - 1
                 with self.suite("if ", variable > high):

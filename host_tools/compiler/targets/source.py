@@ -12,6 +12,7 @@ from host_tools.compiler.code import (
     Constant,
     Expression,
     If,
+    Length,
     Load,
     Statement,
     Variable,
@@ -20,6 +21,7 @@ from host_tools.compiler.code import (
 from host_tools.compiler.registers import Instruction, Listing, Locate, overlap
 
 _PRECEDENCE = {
+    "!=": 0,
     "<": 0,
     "<=": 0,
     ">": 0,
@@ -113,6 +115,8 @@ class SourceWriter(ABC):
                 return name(expression)
             case Load():
                 return self._joined(self.load(expression), name)
+            case Length(buffer):
+                return f"int(length({buffer.name}))"
             case Binary(operator, left, right):
                 rank = _PRECEDENCE[operator]
                 sides = self._shown(left, name, rank), self._shown(right, name, rank + 1)

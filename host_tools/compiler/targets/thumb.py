@@ -17,9 +17,11 @@ from host_tools.compiler.code import (
     Function,
     If,
     Integers,
+    Length,
     Place,
     Point,
     Product,
+    Refuse,
     Repeat,
     Saturate,
     Storage,
@@ -34,11 +36,12 @@ from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_products import Multiply
 from host_tools.compiler.targets.viper import COPY
 
+_LENGTH = 2
 _DATA = 3  # the word of an array, bytes or list that points to its data, in .mpy version 6
 _NEAR_ITEMS = 32  # that a load can reach from the start of the plan
 _FIRST_SUM = 4  # a block's sums are in this register and the next
 _FEW_INPUTS = 4  # for which reading any sequence is not worth the bytes of machine code
-_FAILS = {"<": "ge", "<=": "gt", ">": "le"}
+_FAILS = {"!=": "eq", "<": "ge", "<=": "gt", ">": "le"}
 
 # The plan starts with what the function returns: `outputs`, or else one of a list of labels.
 _ANSWERS, _OUTPUTS = 0, 1
@@ -86,7 +89,7 @@ class Thumb:
     def translate(self, function: Function) -> Code:
         writer, count = _Writer(function, self.multiply), function.values.count
         body = writer.function()
-        data = f"_values = {literals.scratch(writer.arena.size, self.value_type)}\n"
+        data = f"_values = {literals.scratch(writer.arena.size, function.values.type)}\n"
         copy = _COPY_LIST.format(unbox=literals.indent(self._unbox(count)))
         if count > _FEW_INPUTS:
             copy += "    return _copy_any(x)\n\n\n" + COPY.format(name="_copy_any", count=count)
@@ -122,10 +125,10 @@ class _Writer:
         self.source, self.multiply = function, multiply
         self.asm = Assembler(multiply.wide)
         self.arena = plan_arena(function)
-        self.plan = ["answers", "outputs", "_values"]  # an expression for each item
+        self.plan = ["answers", "outputs", "_values", "inputs"]  # an expression for each item
         self.aligns = False  # whether the plan needs _aligned
         self._plan_at, self._arena_at = Variable("plan"), Variable("arena")
-        self._leave = self.asm.label("leave")
+        self._leave, self._result = self.asm.label("leave"), Variable("result")
 
     def function(self) -> str:
         asm = self.asm
@@ -135,7 +138,10 @@ class _Writer:
         asm.move(self._arena_at, self._data(self._item(self.plan.index("_values"))))
         self._block(with_pointers(self.source.body, auto_advance=True))
         self._return(self._plan_at, _OUTPUTS)
-        return asm.text(self._leave)
+        asm.place(self._leave)
+        self._block(with_pointers(self.source.check, auto_advance=False))
+        asm.move(asm.in_register(0), self._result)
+        return asm.text()
 
     def _block(self, block: Block) -> None:
         asm = self.asm
@@ -158,6 +164,8 @@ class _Writer:
                         self._block(body)
                 case Product():
                     self._product(statement)
+                case Refuse():
+                    self._return(self._plan_at, self.plan.index("inputs"))
                 case Answer(choice):
                     self._answer(choice)
                 case _:
@@ -165,7 +173,10 @@ class _Writer:
 
     def _if(self, statement: If) -> None:
         asm, condition = self.asm, statement.condition
-        asm.compare(evaluate(asm, condition.left), operand(asm, condition.right))
+        left = condition.left
+        if isinstance(left, Length):
+            left = self._word(self._item(self.plan.index(left.buffer.name)), _LENGTH)
+        asm.compare(evaluate(asm, left), operand(asm, condition.right))
         done = asm.label("done")
         with asm.unless(_FAILS[condition.operator]):
             self._block(statement.then)
@@ -215,7 +226,7 @@ class _Writer:
     def _return(self, objects: Variable, number: int) -> None:
         near = Variable("objects")
         self.asm.move(near, objects)
-        self.asm.load(self.asm.in_register(0), Place(near, Type.I32, number))
+        self.asm.load(self._result, Place(near, Type.I32, number))
 
     # ---- Products
 

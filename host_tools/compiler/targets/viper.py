@@ -22,6 +22,7 @@ from host_tools.compiler.code import (
     Place,
     Point,
     Product,
+    Refuse,
     Repeat,
     Saturate,
     Statement,
@@ -37,6 +38,7 @@ from host_tools.compiler.targets.source import Part, SourceWriter
 from host_tools.compiler.targets.target import FEW_WEIGHTS, Code, blocks, weight_type
 
 _UNROLL = 16  # products for each turn of the inner loop
+_RESIZABLE = {"inputs": "inputs", "outputs": "results"}  # and so may move; with their locals
 _REGISTERS = "a", "b"  # only a function's first two locals are sure of one
 
 # int() refuses a float, but would cut a long integer short. Nothing checks a pointer's bounds.
@@ -76,7 +78,7 @@ _plan = tuple(map(_address, _buffers)){blocks}
 
 @micropython.viper
 def _run({registers}, plan):
-    {names}, results, answers = plan
+    {names}, length, inputs, results, answers = plan
 {body}    return answers
 """
 
@@ -88,7 +90,7 @@ class Viper:
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function, self.word_bits)
-        writer.block(with_pointers(function.body, auto_advance=False))
+        writer.block(with_pointers(function.body + function.check, auto_advance=False))
         first = {writer.argument: _REGISTERS[0]}
         run = _RUN.format(
             buffers=literals.bracketed(writer.buffers.values()),
@@ -103,7 +105,10 @@ class Viper:
         data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
         copy = COPY.format(name="_copy", count=function.values.count)
         text = "\n\n".join([_HELPERS, data, copy, run])
-        plans = "_plan + (outputs, labels)", "_plan + (outputs, outputs)"
+        plans = (
+            "_plan + (len, inputs, outputs, list(labels))",
+            "_plan + (len, inputs, outputs, outputs)",
+        )
         return Code(text, *plans, is_native=True, arguments="0, _plan")
 
 
@@ -111,6 +116,7 @@ class _Writer(SourceWriter):
     def __init__(self, function: Function, word_bits: int) -> None:
         super().__init__()
         self.word_bits = word_bits
+        self._check = with_pointers(function.check, auto_advance=False)
         self.arena = plan_arena(function)
         self.buffers = {"arena_at": "_values"}  # each of the plan's addresses, and its object
         self.weights: dict[str, str] = {}  # each of its lists of blocks
@@ -140,8 +146,11 @@ class _Writer(SourceWriter):
                     self.block(body)
             case Product():
                 self._product(statement)
+            case Refuse():
+                self.line("return inputs")
             case Answer(choice):
                 with self.suite("if answers is not results"):
+                    self.block(self._check)
                     self.line("return answers[", choice, "]")
             case _:
                 raise NotImplementedError(statement)
@@ -161,6 +170,8 @@ class _Writer(SourceWriter):
         if base.storage == Storage.SCRATCH:
             offset += self.arena.offsets[base]
             return [self._arena + offset if offset else self._arena]
+        if base.name in _RESIZABLE:
+            return [f"int(ptr32({_RESIZABLE[base.name]}))" + f" + {offset}" * bool(offset)]
         if base not in self._names:
             is_table = base.storage == Storage.TABLE
             name = f"table_{len(self.buffers)}" if is_table else base.name

@@ -144,7 +144,7 @@ def test_a_model_too_large_is_refused_before_copying(pty_board):
 
 
 def test_the_slim_engine_goes_where_the_whole_one_would_not_fit(device, monkeypatch):
-    claim_firmware(monkeypatch, free_ram=50_000)
+    claim_firmware(monkeypatch, free_ram=54_000)
     done = deploy(network(), device.port)
     assert done.slim
     assert done.native

@@ -28,7 +28,7 @@ EXERCISE = """
 import json, micronn, micronn_sense, compiled
 def readings(i, count):
     return [((i + n) ** 2 * 37 % 101) * (0.75 if i % 3 else 1) for n in range(count)]
-for name in "relu", "curves", "bytes":
+for name in "relu", "curves", "bytes", "precise":
     model = micronn.load(name + ".unn")
     for i in range(12):
         x = readings(i, 7)
@@ -120,6 +120,7 @@ def exercise(tmp_path_factory):
     (folder / "compiled.py").write_text(compile_model(small((7, 20, 3))))
     for path in BOARD_FILES:
         (folder / path.name).write_bytes(path.read_bytes())
+    small((7, 5, 3), hidden="leaky_relu", precision=3).save(folder / "precise.unn")
     expected = CPython().run(EXERCISE, folder)
     # This port has no inline assembler, so it gets the viper of RISC-V and Xtensa, unguarded.
     viper = compile_model(small((7, 20, 3)), "rv32imc").replace("if __debug__:", "if False:")

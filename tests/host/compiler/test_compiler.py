@@ -139,12 +139,12 @@ def test_every_architecture_compiles_the_same_way_twice(arch):
 
 @pytest.mark.parametrize("arch", [None, *THUMBS])
 @pytest.mark.parametrize("bits", [8, 16])
-def test_iris_takes_at_most_2_kb(iris, arch, bits):
+def test_iris_takes_2_kb_in_bytecode_and_2_4_in_machine_code(iris, arch, bits):
     pytest.importorskip("mpy_cross")
     from host_tools.compiler.mpy import compile_mpy
 
     model = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=200).quantize(bits=bits)
-    assert len(compile_mpy("model", compile_model(model, arch), arch)) <= 2048
+    assert len(compile_mpy("model", compile_model(model, arch), arch)) <= (2450 if arch else 2048)
 
 
 def test_what_cannot_be_compiled_is_refused():

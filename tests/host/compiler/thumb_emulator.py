@@ -91,7 +91,7 @@ class Emulator:
         else:
             data = self._buffer(value) if isinstance(value, bytes | bytearray | array) else 0
             data = self._argument(value) if isinstance(value, list) else data
-            word = self._store(struct.pack("<4I", 0, 0, 0, data))
+            word = self._store(struct.pack("<4I", 0, 0, len(value) if data else 0, data))
         self.objects[word], self.words[id(value)] = value, word
         return word
 

@@ -10,7 +10,7 @@ from host_tools import evaluate, predict, train  # noqa: E402
 from host_tools.data.samples import make_samples  # noqa: E402
 from host_tools.data.tables import read_table  # noqa: E402
 from host_tools.notes import Notes  # noqa: E402
-from host_tools.train.calibration import calibrate_on  # noqa: E402
+from host_tools.train.calibration import calibrate  # noqa: E402
 
 SEEDS = range(2)
 
@@ -248,8 +248,6 @@ def test_calibration_keeps_events_and_not_placeholders():
     frame = weather(np.random.default_rng(0)).iloc[:, :3]
     frame.loc[:4, "heat"], frame.loc[9, "wind"] = -999, 900
     net = micronn.Network([3, 1])
-    assert "Took -999 for no reading in column 'heat' (5 rows)." in calibrate_on(net, frame)
+    assert "Took -999 for no reading in column 'heat' (5 rows)." in calibrate(net, frame)
     assert Notes.of(net).missing == [[-999], [], []]
-    assert not any(
-        "wind" in remark and "no reading" in remark for remark in calibrate_on(net, frame)
-    )
+    assert not any("wind" in remark and "no reading" in remark for remark in calibrate(net, frame))

@@ -93,7 +93,7 @@ def test_extra_column_is_left_out_and_reported(tmp_path, at, name, values, heade
 
 def test_named_inputs_are_matched_by_name():
     net = import_model(CLASSIFIER, calibrate=FRAME / 9)
-    calibration.calibrate_on(net, FRAME.iloc[:, ::-1].assign(other=1))
+    calibration.calibrate(net, FRAME.iloc[:, ::-1].assign(other=1))
     assert_measured(net)
 
 

@@ -1,0 +1,185 @@
+"""Wider arithmetic for the integer form, as kernels: see micronn_kernels.py."""
+
+# The usual arithmetic fits a whole sum of products into 30 bits, which leaves too few for rare
+# large readings, for weights that cancel, and for very wide layers. Here a weight has 14 bits
+# whatever the width, and a value has 14 fine bits below those. At the highest precision, a weight
+# has 14 fine bits too. Each product drops its last bits before it is added.
+#
+# docs/reference/arithmetic.md has the details. Learning sees only the coarse bits.
+
+from micronn import require
+from micronn_integer import exponent, zeros
+from micronn_loader import add_on, const, micropython, ptr16, ptr32, uint
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+    from typing import Any as object  # viper's name for any value
+
+    from micronn_integer import IntegerNetwork, Layer
+
+# The plan of a layer.
+_PAD = const(0)
+_START = const(1)  # of the layer before
+_END = const(2)
+_SPLIT = const(3)  # the fine bits of the values before
+_DROPPED = const(4)
+_HAS_FINE_WEIGHTS = const(5)
+_ACTIVATION = const(6)
+_HIGH = const(7)
+_FIELDS = const(8)
+
+_RELU = const(0)
+_LEAKY_RELU = const(1)
+_LINEAR = const(2)
+_ACTIVATIONS = {"relu": _RELU, "leaky_relu": _LEAKY_RELU}
+
+
+@micropython.viper
+def _address(buffer: ptr32) -> uint:
+    # This file may be bytecode while micronn_kernels is not.
+    return uint(buffer)
+
+
+@micropython.viper
+def _stretch(arena: ptr32, work: int, spare_bits: ptr32, plan: ptr32) -> object:
+    # Brings each input up to 28 bits, which its centre may have left it short of.
+    pad = plan[_PAD]
+    for i in range(plan[_END]):
+        spare = spare_bits[i]
+        high = 0xFFFFFFF >> spare
+        value = arena[work + i] << pad >> pad
+        if value > high:
+            value = high
+        elif value < -1 - high:
+            value = -1 - high
+        arena[work + i] = value << spare
+
+
+@micropython.viper
+def _sum(i: int, total: int, arena: ptr32, weights: ptr16, fine: ptr16, plan: ptr32) -> int:
+    # The first two arguments arrive as where the work starts, and the unit's first weight.
+    pad = plan[_PAD]
+    split = plan[_SPLIT]
+    mask = (1 << split) - 1
+    dropped = plan[_DROPPED]
+    half = 1 << dropped >> 1
+    has_fine = plan[_HAS_FINE_WEIGHTS]
+    end = plan[_END] + i
+    i += plan[_START]
+    row = total - i
+    total = 0
+    while end - i:
+        value = arena[0 + i]
+        if value:
+            if pad:
+                value = value << 32 >> 32
+            weight = weights[row + i] - 16384
+            low = weight * (value & mask) + 8192
+            value >>= split
+            if has_fine:
+                low += fine[row + i] * value
+            total += weight * value + (low >> 14) + half >> dropped
+        i += 1
+    return total
+
+
+@micropython.viper
+def _rescale(total: int, shift: int, spare: int, plan: ptr32) -> int:
+    # From a sum to a value. The shift may be to the left, so the limit comes first.
+    activation = plan[_ACTIVATION]
+    if total < 0 and activation - _LINEAR:
+        hundredth = (total >> 14) * 10486 + ((total & 16383) * 10486 >> 14) >> 6
+        total = hundredth if activation else 0
+    if shift > 0:
+        total >>= shift
+        shift = 0
+    high = plan[_HIGH] >> spare - shift
+    if total > high:
+        total = high
+    elif total < -1 - high:
+        total = -1 - high
+    return total << 0 - shift
+
+
+@micropython.viper
+def _coarsen(arena: ptr32, first: int, count: int, bits: int, pad: int) -> object:
+    # Rounds up, so that a live relu stays live.
+    for i in range(first, first + count):
+        arena[i] = (arena[i] << pad >> pad) + ((1 << bits) - 1) >> bits
+
+
+def _widen(layer: "Layer", is_end: bool) -> None:
+    if layer.before:
+        layer.weight_bits = 14
+        layer.dropped_bits = max(exponent(layer.before.size - 1) - 1, 0)
+    if layer.is_bounded:
+        layer.point = 12 if is_end else 14
+    else:
+        layer.fine_bits = 9 if is_end else 14
+        layer.point = 12 if is_end or not layer.before else 10
+        layer.sum_point = layer.point + layer.fine_bits
+        layer.high = 0xFFFFFF if is_end else 0xFFFFFFF
+
+
+class Precise:
+    """Gives a model's layers more bits, and computes them."""
+
+    def __init__(self, model: "IntegerNetwork") -> None:
+        require(model.bits == 16 and model.precision in (2, 3), "there is no such precision")
+        self.model, self._pad = model, add_on("micronn_kernels").pad_for(_address)
+        self._all = [model.input_layer] + model.layers + [model.target_layer]
+        for layer in self._all:
+            _widen(layer, layer.first >= model.layers[-1].first)
+        if model.layers[-1].is_bounded:
+            model.target_layer.fine_bits = 0
+            model.target_layer.high = 0x7FFF
+        self.spare_bits = zeros(model.slots)  # that an input or an output leaves unused
+        self.fine_weights = zeros(len(model.weights) * (model.precision - 2), "H")
+        self.parts = [self.spare_bits, self.fine_weights]
+        self._layers = {layer.first: (layer, self._plan(layer)) for layer in model.layers}
+
+    def _plan(self, layer: "Layer") -> "Any":
+        plan = zeros(_FIELDS)
+        plan[_PAD] = self._pad
+        plan[_START] = layer.before.first
+        plan[_END] = layer.before.stop
+        plan[_SPLIT] = layer.before.fine_bits
+        plan[_DROPPED] = layer.dropped_bits
+        plan[_HAS_FINE_WEIGHTS] = bool(self.fine_weights)
+        plan[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _LINEAR)
+        plan[_HIGH] = layer.high
+        return plan
+
+    def weigh(self, first: int, work: int) -> None:
+        """Compute the layer whose first slot this is, short of any curve."""
+        model = self.model
+        words = model.arena.words
+        layer, plan = self._layers[first]
+        if not layer.before.before:
+            _stretch(words, work, self.spare_bits, plan)
+        for slot in range(first, layer.stop):
+            start = layer.row_start(slot - first)
+            total = _sum(work, start, words, model.weights, self.fine_weights, plan)
+            total += model.offsets[slot]
+            words[work + slot] = _rescale(total, model.shifts[slot], self.spare_bits[slot], plan)
+
+    def comparing(self, compare: "Any", work: int) -> "Any":
+        """Learning's `compare`, once the values and the targets have lost their fine bits."""
+        self._compare, self._work = compare, work
+        return self._compare_coarsely
+
+    def _compare_coarsely(self, plan: int, right: int, arena_at: "Any") -> "Any":
+        words = self.model.arena.words
+        for layer in self._all:
+            _coarsen(words, self._work + layer.first, layer.size, layer.fine_bits, self._pad)
+        return self._compare(plan, right, arena_at)
+
+    def is_bounded(self) -> bool:
+        """Whether these numbers are within what keeps every sum from wrapping."""
+        slots = range(self.model.layers[0].first, self.model.layers[-1].stop)
+        return (
+            max(self.spare_bits[slot] - self.model.shifts[slot] for slot in slots) <= 28
+            and 0 <= min(self.spare_bits) <= max(self.spare_bits) < 28
+            and not (self.fine_weights and max(self.fine_weights) >> 14)
+        )

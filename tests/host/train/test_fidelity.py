@@ -1,0 +1,164 @@
+"""Quantising is faithful or it stops, and learning keeps a trained model good."""
+
+import copy
+import warnings
+from functools import cache
+
+import pytest
+
+pytest.importorskip("sklearn")
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import host_tools
+import micronn
+from host_tools.notes import Notes
+from host_tools.train.results import run
+
+
+def spectra(random):
+    """Eighteen bands that move together, with a faint peak that tells the class."""
+    bands, amounts = np.linspace(0, 1, 18), random.uniform(0, 1, 500)
+    x = random.uniform(0.5, 1.5, (500, 1)) * (2 + bands) + random.normal(size=(500, 1)) * bands**2
+    x += 0.02 * np.outer(amounts, np.exp(-(((bands - 0.3) / 0.08) ** 2)))
+    x += random.normal(size=x.shape) * 1e-4
+    pipeline = make_pipeline(StandardScaler(), PCA(4, whiten=True), LogisticRegression())
+    return pipeline, x, (amounts * 4).astype(int)
+
+
+def bridge(random):
+    common, load = random.uniform(5000, 60000, 400), random.uniform(-20, 20, 400)
+    x = np.c_[common + load, 1.01 * common - load].round()
+    return LinearRegression(), x, 25 * (x[:, 0] - x[:, 1] / 1.01)
+
+
+def spirals(random):
+    turn, arm = random.uniform(0, 3 * np.pi, 500), random.integers(0, 2, 500)
+    x = 100 * turn[:, None] * np.c_[np.cos(turn + arm * np.pi), np.sin(turn + arm * np.pi)]
+    deep = MLPClassifier([16, 16, 8], solver="lbfgs", max_iter=300, random_state=0)
+    return make_pipeline(StandardScaler(), deep), x + 20 * random.normal(size=x.shape), arm
+
+
+def unscaled(_):
+    return MLPClassifier([16, 8], random_state=0), *datasets.load_breast_cancer(return_X_y=True)
+
+
+def noisy(_):
+    mlp = MLPRegressor(hidden_layer_sizes=[8, 8], learning_rate_init=0.03, random_state=0)
+    return make_pipeline(StandardScaler(), mlp), *datasets.load_diabetes(return_X_y=True)
+
+
+def rare(random):
+    """A law that holds from ordinary readings up to events 2,000 times their size."""
+    x = random.normal(size=(1000, 3))
+    x[:20, 0] = random.uniform(1000, 2000, 20)
+    return LinearRegression(), x, x @ [1, 2, 3]
+
+
+@cache
+def imported(make):
+    estimator, x, y = make(np.random.default_rng(0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it stopped early
+        net = host_tools.from_sklearn(estimator.fit(x, y))
+    net.calibrate(x)
+    return estimator, net, x, y
+
+
+def score(model, x, y):
+    results = run(model, x)
+    if model.labels:
+        return (results.classes == y).mean()
+    return 1 - ((results.outputs[:, 0] - y) ** 2).mean() / y.var()
+
+
+every = pytest.mark.parametrize("make", [spectra, bridge, spirals, unscaled, noisy, rare])
+
+
+@every
+@pytest.mark.parametrize("bits", [8, 16])
+def test_an_exported_form_is_faithful_and_only_8_bits_are_refused(make, bits, tmp_path):
+    estimator, net, x, _ = imported(make)
+    net.save(tmp_path / "float.unn")
+    try:
+        host_tools.export(tmp_path / "float.unn", tmp_path / "m.unn", bits)
+    except ValueError as error:
+        assert str(error).startswith("8 bits lose ")
+        assert str(error).endswith("16 bits keep it, so leave out --bits")
+        assert not (tmp_path / "m.unn").exists()
+        with pytest.raises(ValueError, match=r"8 bits lose .*use 16 bits"):
+            net.quantize(bits=8)
+        return
+    model, wanted = micronn.load(tmp_path / "m.unn"), estimator.predict(x)
+    got = np.array([model.predict(row) for row in x.tolist()])
+    if net.labels:
+        assert (got != wanted).mean() <= 0.01
+    else:
+        assert abs(got - wanted).max() <= 0.01 * np.ptp(wanted)
+
+
+def test_ordinary_rows_keep_their_precision_beside_rare_events():
+    _, net, x, y = imported(rare)
+    assert abs(run(net.quantize(), x).outputs[20:, 0] - y[20:]).max() < 0.01 * y[20:].std()
+
+
+@pytest.mark.parametrize("make", [spectra, bridge])
+def test_a_model_that_was_never_measured_is_judged_by_its_weights(make, tmp_path):
+    _, measured, x, y = imported(make)
+    measured.save(tmp_path / "m.unn")
+    net = micronn.load(tmp_path / "m.unn")
+    net.calibrate(x[:100])
+    assert not Notes.of(net).losses
+    with pytest.raises(ValueError, match=r"8 bits are estimated to lose .*host_tools\.calibrate"):
+        host_tools.export(net, tmp_path / "q.unn", 8)
+    assert score(host_tools.export(net, tmp_path / "q.unn"), x, y) > score(net, x, y) - 0.005
+
+
+def test_a_measurement_is_not_trusted_once_the_weights_have_changed(tmp_path):
+    _, net, _, _ = imported(bridge)
+    net = copy.deepcopy(net)
+    net.weights[0] += 1
+    with pytest.raises(ValueError, match="estimated"):
+        host_tools.export(net, tmp_path / "q.unn", 8)
+
+
+def test_the_file_keeps_no_row_and_the_users_own_notes_stay(tmp_path):
+    _, net, x, _ = imported(spectra)
+    net.save(tmp_path / "m.unn")
+    data = (tmp_path / "m.unn").read_bytes()
+    assert max(sum(value.tobytes() in data for value in row) for row in x[:100]) < len(x[0])
+    assert len(net.notes) < 150
+    net = copy.deepcopy(net)
+    net.notes = "from the roof"
+    host_tools.calibrate(net, x)
+    assert net.notes == "from the roof"
+
+
+@every
+@pytest.mark.parametrize("form", ["float", "integer"])
+def test_right_answers_keep_a_trained_model_within_three_points(make, form):
+    _, net, x, y = imported(make)
+    model = copy.deepcopy(net) if form == "float" else net.quantize()
+    before, wrong = score(model, x, y), np.flatnonzero(run(model, x).classes != y)
+    corrections = wrong[:3] if net.labels else []
+    for step, row in enumerate([*corrections, *np.random.default_rng(0).integers(0, len(x), 150)]):
+        model.learn(x[row].tolist(), y[row].item())
+        if step < 3 or step % 10 == 0:
+            assert score(model, x, y) > before - 0.03
+
+
+def test_rare_classes_are_right_in_both_forms():
+    random = np.random.default_rng(0)
+    peak = np.r_[random.normal(1, 0.05, 3000), random.normal(4, 0.3, 8), random.normal(12, 0.5, 8)]
+    labels = ["rest"] * 3000 + ["bump"] * 8 + ["crash"] * 8
+    table = pd.DataFrame({"peak": peak, "heat": random.normal(20, 3, 3016), "label": labels})
+    training = host_tools.train(table.sample(frac=1, random_state=0), "label")
+    for model in training.model, training.integer_model:
+        assert list(host_tools.predict(model, table[3000:]).prediction) == labels[3000:]
