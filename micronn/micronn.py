@@ -1,4 +1,4 @@
-"""Neural networks that run and learn on stock MicroPython, and on CPython."""
+"""Neural networks for MicroPython and CPython."""
 
 # micronn, under the MIT licence.
 #
@@ -8,7 +8,7 @@
 #
 # A board parses all of a file at once, at about 15 bytes of RAM a token, so whatever a float
 # network can do without belongs in an add-on. A docstring takes its length in RAM meanwhile, and a
-# comment takes none: hence one line of docstring, with the rest in comments.
+# comment takes none: hence short docstrings on the main calls, and comments for the rest.
 
 import gc
 import math
@@ -119,6 +119,7 @@ class Model:
 
     bits = 0  # in a weight of the integer form
     notes = ""  # saved with the model, for other tools
+    _labels = None  # a copy of `classes` to hand out, so that changing it does no harm
 
     def __init__(self, sizes: "Vector", hidden: "Any", output: "Any", labels: "Rows") -> None:
         self.sizes = sizes = list(map(int, _floats(sizes) or ()))
@@ -135,16 +136,15 @@ class Model:
         self.activations = names
         self.frozen_layers = 0
         self.classes: Rows = []  # the labels; always this one list, which an add-on may hold
-        self._labels: Rows = []  # a copy to hand out, so that changing it does no harm
         if labels is not None or names[-1] == "softmax":
             self.labels = range(sizes[-1]) if labels is None else labels
 
     @property
     def labels(self) -> "Rows":
         # The classes, or None for a regressor.
-        if self._labels != self.classes:
+        if self.classes and self._labels != self.classes:
             self._labels = list(self.classes)
-        return self._labels or None
+        return self._labels
 
     @labels.setter
     def labels(self, labels: "Rows") -> None:
@@ -157,7 +157,7 @@ class Model:
             plain[:12],
             outputs,
         )
-        self.classes[:] = self._labels = plain
+        self.classes[:] = plain
 
     @property
     def frozen(self) -> int:
@@ -188,7 +188,8 @@ class Model:
 
     def check_target(self, target: float) -> None:
         name = self.activations[-1]
-        if name in ("softmax", "sigmoid", "tanh") and not -(name == "tanh") <= target <= 1:
+        low = -1 if name == "tanh" else 0
+        if name in ("softmax", "sigmoid", "tanh") and not low <= target <= 1:
             raise ValueError("%s cannot reach %r: use output='linear'" % (name, target))
 
     def targets(self, xs: "Rows", ys: "Rows") -> "Rows":
@@ -230,7 +231,7 @@ class Model:
         return [(self.steps + i) * 663608943 % 0x40000000 * count >> 30 for i in range(size)]
 
     def forward(self: "Any", x: "Vector", out: "Vector" = None) -> "Vector":
-        """All the outputs as floats, in `out` or a new list."""
+        """The outputs, in `out` or a new list."""
         outputs = self.results(x)
         if out is None:
             return outputs
@@ -240,7 +241,7 @@ class Model:
         return out
 
     def score(self: "Any", xs: "Rows", ys: "Rows") -> float:
-        """A classifier's accuracy, or a regressor's R2 averaged over its outputs."""
+        """The accuracy, or a regressor's mean R2."""
         xs = by_position(xs)
         targets = self.targets(xs, ys)
         total = 0.0
@@ -268,7 +269,7 @@ class Model:
         )
 
     def save(self, path: "Any") -> None:
-        """Write a .unn file, safely against a power cut."""
+        """Write a .unn file. A power cut is safe."""
         # A rename on FAT can lose both files, so a board writes twice: first a spare, which `load`
         # falls back on. A spare that is the only whole copy stays until the path is whole again.
         path = str(path)
@@ -370,14 +371,16 @@ class Layer:
 
 
 class Network(Model):
-    """A multilayer perceptron. `sizes` has its inputs, then each layer's units."""
+    """A multilayer perceptron, in lists of floats."""
+
+    # `sizes` has its inputs, then each layer's units. It scales its data itself.
 
     steps = 0  # samples learnt
     rate = 0.01  # the learning rate of `learn`
     loss = 0.0  # of the latest batch of `fit`
     ranges: "Any" = None  # (lows, highs) of the inputs, then of each layer
     limits: "Any" = None  # likewise, after scaling: where values saturate, as in the integer form
-    _gain = 1e-30  # the highest of late: how far a step at a rate of 1 moves the outputs
+    _gain = 0.0  # the highest of late: how far a step at a rate of 1 moves the outputs
     _busy = False
     _scaled = False  # whether fit or set_weights has settled the scaling
 
@@ -400,7 +403,7 @@ class Network(Model):
         for units, name in zip(self.sizes[1:], self.activations):
             self.layers.append(Layer(self.weights, rows, units, name))
         self.gradients = [0.0] * len(self.weights)
-        self._last_good: Floats = []
+        self._last_good = self.gradients[:]
 
     def __enter__(self) -> None:
         # `with self` keeps an interrupt or a thread out of buffers that are in use.
@@ -429,7 +432,7 @@ class Network(Model):
         return [y * self.output_scale[i] + self.output_offset[i] for i, y in enumerate(x)]
 
     def predict(self, x: "Vector") -> "Answer":
-        """A classifier's label; a regressor's value, or list of values."""
+        """A label, or a regressor's value or values."""
         with self:
             if self.classes:
                 x = self._run(x)
@@ -484,7 +487,7 @@ class Network(Model):
     # ---- Training
 
     def learn(self, x: "Vector", y: "Answer") -> float:
-        """One step of gradient descent on one sample. Returns the loss before it."""
+        """Learn one sample. Returns the loss before."""
         with self:
             if not self._scaled and self.steps < 100:
                 self._make_room(x, y)
@@ -492,13 +495,14 @@ class Network(Model):
             # A step moves the outputs by `share` of their error, which large weights or inputs
             # make huge. Up to the default rate it is shortened, to keep what has been learnt.
             error = _squares(self.layers[-1].errors) + 1e-30
-            self._gain = gain = max(size / error, 0.99 * self._gain)
+            gain = max(size / error, 0.99 * self._gain, 1e-30)
             share = self.rate * gain
             if self.rate <= 0.01:
                 most = (3 + 3 * loss if self.classes else 1) / 50 if self._scaled else 1
                 share = min(share, most)
-            if share < 2 or not self._last_good:
+            if share < 2 or not self._gain:
                 self._last_good[:] = self.weights
+            self._gain = gain
             self._check_health(share < 2 or share * share * error < 1e5)
             self.add_gradient(self.weights, -share / gain)
         self.ranges = None
@@ -513,7 +517,8 @@ class Network(Model):
         optimizer: "Any" = None,
         progress: "Any" = None,
     ) -> "Network":
-        """Train on `steps` mini-batches, calling progress(step, loss) after each."""
+        """Train on `steps` mini-batches."""
+        # After each, it calls progress(step, loss).
         xs, ys = by_position(xs), by_position(ys)
         optimizer = optimizer or Adam()
         require(isinstance(optimizer, Optimizer), "the optimizer must be one such as Adam(0.01)")
@@ -595,7 +600,7 @@ class Network(Model):
         _add_on("micronn_ranges").calibrate(self, xs)
 
     def quantize(self, xs: "Rows" = None, bits: int = 16) -> "Any":
-        """The integer form, scaled for `xs` and for `ranges`."""
+        """The integer form, to cover `xs` too."""
         return _add_on("micronn_quantize").quantize(self, xs, bits)
 
     def get_weights(self) -> "Rows":
@@ -614,7 +619,7 @@ class Network(Model):
             check_length("rows", rows, units)
             for row, bias in zip(rows, numbers("a layer's biases", biases, units)):
                 weights += [bias] + numbers("a row of weights", row, inputs)
-        self.weights[:] = self._last_good = weights
+        self.weights[:] = self._last_good[:] = weights
         self.ranges = self.limits = None
         self._scaled = True
 
@@ -800,7 +805,8 @@ def _read(file: "Any") -> "Any":
 
 
 def load(path: "Any") -> "Any":
-    """Read a .unn file of either form, or its spare if a save was cut short."""
+    """Read a .unn file of either form."""
+    # If a save was cut short, its spare stands in.
     path = str(path)
     fault = _fault(path)
     if fault:

@@ -157,7 +157,7 @@ def _copy_whole(x: object, values: ptr32, count: int, low: object, high: object)
 
 
 def scale_floats(
-    name: str, x: "Any", values: "Any", centres: "Any", zooms: "Any", high: int
+    x: "Any", values: "Any", centres: "Any", zooms: "Any", high: int, name: str = "x"
 ) -> None:
     """Scale any numbers as _scale_whole does. A compiled module carries a copy of this function."""
     single = array("f", [0])
@@ -213,11 +213,13 @@ class Intake:
         else:
             self._read_floats(x, plan)
 
+    def give_up(self) -> None:
+        raise RuntimeError(IN_USE)
+
     def _read_floats(self, x: "Vector", plan: int) -> None:
         name, values, centres, zooms, high, words = self.for_floats
-        scale_floats(
-            name, None if isinstance(x, NOT_SEQUENCES) else x, values, centres, zooms, high
-        )
+        x = None if isinstance(x, NOT_SEQUENCES) else x
+        scale_floats(x, values, centres, zooms, high, name)
         words[plan + _TOTAL] = 0 if words[_IS_PRECISE] else sum(values)
 
 
@@ -429,6 +431,6 @@ class Pass:
                     give(best, at, out, how)
                 if not arena[calls] - ticket:
                     return out if give else out[best]
-            raise RuntimeError(IN_USE)
+            intake.give_up()  # a kernel that names a global is slower to call
 
         return run

@@ -1,6 +1,5 @@
 """What the integer form learns towards, where that is anything but a probability for one class."""
 
-from micronn import is_single
 from micronn_loader import add_on
 
 TYPE_CHECKING = False
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
     from micronn_integer import IntegerNetwork
 
 UNREACHABLE = "the outputs cannot reach %r: use output='linear', with output_ranges that cover it"
-_WHOLE_OR_TEXT = int, str
+_SINGLE = int, bool, float, str
 
 
 class Targets:
@@ -26,7 +25,7 @@ class Targets:
     def aim(self, y: "Answer") -> int:
         """Set the targets that y stands for. Returns -1, which is no class."""
         model, vector = self._model, self._vector
-        is_one = isinstance(y, _WHOLE_OR_TEXT) or is_single(y)  # the second test allocates
+        is_one = isinstance(y, _SINGLE) or getattr(y, "ndim", 1) == 0  # is_single would allocate
         if is_one and model.classes:
             right = model.class_of(y)
             for unit in range(len(vector)):

@@ -39,6 +39,7 @@ def forward_fixed(x):
 """
 
 # A closure reaches its variables faster than globals, and allocates nothing with up to four.
+# Naming any global would slow each call, so `_refuse` comes at the end of the plan.
 _IN_MACHINE_CODE = f"""\
 def _refuse():
     _read(inputs)
@@ -49,12 +50,12 @@ def _entry(inputs, _read, _run, _plan):
     @micropython.viper
     def __call__(x):
         x = _run(x is inputs or _read(x), {{arguments}})
-        return _refuse() if x is inputs else x
+        return _plan[-1]() if x is inputs else x
 
     return __call__
 
 
-forward_fixed = _entry(inputs, _read, _run, {{plan}})
+forward_fixed = _entry(inputs, _read, _run, {{plan}} + (_refuse,))
 
 """
 
@@ -91,7 +92,7 @@ def entries(model: IntegerNetwork, code: Code) -> str:
 
 def _predict(model: IntegerNetwork, code: Code) -> str:
     if model.labels and code.is_native:
-        return f"predict = _entry(inputs, _read, _run, {code.label_plan})\n"
+        return f"predict = _entry(inputs, _read, _run, {code.label_plan} + (_refuse,))\n"
     if model.labels:
         return "def predict(x):\n    return _entry(x, True, False)\n"
     if model.sizes[-1] > 1:

@@ -48,14 +48,14 @@ if __debug__:
 
 _READ = """\
 def _read(x):
-    if isinstance(x, _not_sequences):
+    if type(x) is not list and isinstance(x, _not_sequences):
         x = None
     try:
         if len(x) == {count} and _copy(x):
             return {copied}
     except TypeError:
         pass
-    scale_floats("x", x, _values, centres, zooms, {high})
+    scale_floats(x, _values, centres, zooms, {high})
     return {scaled}
 """
 _COUNTING = f"    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}\n"

@@ -78,7 +78,7 @@ _plan = tuple(map(_address, _buffers)){blocks}
 
 @micropython.viper
 def _run({registers}, plan):
-    {names}, length, inputs, results, answers = plan
+    {names}, length, inputs, results, answers, _ = plan
 {body}    return answers
 """
 

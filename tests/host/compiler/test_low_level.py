@@ -45,7 +45,7 @@ def execute(request, tmp_path):
         source = f"""from array import array
 inputs, outputs = array("i", {X}), {literals.zeros(COUNT)}
 {part.text}
-_plan = {part.outputs_plan}
+_plan = {part.outputs_plan}{" + (None,)" * part.is_native}
 result = list(_run(1, {part.arguments}))
 """
         if arch == "x64":
