@@ -51,11 +51,12 @@ def _seal_of(program: bytes) -> bytes:
 def reason_to_keep(path: Path) -> str | None:
     """Why an existing file is the user's, or None if replacing it loses nothing of theirs."""
     data = path.read_bytes()
-    judge = {".unn": _of_model, ".py": _of_program, ".mpy": _of_precompiled}
+    judge = {".unn": reason_to_keep_model, ".py": _of_program, ".mpy": _of_precompiled}
     return judge.get(path.suffix.lower(), _of_picture)(data) if data else None
 
 
-def _of_model(data: bytes) -> str | None:
+def reason_to_keep_model(data: bytes) -> str | None:
+    """As `reason_to_keep`, for the contents of a .unn file."""
     try:
         model = model_in(data)
     except ValueError:

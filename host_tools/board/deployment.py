@@ -104,8 +104,9 @@ def deploy(
     """Put the integer form of a model on a board with the engine, once it is verified there.
 
     `model` is a network or a .unn file. On the board it is called `name`: by default the file's
-    name, or model.unn. `force` allows replacing files that deploy did not send, and deleting the
-    old model first when flash cannot hold both. The board's program is stopped.
+    name, or model.unn. `force` allows replacing files that deploy did not send or a model that has
+    learnt, and deleting the old model first when flash cannot hold both. The board's program is
+    stopped.
 
     If `compiled`, a module for the board's processor goes in place of the engine and the file.
     """

@@ -17,11 +17,13 @@ from host_tools import interrupts
 from host_tools.board import BoardError
 from host_tools.board.link import Board, Facts
 from host_tools.board.package import package
+from host_tools.ownership import reason_to_keep_model
 
 STAGING = ".micronn-staging"
 SENT_LIST = ".micronn-sent"  # a JSON list of "NAME SHA256" entries
 SPARE = ".new"  # the engine's load falls back on a model's name with this ending
 
+_UNLEARNT = ":unlearnt"  # ends a second entry for such a model, which saves fetching it to see
 _SLACK_BLOCKS = 4  # the staging folder, the list, and the filesystem's own bookkeeping
 _BLOCK_OVERHEAD = 8  # littlefs keeps pointers in each block
 _SYNC = "if hasattr(os, 'sync'): os.sync()"
@@ -113,10 +115,10 @@ class Installation:
 
         entries = {name: _entry(name, digest) for name, digest in found.items()}
         for name, entry in entries.items():
-            if entry not in self._sent and not self._force:
+            if not self._force and (reason := self._reason_to_keep(name, entry, file)):
                 tool = "mpremote cp" if file.module else "micronn pull"
                 raise BoardError(
-                    f"{name} on the board was not sent by deploy, or has changed since: "
+                    f"{name} on the board {reason}: "
                     f"save it with `{tool}` if you need it, then replace it with --force"
                 )
         self._old += found
@@ -124,7 +126,17 @@ class Installation:
             # An interruption may leave the present version or the new one. Forget earlier ones.
             earlier = {entry for entry in self._sent if entry.rpartition(" ")[0] in file.names}
             self._sent -= earlier - set(entries.values())
-            self._sent.add(_entry(file.name, _digest(file.data)))
+            self._sent.add(entry := _entry(file.name, _digest(file.data)))
+            if not file.module and not reason_to_keep_model(file.data):
+                self._sent.add(entry + _UNLEARNT)
+
+    def _reason_to_keep(self, name: str, entry: str, successor: File) -> str | None:
+        if entry not in self._sent:
+            return "was not sent by deploy, or has changed since"
+        if successor.module or entry + _UNLEARNT in self._sent:
+            return None
+        reason = reason_to_keep_model(self._board.get(name))
+        return reason and reason.removeprefix("it ")
 
     def _check_hides_nothing(self, file: File) -> None:
         """The current folder is searched before /lib, where the user may keep another version."""

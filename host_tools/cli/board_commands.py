@@ -30,9 +30,7 @@ def deploy(
     compiled: Annotated[
         bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
     ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Replace files that deploy did not send, or that changed.")
-    ] = False,
+    force: Force = False,
 ) -> None:
     """Put a model on a board, with the engine or compiled, and verify it there."""
     with _status("Connecting") as show:

@@ -257,6 +257,26 @@ def test_a_checkpoint_is_protected_and_comes_home(device, tmp_path, monkeypatch)
     assert answer_of(micronn.load("model.unn")) == learnt != answer_of(network())
 
 
+def test_a_model_that_had_learnt_before_it_was_sent_yields_only_to_force(device):
+    learnt = network()
+    learnt.learn(X, "b")
+    deploy(network(), device.port)
+    deploy(learnt, device.port)
+    assert deploy(learnt, device.port).sent == {}
+    before = files(device)
+    with pytest.raises(BoardError, match=r"is a model that has learnt: .*micronn pull.*--force"):
+        deploy(network(1), device.port)
+    assert files(device) == before
+    assert list(deploy(network(1), device.port, force=True).sent) == ["model.unn"]
+
+
+def test_a_model_that_an_earlier_release_sent_is_replaced_if_it_has_not_learnt(device):
+    (device.folder / "model.unn").write_bytes(older := model_bytes(network()))
+    entry = f"model.unn {hashlib.sha256(older).hexdigest()}"
+    (device.folder / ".micronn-sent").write_text(json.dumps([entry]))
+    assert "model.unn" in deploy(network(1), device.port).sent
+
+
 def test_wrong_bits_leave_the_old_model(device, monkeypatch):
     deploy(network(0), device.port)
     before = files(device)
