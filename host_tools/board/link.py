@@ -103,14 +103,14 @@ def connect(port: str | None = None) -> Iterator["Board"]:
 class _Transport(SerialTransport):
     """Every program passes through here, mpremote's own included."""
 
-    feeding: str | None = None  # a program that feeds the board's watchdog
+    feeder: str | None = None  # an expression for a function that feeds the board's watchdog
     namespace: str | None = None  # an expression for the globals of programs, if not the board's
     _fed_at = 0.0
 
     def exec_raw_no_follow(self, command: str) -> None:
-        if self.feeding and time.monotonic() - self._fed_at > FEEDING_SECONDS:
+        if self.feeder and time.monotonic() - self._fed_at > FEEDING_SECONDS:
             self._fed_at = time.monotonic()
-            self.succeeds(self.feeding)
+            self.succeeds(f"{self.feeder}()")
         if self.namespace:
             command = f"exec({command!r}, {self.namespace})"
         super().exec_raw_no_follow(command)
@@ -121,10 +121,10 @@ class _Transport(SerialTransport):
 
     def mind_watchdog(self) -> None:
         """Find a running watchdog, or feed a known one: boot.py may have shortened its time."""
-        if self.feeding:
-            self.succeeds(self.feeding)
+        if self.feeder:
+            self.succeeds(f"{self.feeder}()")
         else:
-            self.feeding = watchdog.feeding_program(self.succeeds)
+            self.feeder = watchdog.find_feeder(self.succeeds)
 
 
 class Board:
@@ -149,7 +149,7 @@ class Board:
     @property
     def has_watchdog(self) -> bool:
         """Whether a watchdog is being fed, which will restart the board once the link is closed."""
-        return bool(self._transport.feeding)
+        return bool(self._transport.feeder)
 
     def stop(self) -> None:
         """Interrupt the running program, and leave its variables as they are."""
@@ -256,6 +256,8 @@ class Board:
                 yield line
 
     def _output_of(self, program: str, seconds: float | None) -> Generator[bytes, None, None]:
+        if self._transport.feeder:
+            self.exec(watchdog.feeding_on_print(self._transport.feeder))
         with self._talking():
             self._transport.exec_raw_no_follow(program)
         ends = 0  # one follows the output, and another the traceback

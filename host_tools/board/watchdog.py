@@ -30,26 +30,45 @@ _TIMEOUTS = "timeout=60000", "timeout=16000", "timeout=8300", ""
 
 # An ESP32 has no register to ask. Its feed() ignores the object, so the bare function feeds a
 # running watchdog, and starts none.
-_FEED_BLIND = """
-import machine, sys
+_IS_ESP32 = """
+import sys
 if sys.platform != "esp32":
     raise OSError
-machine.WDT.__dict__["feed"](None)
+"""
+_BLIND_FEEDER = f"(lambda feed={_HAS_WATCHDOG}.__dict__['feed']: feed(None))"
+
+# Nothing can be sent to a board while it runs a script, and a timer might be one that the script
+# needs. Not all firmware lets a built-in be replaced, and there only the script's own calls feed.
+_FEED_ON_PRINT = """
+import builtins
+feed, plain = {feeder}, print
+def feeding_print(*values, **options):
+    feed()
+    plain(*values, **options)
+try:
+    builtins.print = feeding_print
+except (AttributeError, TypeError):
+    main["print"] = feeding_print
 """
 
 
-def feeding_program(succeeds: Callable[[str], bool]) -> str | None:
-    """A program that feeds the board's watchdog, or None if none is found to be running.
+def find_feeder(succeeds: Callable[[str], bool]) -> str | None:
+    """An expression for a function that feeds the board's watchdog, if one is found to be running.
 
     `succeeds` runs a program on the board. None of these changes the board's variables.
     """
     if not succeeds(_HAS_WATCHDOG):
         return None
     if any(succeeds(_apart(probe)) for probe in (_IS_ENABLED_ON_RP2, _HAS_OBJECT)):
-        programs = [f"{_HAS_WATCHDOG}({timeout}).feed()" for timeout in _TIMEOUTS]
+        feeders = [f"{_HAS_WATCHDOG}({timeout}).feed" for timeout in _TIMEOUTS]
     else:
-        programs = [_apart(_FEED_BLIND)]
-    return next(filter(succeeds, programs), None)
+        feeders = [_BLIND_FEEDER] if succeeds(_apart(_IS_ESP32)) else []
+    return next((feeder for feeder in feeders if succeeds(f"{feeder}()")), None)
+
+
+def feeding_on_print(feeder: str) -> str:
+    """A program after which, until the next reset, each `print` feeds the watchdog."""
+    return _apart(_FEED_ON_PRINT.format(feeder=feeder))
 
 
 def _apart(program: str) -> str:

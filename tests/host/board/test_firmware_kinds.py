@@ -15,6 +15,7 @@ from host_tools.board import BoardError, deployment, link, package
 from host_tools.board.deployment import deploy
 from host_tools.board.link import Board, connect
 from host_tools.board.pull import pull
+from host_tools.board.recorder import record
 from host_tools.models import model_bytes
 
 ESP8266 = 6 | 3 << 8 | 9 << 10
@@ -214,6 +215,22 @@ def test_a_running_watchdog_is_fed_and_no_other_is_started(
         assert len(lives) > 3
         assert all("feed" in life for life in lives)
         assert lives[-2].count("feed") > done.verified  # before each program of the trial
+
+
+@pytest.mark.parametrize("platform", ["rp2", "esp32"])
+@pytest.mark.parametrize("script", ["from sensor import *", "{}"], ids=["imported", "itself"])
+def test_a_watchdog_is_fed_for_each_sample_of_a_recorded_script(
+    pty_board, tmp_path, platform, script
+):
+    device = pty_board(boot=WITH_WATCHDOG.format(platform=platform), main=IN_A_LOCAL)
+    sampling = "for i in range(40): print(i, -i, sep=',')"
+    (device.folder / "sensor.py").write_text(sampling)
+    (run := tmp_path / "run.py").write_text(script.format(sampling))
+    with connect(device.port) as board:
+        next(board.lines(5))  # it has started the watchdog
+    done = record(tmp_path / "a.csv", "calm", port=device.port, run=run, channels=["x", "y"])
+    assert (done.samples, done.skipped) == (40, 0)
+    assert (device.folder.parent / "log").read_text().endswith("feed\n" * 40)
 
 
 @pytest.mark.parametrize("name", ["a.unn", "absent.unn"])
