@@ -24,7 +24,8 @@ _WAIT = const(5)  # readings until the next answer
 _IS_FULL = const(6)
 _SIZE = const(7)
 _STRIDE = const(8)
-_FIELDS = const(9)
+_IS_NATIVE = const(9)
+_FIELDS = const(10)
 
 # Its `scaling` has these for each channel.
 _CENTRE = const(0)
@@ -62,7 +63,7 @@ class Ring:
         self.state = state = array("i", bytes(4 * (_FIELDS + (size + 2) * channels)))
         self.state_at = _address(state)
         state[_SIZE], state[_HOP], state[_CHANNELS] = size, hop, channels
-        state[_WAY], state[_STRIDE] = any(map(any, scales)), stride
+        state[_WAY], state[_STRIDE], state[_IS_NATIVE] = any(map(any, scales)), stride, _NATIVE
         # A float would round such large whole numbers, so their centre is taken off first.
         self.origins = [0 if zoom or abs(at) <= _EXACT_IN_A_FLOAT else at for at, zoom in scales]
         self.gaps = [0] * channels
@@ -115,8 +116,12 @@ class Ring:
                         if left >> 30:
                             break
                         value = int(uint(number) >> 0)  # which refuses a float
-                        if (value >> 16) + 1 >> 1:
-                            value = -65536 if value < 0 else 65535
+                        # Machine code has kept only the low word of a long integer. This gives
+                        # it the object's own word, which is odd only for a small integer. A test
+                        # through Python's operators would add a fifth to the time of a push.
+                        tag = number if state[_IS_NATIVE] else 1
+                        if (value >> 16) + 1 >> 1 or not tag & 1:
+                            value = int(_saturated(number))
                         value = (value << 2) + _ZERO
                         slot = spare + total
                         state[total] = value - state[slot] + state[total]
@@ -149,6 +154,10 @@ class Ring:
                 self.gaps[channel] = reading[channel] - self.origins[channel]
             reading = self.gaps
         return _scale(reading, parts)
+
+
+def _saturated(count: int) -> int:
+    return -65536 if count < -65536 else 65535 if count > 65535 else count
 
 
 def _listed(reading: "Any", like: "Any") -> "Any":

@@ -58,6 +58,13 @@ def test_large_whole_numbers_keep_every_bit(runtime, flash):
     assert sense(runtime, flash, "counts", (10**9, 0), readings)[1] == [1, -77, -65536]
 
 
+@pytest.mark.parametrize("scale", [32768, 100.0, (10**9, 0)])
+def test_whole_numbers_beyond_a_machine_word_saturate(runtime, flash, scale):
+    large = [2**31, 2**32 - 1, 2**32 + 5, 2**63, 2**64 - 1, 2**64 + 5, 10**30]
+    readings = [*large, *(-number for number in large)]
+    assert sense(runtime, flash, "counts", scale, readings)[1] == [65535] * 7 + [-65536] * 7
+
+
 @pytest.mark.parametrize("scale", [32768, 100.0])
 def test_an_interrupted_push_harms_nothing(runtime, flash, scale):
     errors = ["RuntimeError", "RuntimeError", "KeyboardInterrupt"]
