@@ -62,7 +62,7 @@ def reason_to_keep_model(data: bytes) -> str | None:
     except ValueError:
         return "it is not a model that this micronn can read"
     notes = Notes.of(model)
-    has_learnt_normal = notes.modes and not notes.task  # on a board, which counts no steps for it
+    has_learnt_normal = notes.modes and not notes.columns  # from no table, and it counts no steps
     if model.steps or any(getattr(model, "memory", ())) or has_learnt_normal:
         return "it is a model that has learnt"
     return None

@@ -19,6 +19,7 @@ from host_tools.compiler import export  # noqa: E402
 from host_tools.compiler.module import compile_model  # noqa: E402
 from host_tools.compiler.mpy import compile_mpy  # noqa: E402
 from host_tools.models import model_bytes  # noqa: E402
+from micronn_sense import learn_normal  # noqa: E402
 
 PROGRAM = "import iris\nprint(iris.forward_fixed([1]))\n"
 ESCAPE = "\x1b]0;title\x07\x9b2J"
@@ -43,7 +44,7 @@ def learnt(how):
     elif how == "replay":
         pytest.importorskip("micronn_replay").Replay(model)
     else:
-        model.notes = '{"modes": [[0, 0, 0]], "threshold": 9}'
+        model = learn_normal(iter([i % 7, i % 5] for i in range(40)).__next__, answers=20)
     return model_bytes(model)
 
 
@@ -102,7 +103,8 @@ def test_a_model_that_has_learnt_may_be_exported_twice(cli):
 @pytest.mark.parametrize("arch", [None, "armv7em", "xtensawin"])
 def test_an_edit_makes_a_module_the_users(tmp_path, is_sealed, arch):
     source = compile_model(small(), arch)
-    original = ownership.sealed(source).decode() if is_sealed else source
+    earlier = source.partition("\ndef predict(")[0] + "\npredict = forward\n"  # as those ended
+    original = ownership.sealed(source).decode() if is_sealed else earlier
     edits = [
         original + "print(predict([1, 2, 3, 4]))\n",
         original + "# mine\n",
