@@ -9,13 +9,11 @@ _CLASSES = re.compile(r"label|class|category|digit(?!al)|gesture|species|activit
 
 _NUMBERING = {"#", "id", "idx", "index", "n", "no", "nr", "num", "number"}
 _ROWS = {"#", "id", "idx", "index", "row", "rowname", "rownames", "timestamp", "unnamed"}
-_CLOCKS = {
-    *_ROWS,
-    *_NUMBERING,
-    *("count", "counter", "frame", "line", "sample", "seq"),
-    *("date", "datetime", "elapsed", "epoch", "t", "tick", "ticks", "time", "ts", "uptime"),
-    *("micros", "millis", "ms", "sec", "seconds", "us"),
+_TIMES = {
+    *("date", "datetime", "elapsed", "epoch", "t", "tick", "ticks", "time", "timestamp", "ts"),
+    *("micros", "millis", "ms", "sec", "seconds", "uptime", "us"),
 }
+_CLOCKS = {*_ROWS, *_NUMBERING, *_TIMES, "count", "counter", "frame", "line", "sample", "seq"}
 _RECORDINGS = {"participant", "recording", "session", "subject", "subj", "trial", "volunteer"}
 # These also name readings: a motor's run, the persons in a room, the user's share of a processor.
 _PERHAPS_RECORDINGS = {
@@ -105,6 +103,13 @@ def names_rows(name: str) -> bool:
 
 def names_clock(name: str) -> bool:
     return bool(set(words_of(name)) & _CLOCKS) and not names_quantity(name)
+
+
+def names_time(name: str) -> bool:
+    """Whether a column may hold times, and not just count rows."""
+    words = words_of(name)
+    is_run_together = any(re.search("time|millis|micros", word) for word in words)
+    return is_run_together or bool(set(words) & _TIMES) or words in (["s"], ["secs"])
 
 
 def names_only_clock(name: str) -> bool:

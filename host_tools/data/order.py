@@ -1,19 +1,12 @@
 """Telling a log, whose rows have an order in time, from a table that is merely sorted."""
 
-import re
-import warnings
-
 import numpy as np
-import pandas as pd
 
+from host_tools.data.clocks import is_in_order, times_of
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.tables import Table
 
-_TIME_NAME = re.compile(
-    r"time|date|epoch|millis|micros|elapsed|ticks?\b|^(t|ts|ms|us|s|secs?|seconds)\b", re.I
-)
-_TIME_TEXT = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d:\d\d")
 _FEWEST_ROWS = 30
 _COMPARED_PAIRS = 5000
 _TREND_DEGREE = 7
@@ -23,9 +16,9 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     """The samples from the earliest to the latest, or None if they are not a log."""
     if len(samples) < _FEWEST_ROWS:
         return None
-    times = _times(table, samples.notes.unused)
-    if times is not None:
-        samples = _sorted_by(times[samples.rows], samples)
+    times = times_of(table, samples.notes.unused)
+    if times is not None and not is_in_order(times[samples.rows]):
+        samples = samples.take(np.argsort(times[samples.rows], kind="stable"))
     swept = np.array([_is_swept(column) for column in samples.x.T])
     if swept.all():
         return None
@@ -42,37 +35,6 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     classes = samples.y if samples.labels else np.zeros(len(samples), int)
     degree = _TREND_DEGREE if is_sorted else 0
     return samples if _follow_on(readings, classes, degree) else None
-
-
-def _times(table: Table, columns: list[int]) -> np.ndarray | None:
-    """Each row's time, from the first of the columns that has dates or is named like a clock."""
-    for column in columns:
-        cells = table.sample(column)
-        if 2 * sum(bool(_TIME_TEXT.search(cell)) for cell in cells) > len(cells):
-            return _dates(table.cells[:, column].astype(object))
-        if _TIME_NAME.search(table.names[column].replace("_", " ")) and table.is_numeric(column):
-            return table.numbers(column)
-    return None
-
-
-def _dates(texts: np.ndarray) -> np.ndarray:
-    """Dates as numbers, with NaN for what cannot be read. The day may come before the month."""
-    for day_first in (False, True):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about the format that pandas guesses
-            if pd.tseries.api.guess_datetime_format(texts[0], dayfirst=day_first):
-                dates = pd.to_datetime(texts, errors="coerce", dayfirst=day_first, utc=True)
-                if dates.isna().mean() < 0.05:
-                    return (dates - dates.min()).total_seconds().to_numpy()
-    return np.full(len(texts), np.nan)
-
-
-def _sorted_by(times: np.ndarray, samples: Samples) -> Samples:
-    """A clock that seldom goes back has been reset or has wrapped, so the rows stay as they are."""
-    steps = np.diff(times)
-    if 20 * (steps < 0).sum() <= (steps > 0).sum():
-        return samples
-    return samples.take(np.argsort(times, kind="stable"))
 
 
 def _is_swept(column: np.ndarray) -> bool:

@@ -196,7 +196,7 @@ def _without_glitches(samples: Samples, table: Table) -> Samples:
     rows = np.flatnonzero(is_glitch.any(axis=1))
     table.remarks.append(
         f"Dropped {counted(len(rows), 'row')} with a lone reading over {_GLITCH:,} times the usual "
-        f"spread (first: {values[is_glitch][0]:g} on line {table.lines[samples.rows[rows[0]]]})."
+        f"spread (first: {values[is_glitch][0]:g} on {table.place(samples.rows[rows[0]])})."
     )
     return samples.take(~is_glitch.any(axis=1))
 
