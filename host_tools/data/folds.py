@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from host_tools.data.samples import Samples
-from host_tools.data.splits import extreme_rows, places_in_time
+from host_tools.data.splits import extreme_rows, originals, places_in_time
 
 FOLDS = 5
 SMALL_TABLE = 2000
@@ -69,9 +69,11 @@ def can_hold_out_groups(samples: Samples) -> bool:
 
 
 def _by_row(samples: Samples, seed: int) -> np.ndarray:
-    """Each fold has its share of every class, or of every size of target."""
+    """Each fold has its share of every class, or of every size of target. Copies stay together."""
     if len(samples) < _FEWEST_SAMPLES[samples.notes.task] or _is_truth_table(samples):
         return np.full(len(samples), -1)
+    if (copied := originals(samples)) is not None:
+        return _by_row(samples.take(np.unique(copied, return_index=True)[1]), seed)[copied]
     numbers = _dealt(samples.y if samples.labels else samples.y[:, 0], seed)
     if samples.labels:
         numbers[np.bincount(samples.y)[samples.y] == 1] = -1

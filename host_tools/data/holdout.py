@@ -6,7 +6,7 @@ import numpy as np
 
 from host_tools.data.folds import can_hold_out_groups
 from host_tools.data.samples import Samples
-from host_tools.data.splits import held_out_rows, places_in_time
+from host_tools.data.splits import held_out_rows, originals, places_in_time
 from host_tools.data.tables import counted, listed
 from host_tools.data.windows import last_stretches, some_windows, too_short, windows_of
 from host_tools.progress import Progress
@@ -51,8 +51,8 @@ def _split_rows(
         else:
             held = places_in_time(samples, share) >= 1 - share
         remarks += [_time_held(samples, share)] * bool(held.any())
-    elif len(samples) >= FEWEST_TO_HOLD_OUT:
-        held = held_out_rows(replace(samples, groups=None), share, seed)
+    elif share and len(samples) >= FEWEST_TO_HOLD_OUT:
+        held = held_out_rows(replace(samples, groups=originals(samples)), share, seed)
     if held.all():
         raise ValueError(f"holding out {share:.0%} leaves nothing to learn: lower --holdout")
     remarks += unscored(samples.take(held))

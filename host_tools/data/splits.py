@@ -1,8 +1,12 @@
 """Holding samples out of training."""
 
 import numpy as np
+import pandas as pd
 
 from host_tools.data.samples import Samples
+
+_FEWEST_ORIGINALS = 30  # fewer are the settings of an experiment, which new data repeats
+_NOTABLE_COPIES = 0.05
 
 
 def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
@@ -37,6 +41,20 @@ def _kind_of_each_group(samples: Samples, groups: np.ndarray, first_rows: np.nda
     if samples.labels is not None and (samples.y[first_rows][groups] == samples.y).all():
         return samples.y[first_rows]
     return np.zeros(len(first_rows), int)
+
+
+def originals(samples: Samples) -> np.ndarray | None:
+    """A number for each sample that its copies share, if many rows have been copied.
+
+    New data will hold no copies. It will hold the rows that repeat by chance, as switches do.
+    """
+    rows = pd.DataFrame(np.column_stack([samples.x, samples.y]), copy=False)
+    numbers, distinct = pd.factorize(pd.util.hash_pandas_object(rows, index=False))
+    if not _FEWEST_ORIGINALS <= len(distinct) < (1 - _NOTABLE_COPIES) * len(samples):
+        return None
+    counts = (np.unique(column, return_counts=True)[1] for column in samples.x.T)
+    chance = np.prod([((count / len(samples)) ** 2).sum() for count in counts])
+    return numbers if chance * len(distinct) < _NOTABLE_COPIES else None
 
 
 def extreme_rows(samples: Samples) -> np.ndarray:

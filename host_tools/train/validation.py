@@ -66,6 +66,9 @@ def _described(folds: Folds, scored_folds: int, scored: int) -> str:
         share = scored / len(folds.samples)
         return f"the last {share:.0%} of the time, each part predicted from its past"
     if folds.by == "group":
-        groups = counted(len(np.unique(np.asarray(folds.samples.groups))), "recording")
-        return f"{scored_folds}-fold cross-validation that keeps each of {groups} whole"
+        groups, is_scored = np.asarray(folds.samples.groups), folds.numbers >= 0
+        pieces = np.unique(groups[is_scored] * len(folds) + folds.numbers[is_scored])
+        count, parted = len(np.unique(groups)), np.sum(np.bincount(pieces // len(folds)) > 1)
+        whole = f"{f'{count - parted:,}' if parted else 'each'} of {counted(count, 'recording')}"
+        return f"{scored_folds}-fold cross-validation that keeps {whole} whole"
     return f"{scored_folds}-fold cross-validation" if scored_folds > 1 else "a fifth held out"

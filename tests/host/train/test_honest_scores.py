@@ -119,6 +119,60 @@ def test_a_time_column_gives_the_order(form, order):
     assert as_log(mixed[order]).x[:, 0] == pytest.approx(table["a"])
 
 
+@pytest.mark.parametrize(
+    "forms",
+    [["%H:%M:%S"], ["%I:%M %p"], ["%Y-%m-%d", "%H:%M"], ["%H:%M", "%d/%m/%Y"]],
+    ids=" and ".join,
+)
+def test_times_of_day_give_the_order_too(forms):
+    times = pd.date_range("2024-01-12", periods=200, freq="7min" if len(forms) == 1 else "47min")
+    table = noise(200, "ay")
+    for name, form in zip("pq", forms, strict=False):
+        table.insert(0, name, times.strftime(form))
+    assert as_log(table.sample(frac=1, random_state=0)).x[:, 0] == pytest.approx(table["a"])
+
+
+def test_a_first_row_without_a_date_does_not_hide_the_order():
+    table = noise(200, "ay")
+    table.insert(0, "when", [*pd.date_range("2024-01-01", periods=199).astype(str), ""])
+    assert as_log(table[::-1]).x[:, 0] == pytest.approx(table["a"])
+
+
+def test_times_of_day_that_come_round_leave_the_order_alone():
+    table = noise(200, "ay")
+    table.insert(0, "when", pd.date_range("2024-01-01", periods=200, freq="3h").strftime("%H:%M"))
+    assert as_log(table).rows.tolist() == list(range(200))
+
+
+@pytest.mark.parametrize("name", ["lap_time", "candidate_id", "updates"])
+def test_a_column_that_only_sounds_like_a_clock_makes_no_log(name):
+    table = noise(200, "ay")
+    table.insert(0, name, np.random.default_rng(0).permutation(200) * 3)
+    parsed = read_table(table)
+    assert in_order_of_time(parsed, make_samples(parsed, ignore=[name])) is None
+
+
+@pytest.mark.parametrize("holdout", [None, 0.3])
+def test_copies_of_a_row_are_held_out_with_it(holdout):
+    table = noise(80, "abc", 1).assign(label=["a", "b"] * 40)
+    copied = pd.concat([table] * 4).sample(frac=1, random_state=0)
+    assert train(copied, holdout=holdout, hidden=[16]).scores.accuracy < 0.7
+
+
+def test_rows_that_repeat_by_chance_will_come_again():
+    switches = pd.DataFrame(
+        np.random.default_rng(0).integers(2, size=(600, 6)), columns=[*"abcdef"]
+    )
+    table = switches.assign(label=switches.sum(axis=1) % 2)
+    assert train(table, hidden=[16]).scores.accuracy > 0.95
+
+
+def test_a_recording_that_is_parted_is_not_said_to_be_whole():
+    table = noise(300, "ab").assign(recording=np.arange(300) // 100)
+    table["label"] = np.where(table["recording"] == 1, "a", "b")
+    assert "keeps 2 of 3 recordings whole" in train(table, hidden=[]).validation
+
+
 def test_a_clock_that_starts_again_leaves_the_order_alone():
     table = noise(200, "ay")
     table.insert(0, "millis", np.arange(200) % 70 * 20)
