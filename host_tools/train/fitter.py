@@ -95,12 +95,15 @@ class Fitter:
             raise ValueError(f"{weights:,} weights are over the limit of {MAX_WEIGHTS:,}")
         micronn.Network(self._sizes(hidden))
 
-    def trial(self, recipe: Recipe, learnt: np.ndarray, unseen: np.ndarray) -> float:
-        """The summed loss on one part, after a quick fit to another. Rare classes weigh more."""
+    def trial(self, recipe: Recipe, learnt: np.ndarray, *unseen: np.ndarray) -> list[float]:
+        """The summed loss on each `unseen` part, after a quick fit. Rare classes weigh more."""
         shape = self._shape(recipe)
         batch = self._batch(learnt, self.trial_rows)
         effort = 0.25 if self.samples.notes.window and self.samples.labels else 0.5
         found = self._descend(shape, shape.start(self.seed), batch, recipe.penalty, effort)
+        return [self._trial_loss(shape, found, part) for part in unseen]
+
+    def _trial_loss(self, shape: Shape, found: np.ndarray, unseen: np.ndarray) -> float:
         batch = self._batch(unseen, _TRIAL_ROWS)
         outputs = shape.outputs(found, batch.x)
         if not self.samples.labels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _MOST_WEIGHTS_TO_WIDEN = 1000
 _FEWEST_ROWS_TO_WIDEN = 100
 _CLOSE_ENOUGH = 1e-6  # a row's loss, with errors of about a thousandth of the spread
 _USUAL_TRIALS = 10
+_FEW_RECORDINGS = 50
 
 
 def default_hidden(inputs: int) -> tuple[int, ...]:
@@ -47,6 +49,8 @@ class Selection:
         # a network, and a light penalty.
         self._is_gestures = bool(samples.notes.window and samples.labels and folds.by == "group")
         self._losses: dict[Recipe, np.ndarray] = {}
+        self._is_nested = not self._is_gestures and _needs_nesting(folds)
+        self._pair_losses: dict[Recipe, np.ndarray] = {}
         if not len(folds):
             return
         penalty = (0.1 if samples.notes.window else 1) * self._thinning
@@ -68,7 +72,9 @@ class Selection:
         if not self._losses:
             return self._untried
         heard = np.array(self._tried_folds) != without_fold
-        losses = {recipe: loss[heard] for recipe, loss in self._losses.items()}
+        losses = {
+            recipe: self._losses_apart(recipe, without_fold)[heard] for recipe in self._losses
+        }
         sizes = sorted({recipe.hidden for recipe in losses})
         chosen, *larger = (
             min((r for r in losses if r.hidden == size), key=lambda r: losses[r].sum())
@@ -84,6 +90,21 @@ class Selection:
         return (
             replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
         )
+
+    def _losses_apart(self, recipe: Recipe, fold: int | None) -> np.ndarray:
+        """The folds' losses. Among few recordings, they come from trials that never learnt `fold`.
+
+        Otherwise a fold that resembles the others by chance would vote for a model that fits both.
+        """
+        if fold is None or not self._is_nested:
+            return self._losses[recipe]
+        if recipe not in self._pair_losses:
+            losses = self._pair_losses[recipe] = np.zeros((len(self._folds),) * 2)
+            for a, b in combinations(self._tried_folds, 2):
+                learnt, unseen = zip(self._folds.parts(a), self._folds.parts(b), strict=True)
+                both = self._fitter.trial(recipe, np.intersect1d(*learnt), *unseen)
+                losses[b, a], losses[a, b] = both
+        return self._pair_losses[recipe][fold]
 
     def _folds_needed(self, weights: int) -> int:
         """Many independent rows need few folds, unless those might miss a rare kind of row."""
@@ -154,8 +175,17 @@ class Selection:
         if recipe not in self._losses:
             self._progress(1 - 0.1 ** (len(self._losses) / _USUAL_TRIALS))
             parts = map(self._folds.parts, self._tried_folds)
-            self._losses[recipe] = np.array([self._fitter.trial(recipe, *part) for part in parts])
+            self._losses[recipe] = np.ravel([self._fitter.trial(recipe, *part) for part in parts])
         return self._losses[recipe]
+
+
+def _needs_nesting(folds: Folds) -> bool:
+    """Whether recordings are few, though every label has enough to learn from without two folds."""
+    samples = folds.samples
+    if folds.by != "group" or len(np.unique(np.asarray(samples.groups))) > _FEW_RECORDINGS:
+        return False
+    classes = samples.y if samples.labels else np.zeros(len(samples), int)
+    return all(len(np.unique(folds.numbers[classes == code])) > 3 for code in np.unique(classes))
 
 
 def _doubt(gains: np.ndarray) -> float:

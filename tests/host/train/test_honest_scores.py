@@ -14,6 +14,8 @@ from host_tools.data.folds import Folds  # noqa: E402
 from host_tools.data.order import in_order_of_time  # noqa: E402
 from host_tools.data.samples import make_samples  # noqa: E402
 from host_tools.data.tables import read_table  # noqa: E402
+from host_tools.train.fitter import Fitter  # noqa: E402
+from host_tools.train.selection import Selection  # noqa: E402
 
 
 def wandering(rows, names, seed=0, memory=0.99):
@@ -85,6 +87,19 @@ def test_a_share_that_is_held_out_is_never_learnt():
 def test_choosing_does_not_flatter_the_score():
     tables = (noise(40, "abcde", seed).assign(label=["a", "b"] * 20) for seed in range(4))
     assert np.mean([train(table).scores.accuracy for table in tables]) < 0.58
+
+
+def test_a_scored_recording_has_no_say_through_the_trials_that_learn_it(monkeypatch):
+    samples = make_samples(read_table(meaningless_recordings()[:200]), group="recording")
+    folds = Folds.of(samples, False, 0)
+
+    def trial(_, recipe, learnt, *unseen):
+        """A network wins, but only by what it learns from the first fold."""
+        return [(1 if 0 in folds.numbers[learnt] else 11) if recipe.hidden else 10] * len(unseen)
+
+    monkeypatch.setattr(Fitter, "trial", trial)
+    selection = Selection(Fitter(samples, None, 0), folds, None)
+    assert [bool(selection.choice(fold).hidden) for fold in (None, 0, 1)] == [True, False, True]
 
 
 def sorted_tables():
