@@ -22,6 +22,7 @@ class Notes:
     # What 8 and 16 bits lose of the float form, and a digest of the numbers that were measured.
     losses: list[float] = field(default_factory=list)
     precision: int = 0  # that 16 bits need, which micronn_ranges reads
+    pace: float = 1.0  # the share of the usual pace at which it is safe to learn
     measured: str = ""
     # The recipe, which micronn_sense reads on the board.
     window: int = 0

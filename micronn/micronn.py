@@ -119,7 +119,7 @@ class Model:
 
     bits = 0  # in a weight of the integer form
     notes = ""  # saved with the model, for other tools
-    _labels = None  # a copy of `classes` to hand out, so that changing it does no harm
+    _labels: "Any" = None  # a copy of `classes` to hand out, so that changing it does no harm
 
     def __init__(self, sizes: "Vector", hidden: "Any", output: "Any", labels: "Rows") -> None:
         self.sizes = sizes = list(map(int, _floats(sizes) or ()))
@@ -157,7 +157,7 @@ class Model:
             plain[:12],
             outputs,
         )
-        self.classes[:] = plain
+        self.classes[:] = self._labels = plain
 
     @property
     def frozen(self) -> int:
@@ -482,7 +482,6 @@ class Network(Model):
         for layer in self.layers[self.frozen_layers :]:
             layer.add_gradient(gradients, rate)
         self.steps += 1
-        self.limits = None
 
     # ---- Training
 
@@ -495,14 +494,14 @@ class Network(Model):
             # A step moves the outputs by `share` of their error, which large weights or inputs
             # make huge. Up to the default rate it is shortened, to keep what has been learnt.
             error = _squares(self.layers[-1].errors) + 1e-30
-            gain = max(size / error, 0.99 * self._gain, 1e-30)
+            gain = max(size / error, self._gain, 1e-30)
             share = self.rate * gain
             if self.rate <= 0.01:
-                most = (3 + 3 * loss if self.classes else 1) / 50 if self._scaled else 1
+                most = 4 * self.rate * (1.5 + loss if self.classes else 1) if self._scaled else 1
                 share = min(share, most)
             if share < 2 or not self._gain:
                 self._last_good[:] = self.weights
-            self._gain = gain
+            self._gain = min(gain, 4 * self._gain + 100) * 0.99  # a glitch is soon forgotten
             self._check_health(share < 2 or share * share * error < 1e5)
             self.add_gradient(self.weights, -share / gain)
         self.ranges = None
@@ -528,7 +527,7 @@ class Network(Model):
         if not (self._scaled or self.steps):
             self._adopt(xs, ys)
         max(self.targets(xs, ys))  # which refuses a bad one before anything is learnt
-        self._scaled = True
+        self._scaled, self.limits = True, None
         weights, gradients = self.weights, self.gradients
         self._last_good[:] = weights
         for step in range(int(steps)):

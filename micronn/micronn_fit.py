@@ -33,7 +33,7 @@ def fit(
     # Only a raised rate can diverge, so only that takes the RAM for a copy.
     good = _Copy(model) if optimizer or rate > 0.01 else None
     try:
-        require(not (good and add_on("micronn_gain").Gains(model).overshoots()), DIVERGED)
+        require(not (good and _overshoots(model)), DIVERGED)
         _train(model, xs, ys, int(steps), batch_size, progress, good)
     except ValueError:
         model.rate = rate
@@ -75,6 +75,14 @@ def _train(
             raise ValueError(DIVERGED)
         if progress:
             progress(step + 1, 4 * loss)
+    # A classifier's loss cannot grow far, but its weights can.
+    if good and steps and recent_loss > first_loss and _overshoots(model):
+        good.restore()
+        raise ValueError(DIVERGED)
+
+
+def _overshoots(model: "IntegerNetwork") -> bool:
+    return add_on("micronn_gain").Gains(model).overshoots()
 
 
 class _Copy:

@@ -18,12 +18,7 @@ _SLOPES = {"linear": (1, 1), "tanh": (0.7, 0.6), "sigmoid": (0.2, 0.04), "step":
 # would compound.
 _LIVE, _LIVE_IF_DEEP = 0.6, 0.8
 
-# What one step of learning may do to a trained model.
-_VALUE_STEP = 0.02  # the share of a regressor's error that it takes away
-_CLASS_STEP = 0.02  # the share of their spread by which it moves the classes' scores
-_LONGEST_STEP = 0.5  # in those scores, whatever their spread
-_MOST_HASTE = 2  # by which a layer that does less than that is sped up
-_LONGEST_JUMP = 0.002  # the share of the spread that the last bit of one weight may be worth
+_MOST_HASTE = 2  # by which a layer that does less than it may is sped up
 
 
 class Gains:
@@ -38,8 +33,6 @@ class Gains:
         self.squares = self._squares()
         # For each layer, the share of an error that a step at a rate of 1 takes away.
         self.shares = [sum(own) * (1 + e) for own, e in zip(self.squares[1:], self.energies)]
-        # The error in a probability cannot grow, however far a step overshoots.
-        self._gives_chances = model.activations[-1] in ("softmax", "sigmoid")
 
     def _squares(self) -> "list[Floats]":
         # For the inputs and then each layer, the square of the outputs' answer to each sum. This is
@@ -54,7 +47,7 @@ class Gains:
             for j, (slope, square_slope) in enumerate(self._slopes_before(k)):
                 squares[0].append((means[j] ** 2 + variances[j]) * square_slope)
                 means[j] *= slope
-                variances[j] = squares[0][j] - means[j] ** 2
+                variances[j] = max(squares[0][j] - means[j] ** 2, 0)
         return squares
 
     def _slopes_before(self, k: int) -> "Rows":
@@ -101,14 +94,14 @@ class Gains:
                 variance += square * (step * step * of_sum + of_value) / 12
         return sqrt(variance)
 
-    def paces(self, spread: float) -> "Vector":
-        """Pace each layer, so that a step moves the outputs by only a little of their `spread`.
+    def paces(self, most: float, longest_jump: float) -> "Vector":
+        """Pace each layer, so that a step takes away only the share `most` of an error.
 
         A layer has three numbers: how often its steps are halved, how often the errors that it
-        passes back are, and whether its weights stay still.
+        passes back are, and whether its weights stay still. They do if the last bit of one would
+        move an output by more than `longest_jump`.
         """
         model, count = self.model, len(self.shares)
-        most = min(spread * _CLASS_STEP, _LONGEST_STEP) if self._gives_chances else _VALUE_STEP
         paces = zeros(3 * count, "b")
         halved = 0  # how often the errors have been, on their way back
         for k in range(count - 1, -1, -1):
@@ -118,7 +111,7 @@ class Gains:
             steps = zip(self._weight_steps(model.layers[k]), self.squares[k + 1])
             paces[3 * k] = min(max(halvings, -63), 63)
             paces[3 * k + 1] = min(max(back_halvings, 0), 28)
-            paces[3 * k + 2] = max(step * sqrt(own) for step, own in steps) > spread * _LONGEST_JUMP
+            paces[3 * k + 2] = max(step * sqrt(own) for step, own in steps) > longest_jump
             halved += paces[3 * k + 1]
         return paces
 
@@ -129,4 +122,6 @@ class Gains:
             halvings, back_halvings = model.paces[3 * k : 3 * k + 2] or (0, 0)
             total += ldexp(self.shares[k], -halvings - halved)
             halved += back_halvings
-        return model.rate * total > (30 if self._gives_chances else 4)
+        doubt = 1 if model.paces else 4  # without paces, nothing is known of the values' sizes
+        is_chance = model.activations[-1] in ("softmax", "sigmoid")  # whose error cannot grow
+        return model.rate * total > doubt * (30 if is_chance else 4)

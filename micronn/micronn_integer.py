@@ -176,7 +176,7 @@ class IntegerNetwork(Model):
     @rate.setter
     def rate(self, rate: float) -> None:
         require(1e-7 <= rate <= 1000, "the learning rate must be from 1e-7 to 1000")
-        is_risky = rate > self.rate or self.overshoots
+        is_risky = rate > 1.01 * self.rate or self.overshoots
         mantissa, power = frexp(rate)
         self.state[_MANTISSA], self.state[_HALVINGS] = int(mantissa * 8192), -power
         if self.learner and is_risky and (self.steps >= 1000 or not self.is_new):
@@ -234,12 +234,11 @@ class IntegerNetwork(Model):
         self.is_new = False
         if self.learner:
             self.learner.write_plan()
-            self.overshoots = self.rate > 0.1 and add_on("micronn_gain").Gains(self).overshoots()
 
     def header(self) -> "Rows":
-        """The file's format, and its flags: the precision, any paces, and the size of `memory`."""
+        """The file's format, and its flags: see docs/reference/format.md."""
         require(self.is_bounded(), "the model's shape or numbers have been changed by hand")
-        extras = 2 * (self.precision - 1) + bool(self.paces)
+        extras = 4 * (self.precision - 1) + 2 * self.overshoots + bool(self.paces)
         return 3 if extras else 1, (extras << 26) + len(self.memory)
 
     def parts(self) -> "Rows":
@@ -278,8 +277,8 @@ def read(
     start, memory = file.seek(0, 1), flags & 0x3FFFFFF
     require(memory < file.seek(0, 2), "it is too short")
     file.seek(start)
-    model = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits, 1 + (flags >> 27))
-    model.memory = zeros(memory)
+    model = IntegerNetwork(sizes, None, hidden, output, 0, labels, None, bits, 1 + (flags >> 28))
+    model.memory, model.overshoots = zeros(memory), bool(flags >> 27 & 1)
     if flags >> 26 & 1:
         model.paces = zeros(3 * len(model.layers), "b")
     for part in model.parts():

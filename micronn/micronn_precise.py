@@ -175,11 +175,18 @@ class Precise:
             _coarsen(words, self._work + layer.first, layer.size, layer.fine_bits, self._pad)
         return self._compare(plan, right, arena_at)
 
+    def least_shift(self, layer: "Layer", unit: int) -> int:
+        """A shift further to the left would take even -1 beyond the unit's limit."""
+        return self.spare_bits[layer.first + unit] - exponent(layer.high >> 14) - 14
+
     def is_bounded(self) -> bool:
         """Whether these numbers are within what keeps every sum from wrapping."""
-        slots = range(self.model.layers[0].first, self.model.layers[-1].stop)
         return (
-            max(self.spare_bits[slot] - self.model.shifts[slot] for slot in slots) <= 28
+            all(
+                self.model.shifts[layer.first + unit] >= self.least_shift(layer, unit)
+                for layer in self.model.layers
+                for unit in range(layer.size)
+            )
             and 0 <= min(self.spare_bits) <= max(self.spare_bits) < 28
             and not (self.fine_weights and max(self.fine_weights) >> 14)
         )

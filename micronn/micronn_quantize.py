@@ -1,6 +1,6 @@
 """Turns a float network into the integer form, with as much precision as it needs."""
 
-from micronn import require
+from micronn import by_position, require
 from micronn_loader import add_on
 
 TYPE_CHECKING = False
@@ -16,6 +16,14 @@ _gain = add_on("micronn_gain")
 PRECISIONS = {8: (1,), 16: (1, 2, 3)}
 NEGLIGIBLE_LOSS = 0.003  # of accuracy, or of a regressor's range
 ALLOWED_LOSS = 0.01
+_GROSS_LOSS = 0.05
+_LATE_LIMIT = ALLOWED_LOSS  # what saturating late counts as: bearable only if nothing does better
+
+# What one step of learning may do to a trained model.
+_VALUE_STEP = 0.04  # the share of a regressor's error that it takes away
+_CLASS_STEP = 0.02  # the share of their spread by which it moves the classes' scores
+_LONGEST_STEP = 0.5  # in those scores, whatever their spread
+_JUMP = 0.002  # the share of the spread that the last bit of one weight may be worth
 
 
 def quantize(net: "Network", xs: "Rows", bits: int) -> "IntegerNetwork":
@@ -23,20 +31,37 @@ def quantize(net: "Network", xs: "Rows", bits: int) -> "IntegerNetwork":
     if xs is not None:
         net.calibrate(xs)
     model = best_form(net, bits)[0]
-    loss = _ranges.measured(net)[1 + (bits == 16)]
+    precision, narrow, wide, _ = _ranges.measured(net)
+    loss = narrow if bits == 8 else wide
+    if not precision and xs is not None and bits == 8 and _is_trained(net):
+        loss = _gross_loss(net, model, by_position(xs))
     advice = "use 16 bits" if bits == 8 else "its weights cancel too finely"
     require(loss <= ALLOWED_LOSS, "%d bits lose %.1f%% of this model: %s", bits, 100 * loss, advice)
     return model
 
 
+def _gross_loss(net: "Network", model: "IntegerNetwork", xs: "Rows") -> float:
+    # A board has time for few rows, which can show only a large loss.
+    xs = [xs[row] for row in range(0, len(xs), 1 + len(xs) // 100)]
+    if net.classes:
+        changed = sum(net.predict(x) != model.predict(x) for x in xs)
+        loss = changed / len(xs) if changed > 1 else 0
+    else:
+        loss = 0
+        for wanted, got in zip(zip(*map(net.forward, xs)), zip(*map(model.forward, xs))):
+            worst = max(abs(a - b) for a, b in zip(wanted, got))
+            loss = max(loss, worst / (max(wanted) - min(wanted) or 1e30))
+    return loss if loss > _GROSS_LOSS else 0
+
+
 def best_form(net: "Network", bits: int) -> "tuple[IntegerNetwork, float]":
-    """The form that the desktop has measured, or else the quickest that should lose nothing."""
+    """The quickest form that should lose nothing, going by any measurement on the desktop."""
     require(bits in PRECISIONS, "bits must be 8 or 16")
-    measured = _ranges.measured(net)[0]
-    for precision in (measured,) if measured and bits == 16 else PRECISIONS[bits]:
+    measured = _ranges.measured(net)[0] if bits == 16 else 0
+    for precision in PRECISIONS[bits][max(measured - 1, 0) :]:
         model = None  # which makes room for the next
         model, loss = form(net, bits, precision)
-        if loss < NEGLIGIBLE_LOSS:
+        if loss < (_GROSS_LOSS if measured else NEGLIGIBLE_LOSS):  # weights may have been edited
             break
     return model, loss  # type: ignore[return-value]
 
@@ -51,12 +76,24 @@ def form(net: "Network", bits: int, precision: int) -> "tuple[IntegerNetwork, fl
         _gain.Gains(model, net.ranges, _energies(net, model)),
         _spread(net, model) / rounding.flattening,
     )
-    if model.learner:
-        model.paces = gains.paces(spread)
+    if model.learner and _is_trained(net):
+        model.paces = gains.paces(*_safe_step(model, spread, _ranges.measured(net)[3]))
     model.settle()
     # A class is lost only where the error outweighs its lead; a regressor's worst error counts.
     loss = (2 if model.classes else 4) * gains.noise() / spread
     return model, max(loss, rounding.loss)
+
+
+def _is_trained(net: "Network") -> bool:
+    return bool(net.steps or net.header()[1] & 1)  # the flag of a settled scaling
+
+
+def _safe_step(model: "IntegerNetwork", spread: float, pace: float) -> "tuple[float, float]":
+    # The share of an error that a step may take away, and what one bit of a weight may be worth.
+    if model.activations[-1] in ("softmax", "sigmoid"):
+        return min(max(spread, 2) * _CLASS_STEP, _LONGEST_STEP) * pace, _JUMP * spread
+    doubt = 1 if len(model.layers) < 3 else 4  # the gain of a deep network is less well known
+    return _VALUE_STEP / doubt * pace, _JUMP * spread * pace * pace
 
 
 def _energies(net: "Network", model: "IntegerNetwork") -> "Floats":
@@ -83,7 +120,8 @@ def _spread(net: "Network", model: "IntegerNetwork") -> float:
     (lows, highs), layer = net.ranges[-1], model.layers[-1]
     if model.classes and layer.is_bounded:
         # Scores far apart are those of rare or clear cases, and say nothing of the close ones.
-        return min(max(max(highs) - min(lows), 1), 100) if layer.activation == "softmax" else 20
+        is_softmax = layer.activation == "softmax"
+        return min(max(max(highs) - min(lows), 0.01), 100) if is_softmax else 20
     spreads = [
         abs((high - low) * scale) * 2 ** (point - 12 - layer.fine_bits + spare)
         for low, high, scale, point, spare in zip(
@@ -151,7 +189,7 @@ class _Rounding:
             if layer.is_bounded:
                 step = self._curve_step(layer, [row])
             else:  # a coarser one would saturate later than the float form
-                step = self._step(layer, [row], limit / (layer.high + 1), ALLOWED_LOSS)
+                step = self._step(layer, [row], limit / (layer.high + 1), _LATE_LIMIT)
             self._set_row(layer, unit, row, biases[unit], step)
             steps.append(2**-layer.point if layer.is_bounded else step * 2**layer.fine_bits)
         return steps
@@ -161,7 +199,7 @@ class _Rounding:
         is_harmless = layer.activation == "step" or (
             layer is self.model.layers[-1] and self.net.labels
         )
-        return self._step(layer, rows, 2**-layer.sum_point, ALLOWED_LOSS if is_harmless else 1)
+        return self._step(layer, rows, 2**-layer.sum_point, _LATE_LIMIT if is_harmless else 1)
 
     def _set_output(self, rows: "Rows", biases: "Floats", limit: float) -> None:
         # The scaling of the targets is folded into this layer.
@@ -176,11 +214,11 @@ class _Rounding:
             require(is_scaled or (offset, scale) == (0, 1), "only linear outputs scale")
             row, bias = [weight * scale for weight in rows[unit]], biases[unit] * scale + offset
             rivals = rows if net.labels else [row]  # classes share a scale
-            reach = (high - low) / 4
+            reach = (high - low) / 4  # which set_scaling rounds up to the limits
             if not layer.is_bounded:
                 wanted = 2 * reach / (layer.high + 1)
-                reach *= self._step(layer, rivals, wanted, ALLOWED_LOSS) / wanted
-                reach *= 1 if reach == (high - low) / 4 else 4 / 3
+                coarser = self._step(layer, rivals, wanted, _LATE_LIMIT) / wanted
+                reach *= 4 / 3 * coarser if coarser > 1 else 1
             targets = model.target_layer
             origin, step = _weights.set_scaling(model, targets, unit, (low + high) / 2, reach)
             if layer.is_bounded:

@@ -61,18 +61,20 @@ def set_ranges(net: "Network", ranges: "Rows") -> None:
     set_limits(net)
     if measured(net)[0]:
         notes = json.loads(net.notes)
-        del notes["precision"], notes["losses"]
+        for key in "precision", "losses", "pace", "measured":
+            notes.pop(key, None)
         net.notes = json.dumps(notes)
 
 
 def measured(net: "Network") -> "Rows":
-    """The precision that the desktop found 16 bits to need, and what 8 and 16 lose; or zeros."""
+    """What the desktop found: the precision that 16 bits need, or 0 if it has not measured; what
+    8 and 16 bits lose; and the share of the usual pace at which it is safe to learn."""
     try:
         notes = json.loads(net.notes)
         narrow, wide = map(float, notes["losses"])
-        return (1, 2, 3).index(notes["precision"]) + 1, narrow, wide
+        return (1, 2, 3).index(notes["precision"]) + 1, narrow, wide, float(notes.get("pace", 1))
     except (ValueError, TypeError, KeyError):  # anyone may write the notes
-        return 0, 0, 0
+        return 0, 0, 0, 1
 
 
 def set_limits(net: "Network") -> None:

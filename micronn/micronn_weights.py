@@ -46,7 +46,7 @@ def set_row(
     # Only the sign counts for step: round off the noise, so that a tie stays a tie.
     if layer.activation == "step":
         shift = layer.weight_bits + 3 - layer.before.fine_bits
-    shift = max(shift, precise.spare_bits[layer.first + unit] - 28 if precise else 0)
+    shift = max(shift, precise.least_shift(layer, unit) if precise else 0)
     model.offsets[layer.first + unit] = round(bias * factor) + (1 << shift >> 1 if shift > 0 else 0)
     model.shifts[layer.first + unit] = shift
 

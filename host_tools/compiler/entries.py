@@ -94,7 +94,7 @@ def _predict(model: IntegerNetwork, code: Code) -> str:
     if model.labels and code.is_native:
         return f"predict = _entry(inputs, _read, _run, {code.label_plan} + (_refuse,))\n"
     if model.labels:
-        return "def predict(x):\n    return _entry(x, True, False)\n"
+        return "_labels = list(labels)\n\n\ndef predict(x):\n    return _entry(x, True, False)\n"
     if model.sizes[-1] > 1:
         return "predict = forward\n"
     if code.is_native:

@@ -19,6 +19,8 @@ _BLOCK_VALUES = 2_000_000
 _MEASURED_PRODUCTS = 100_000_000  # these limit the rows on which the forms are compared
 _MEASURED_ROWS = 20_000
 _ROWS_OF_A_RARE_CLASS = 50
+_USUAL_DOUBT = 0.07  # 1 less the mean confidence of a classifier that is sure enough
+_RARE_OUTPUTS = 0.05  # the ordinary outputs take less than this share of the range
 _NEGLIGIBLE_BLUR, _ALLOWED_BLUR = 0.005, 0.1
 
 
@@ -51,6 +53,21 @@ def calibrate(net: micronn.Network, x: np.ndarray, widen: bool = False) -> None:
     losses = [max(narrow.loss, narrow.blur * is_blurred), wide.loss]
     losses = [float(f"{loss:.3g}") for loss in losses]
     add_to_notes(net, precision=precision, losses=losses, measured=digest_of(net))
+    if (pace := _safe_pace(net, comparison)) < 1:
+        add_to_notes(net, pace=float(f"{pace:.2g}"))
+        net.rate = min(net.rate, micronn.Network.rate * pace) if net.labels else net.rate
+
+
+def _safe_pace(net: micronn.Network, comparison: "_Comparison") -> float:
+    """Below 1 where the usual steps of learning would harm the model."""
+    outputs = comparison.wanted.outputs[: comparison.sampled]
+    if not net.labels:  # the error of a rare large output would swamp the ordinary ones
+        return max(float((comparison.ordinary / comparison.spread).min()) / _RARE_OUTPUTS, 1e-4)
+    if net.activations[-1] not in ("softmax", "sigmoid"):
+        return 1
+    # Where a classifier is never sure, even the answers that it has right keep pushing it.
+    chances = outputs.max(axis=1) if outputs.shape[1] > 1 else abs(outputs - 0.5) + 0.5
+    return (_USUAL_DOUBT / max(1 - float(chances.mean()), _USUAL_DOUBT)) ** 2
 
 
 def _ranges(
@@ -118,6 +135,12 @@ class _Comparison:
         self.sampled = len(sample)
         self.x = x[np.concatenate([sample, np.setdiff1d(np.concatenate(rare), sample)])]
         self.wanted, self.classifies = run(net, self.x), bool(net.labels)
+        outputs = self.wanted.outputs
+        # An output that never varies is measured against its size, or that of the others.
+        spread = np.ptp(outputs, axis=0)
+        self.spread = np.where(spread > 0, spread, abs(outputs).max() or 1)
+        ordinary = np.ptp(np.quantile(outputs[: self.sampled], [0.1, 0.9], axis=0), axis=0)
+        self.ordinary = np.where(ordinary > 0, ordinary, self.spread)
         # One row may always be a near tie, which more precision would not settle for new data.
         tie = min(1.5 / self.sampled, ALLOWED_LOSS) if net.labels else 0
         self.negligible = max(NEGLIGIBLE_LOSS, tie)
@@ -135,10 +158,6 @@ class _Comparison:
         return _Measure(max(float(changed[: self.sampled].mean()), float(of_rare)))
 
     def _of_values(self, got: Results) -> _Measure:
-        wanted = self.wanted.outputs
-        errors, spread = abs(got.outputs - wanted), np.ptp(wanted, axis=0)
-        ordinary = np.ptp(np.quantile(wanted[: self.sampled], [0.1, 0.9], axis=0), axis=0)
-        # An output that never varies is measured against its size, or that of the others.
-        spread = np.where(spread > 0, spread, abs(wanted).max() or 1)
-        blur = np.median(errors[: self.sampled], axis=0) / np.where(ordinary > 0, ordinary, spread)
-        return _Measure(float((errors.max(axis=0) / spread).max()), float(blur.max()))
+        errors = abs(got.outputs - self.wanted.outputs)
+        blur = np.median(errors[: self.sampled], axis=0) / self.ordinary
+        return _Measure(float((errors.max(axis=0) / self.spread).max()), float(blur.max()))

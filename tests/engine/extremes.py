@@ -32,7 +32,7 @@ def extreme_model(random, widths=(1, 2, 3, 4, 5, 8, 16, 33, 64), precision=1):
         for slot in range(q.layers[-1].stop):
             q.precise.spare_bits[slot] = random.choice([0, pick(0, 9)])
         for slot in range(q.layers[0].first, q.layers[-1].stop):
-            q.shifts[slot] = random.choice([q.shifts[slot], pick(-19, 3)])
+            q.shifts[slot] = random.choice([q.shifts[slot], pick(-15, 3)])
         for i in range(len(q.precise.fine_weights)):
             q.precise.fine_weights[i] = pick(0, 16383)
     return q

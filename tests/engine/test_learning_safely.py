@@ -90,3 +90,34 @@ def test_a_rate_that_would_diverge_is_refused_after_loading_too(tmp_path):
     model.save(tmp_path / "m.unn")
     with pytest.raises(ValueError, match="diverged"):
         micronn.load(tmp_path / "m.unn").learn([1], 1.5)
+
+
+def test_a_checkpoint_at_a_high_rate_goes_on_as_it_was(tmp_path):
+    model = IntegerNetwork([1, 128, 1], [(1, 6)], output_ranges=[(1, 9)])
+    model.rate = 0.2
+    model.save(tmp_path / "m.unn")
+    loaded = micronn.load(tmp_path / "m.unn")
+    loaded.rate = 0.2
+    assert list(map(loaded.learn, XS, LINE)) == list(map(model.learn, XS, LINE))
+
+
+@both
+def test_a_regressor_follows_drift_even_after_a_glitch(form):
+    model = Network([1, 8, 1]).fit(XS, LINE, 300)
+    model = model if form == "float" else model.quantize()
+    if form == "float":
+        model.ranges = model.limits = None  # as for an import without data
+    model.learn([1e6], 3)
+    drifted = [y + 2 for y in LINE]
+    assert model.score(XS, drifted) < 0.5
+    for _ in range(100):
+        list(map(model.learn, XS, drifted))
+    assert model.score(XS, drifted) > 0.9
+
+
+def test_the_forms_still_saturate_alike_after_a_lesson():
+    net = Network([1, 8, 1]).fit(XS, LINE, 300)
+    model = net.quantize()
+    for form in net, model:
+        form.learn([2], 3)
+    assert net.predict([1000]) == pytest.approx(model.predict([1000]), rel=0.01)

@@ -117,3 +117,19 @@ def test_a_sum_that_huge_weights_would_overflow_keeps_its_class():
     xs = [[9, 1], [1, 9], [-5, -5]]
     for bits in 8, 16:
         assert list(map(net.quantize(xs, bits).predict, xs)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("weight", [6, 8, 12])
+def test_steep_sigmoids_quantise(weight):
+    net, w = micronn.Network([2, 2, 1], "sigmoid", "sigmoid", labels=[0, 1]), 2 * weight
+    net.set_weights([([[w, w], [-w, -w]], [-w / 2, 1.5 * w]), ([[w, w]], [-1.5 * w])])
+    pairs = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert list(map(net.quantize(pairs).predict, pairs)) == [0, 1, 1, 0]
+
+
+def test_8_bits_that_plainly_lose_a_trained_model_are_refused():
+    net = micronn.Network([2, 1])
+    net.set_weights([([[25, -24.7]], [0])])
+    xs = [[1000 * i + i % 7, round(1000 * i * 25 / 24.7)] for i in range(40)]
+    with pytest.raises(ValueError, match=r"8 bits lose .*use 16 bits"):
+        net.quantize(xs, 8)

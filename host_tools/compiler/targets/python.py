@@ -75,7 +75,7 @@ class _Writer(SourceWriter):
                 self._product(statement)
             case Answer(choice):
                 with self.suite("if wants_label"):
-                    self.line("return labels[", choice, "]")
+                    self.line("return _labels[", choice, "]")
             case _:
                 raise NotImplementedError(statement)
 

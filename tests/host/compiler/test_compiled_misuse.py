@@ -23,7 +23,8 @@ try:
 except ValueError as error:
     print(error)
 m.inputs[:] = array("i", [90, 5, 70, 30])
-print(list(m.forward_fixed(m.inputs)))
+m.labels.reverse()
+print(m.predict(m.inputs), list(m.forward_fixed(m.inputs)))
 """
 
 TIMER = """
@@ -58,7 +59,7 @@ def test_text_a_dict_and_a_resized_inputs_are_refused(runtime, tmp_path, is_nati
     assert runtime.run(MISUSE, tmp_path).splitlines() == [
         *["x must be a sequence of numbers"] * 3,
         "x has 103 values, but 4 are needed",
-        str(list(small().forward_fixed([90, 5, 70, 30]))),
+        f"{small().predict([90, 5, 70, 30])} {list(small().forward_fixed([90, 5, 70, 30]))}",
     ]
 
 

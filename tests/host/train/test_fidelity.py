@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -152,6 +152,20 @@ def test_right_answers_keep_a_trained_model_within_three_points(make, form):
         model.learn(x[row].tolist(), y[row].item())
         if step < 3 or step % 10 == 0:
             assert score(model, x, y) > before - 0.03
+
+
+@pytest.mark.parametrize("form", ["float", "integer"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_model_that_is_never_sure_survives_lessons_in_one_class(form, classes):
+    x, y = datasets.load_wine(return_X_y=True)
+    x, y = x[y < classes], y[y < classes]
+    net = host_tools.from_sklearn(make_pipeline(StandardScaler(), RidgeClassifier()).fit(x, y))
+    net.calibrate(x)
+    model = net if form == "float" else net.quantize()
+    before = score(model, x, y)
+    for row in x[y == 1].tolist():
+        model.learn(row, 1)
+    assert score(model, x, y) > before - 0.03
 
 
 def test_rare_classes_are_right_in_both_forms():
