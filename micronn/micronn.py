@@ -119,7 +119,6 @@ class Model:
 
     bits = 0  # in a weight of the integer form
     notes = ""  # saved with the model, for other tools
-    _labels: "Any" = None  # a copy of `classes` to hand out, so that changing it does no harm
 
     def __init__(self, sizes: "Vector", hidden: "Any", output: "Any", labels: "Rows") -> None:
         self.sizes = sizes = list(map(int, _floats(sizes) or ()))
@@ -136,15 +135,16 @@ class Model:
         self.activations = names
         self.frozen_layers = 0
         self.classes: Rows = []  # the labels; always this one list, which an add-on may hold
+        self._labels: Rows = []  # a copy to hand out, so that changing it does no harm
         if labels is not None or names[-1] == "softmax":
             self.labels = range(sizes[-1]) if labels is None else labels
 
     @property
     def labels(self) -> "Rows":
         # The classes, or None for a regressor.
-        if self.classes and self._labels != self.classes:
-            self._labels = list(self.classes)
-        return self._labels
+        if self._labels != self.classes:
+            self._labels = self.classes[:]
+        return self._labels or None
 
     @labels.setter
     def labels(self, labels: "Rows") -> None:
@@ -304,8 +304,7 @@ def _weighted_sum(weights: "Floats", i: int, inputs: "Floats") -> float:
 def _squares(values: "Floats") -> float:
     total = 0.0
     for value in values:
-        if value:
-            total += value * value
+        total += value * value
     return total
 
 
@@ -606,8 +605,8 @@ class Network(Model):
         # A (rows, biases) pair for each layer, with rows[unit][input].
         layers = []
         for layer, inputs in zip(self.layers, self.sizes):
-            rows = [self.weights[i + 1 : i + 1 + inputs] for i in layer.starts]
-            layers.append((rows, [self.weights[i] for i in layer.starts]))
+            rows = [self.weights[i : i + 1 + inputs] for i in layer.starts]
+            layers.append((rows, [row.pop(0) for row in rows]))  # a row starts with its bias
         return layers
 
     def set_weights(self, layers: "Rows") -> None:
@@ -650,13 +649,13 @@ class Optimizer:
         require(0 <= momentum < 1 and 0 <= decay < 1, "a decay must be from 0 to below 1")
         self.rate, self.momentum, self.decay = rate, momentum, decay
 
-    def _prepare(self, weights: "Floats") -> None:
-        # Start the averages at zero on first meeting a network.
+    def _averages(self, weights: "Floats") -> "Rows":
+        # Those of the gradients and of their squares. They start at zero on meeting a network.
         if weights is not self.weights:
             self.weights = weights
-            self._means = [0.0] * len(weights)
-            self._squares = [0.0] * len(weights)
+            self._means = [0.0] * len(weights), [0.0] * len(weights)
             self.steps = 0
+        return self._means
 
 
 class SGD(Optimizer):
@@ -677,8 +676,7 @@ class Momentum(Optimizer):
         super().__init__(rate, momentum)
 
     def update(self, weights: "Floats", gradients: "Floats") -> None:
-        self._prepare(weights)
-        velocities = self._means
+        velocities, _ = self._averages(weights)
         for i, gradient in enumerate(gradients):
             velocities[i] = self.momentum * velocities[i] + gradient
             weights[i] -= self.rate * velocities[i]
@@ -691,8 +689,7 @@ class RMSProp(Optimizer):
         super().__init__(rate, 0, decay)
 
     def update(self, weights: "Floats", gradients: "Floats") -> None:
-        self._prepare(weights)
-        squares = self._squares
+        _, squares = self._averages(weights)
         for i, gradient in enumerate(gradients):
             squares[i] += (1 - self.decay) * (gradient * gradient - squares[i])
             weights[i] -= self.rate * gradient / (math.sqrt(squares[i]) + 1e-8)
@@ -705,8 +702,7 @@ class Adam(Optimizer):
         super().__init__(rate, beta1, beta2)
 
     def update(self, weights: "Floats", gradients: "Floats") -> None:
-        self._prepare(weights)
-        means, squares = self._means, self._squares
+        means, squares = self._averages(weights)
         # Both averages are corrected for having started at zero.
         self.steps += 1
         rate = self.rate / (1 - self.momentum**self.steps)

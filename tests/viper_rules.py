@@ -13,7 +13,7 @@ REGISTER_INDEX = "an index in a register is corrupted (1.26, 1.27): write p[0 + 
 CONSTANT_STORE = "a store at a constant index goes wrong (Xtensa 1.25): use a variable, or 0"
 FAR_LOAD = "a constant index outside 0 to 31 may go wrong (Thumb before 1.26): use a variable"
 PENDING_RESULT = "a load at a constant index overwrites a pending result (1.19): load first"
-NATIVE_ATTRIBUTE = "a machine word is stored as if it were an object (1.19): write object(x)"
+NATIVE_ATTRIBUTE = "a machine word is stored as if it were an object (1.19): keep it in an array"
 LONG_LITERAL = "a literal beyond 31 bits is an object on a board: write int(literal)"
 
 REGISTERS = 3  # the first locals have them; mpy-cross gives only two
