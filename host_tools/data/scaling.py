@@ -36,6 +36,13 @@ class Scaling:
         return (values - self.centres) / self.units
 
 
+def reaches(scaled: np.ndarray) -> np.ndarray:
+    """How many times further than its usual readings each column goes, or 1."""
+    second = max(len(scaled) - 2, 0)  # the very largest may be a glitch
+    furthest = np.partition(abs(scaled), second, axis=0)[second]
+    return np.where(furthest > FAR, furthest / 2, 1)
+
+
 def _usual(column: np.ndarray) -> np.ndarray:
     """The readings without the rare large ones, of which each side may have up to a tenth."""
     ordered = np.sort(column)

@@ -8,7 +8,7 @@ import numpy as np
 
 import micronn
 from host_tools.data.samples import Samples
-from host_tools.data.scaling import FAR, Scaling
+from host_tools.data.scaling import FAR, Scaling, reaches
 from host_tools.data.splits import some_rows
 from host_tools.data.words import input_names
 from host_tools.train.descent import (
@@ -21,6 +21,7 @@ from host_tools.train.descent import (
     levenberg_marquardt,
     log_chances,
 )
+from host_tools.train.views import View, magnifying_views
 
 MAX_WEIGHTS = 2_000_000
 _FEW_ROWS = 200
@@ -38,6 +39,7 @@ class Recipe:
     hidden: tuple[int, ...]  # empty for a linear model
     penalty: float  # L2, against the loss summed over all rows
     is_coarse: bool = False  # whether every unit takes in the rare large readings unsaturated
+    view: int = 0  # of the fitter's views, the first of which is the plain one
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,12 @@ class Fitter:
                 np.clip(3 * np.ptp(samples.rows) / notes.window, 400, _TRIAL_ROWS)
             )
         self._found: dict[Recipe, np.ndarray] = {}  # from which a fit to all the samples can go on
-        self._inputs = Scaling.of(samples.x, () if notes.window else input_names(notes))
-        x = self._inputs.apply(samples.x)
+        scaling = Scaling.of(samples.x, () if notes.window else input_names(notes))
+        x = scaling.apply(samples.x)
+        plain = View(scaling, reaches(x))
+        self.views = [plain, *magnifying_views(plain, samples.x)]
         # The random weights of an input that never varied would act as noise once it does.
         self._varies = np.ptp(samples.x, axis=0) > 0
-        self._input_reaches = _reaches(x)
-        self.has_large_inputs = bool(self._input_reaches.max() > 1)
         # A row's kind is its class, or whether its target is large, and whether an input is.
         is_far = (abs(x) > FAR).any(axis=1)
         if samples.labels:
@@ -77,14 +79,13 @@ class Fitter:
             self._targets = Scaling.of(samples.y)
             y = self._targets.apply(samples.y)
             self._kinds = 2 * (abs(y) > FAR).any(axis=1) + is_far
-            self._target_reaches = _reaches(y)
+            self._target_reaches = reaches(y)
         sizes = np.bincount(self._kinds)
         self.has_rare_rows = bool(((sizes > 1) & (sizes < _FEW_OF_A_KIND)).any())
-        # A rare large reading passes through relu, and swamps whatever else the row holds.
-        suits_relu = samples.labels and not self.has_large_inputs
-        # But the integer form's tanh is too coarse to give both ordinary and very large targets.
-        suits_relu = suits_relu or self._target_reaches.max() > _REACH_OF_TANH
-        self.activation = activation or ("relu" if suits_relu else "tanh")
+        self._asked_activation = activation
+
+    def has_large_inputs(self, recipe: Recipe) -> bool:
+        return bool(self.views[recipe.view].reaches.max() > 1)
 
     def weights(self, hidden: Sequence[int]) -> int:
         return sum(a * b for a, b in pairwise(self._sizes(hidden)))
@@ -98,13 +99,15 @@ class Fitter:
     def trial(self, recipe: Recipe, learnt: np.ndarray, *unseen: np.ndarray) -> list[float]:
         """The summed loss on each `unseen` part, after a quick fit. Rare classes weigh more."""
         shape = self._shape(recipe)
-        batch = self._batch(learnt, self.trial_rows)
+        batch = self._batch(recipe, learnt, self.trial_rows)
         effort = 0.25 if self.samples.notes.window and self.samples.labels else 0.5
         found = self._descend(shape, shape.start(self.seed), batch, recipe.penalty, effort)
-        return [self._trial_loss(shape, found, part) for part in unseen]
+        return [self._trial_loss(recipe, shape, found, part) for part in unseen]
 
-    def _trial_loss(self, shape: Shape, found: np.ndarray, unseen: np.ndarray) -> float:
-        batch = self._batch(unseen, _TRIAL_ROWS)
+    def _trial_loss(
+        self, recipe: Recipe, shape: Shape, found: np.ndarray, unseen: np.ndarray
+    ) -> float:
+        batch = self._batch(recipe, unseen, _TRIAL_ROWS)
         outputs = shape.outputs(found, batch.x)
         if not self.samples.labels:
             return float(batch.losses(outputs)[0] @ batch.counts)
@@ -124,12 +127,12 @@ class Fitter:
         A fit of less `effort` makes one start, and learns a smaller sample of very many rows.
         """
         shape = self._shape(recipe)
-        sample = self._batch(learnt, self.trial_rows)
+        sample = self._batch(recipe, learnt, self.trial_rows)
         watched = [sample]
         if unseen is not None and len(unseen):
-            watched.append(self._scaled(unseen.take(some_rows(len(unseen), _TRIAL_ROWS))))
+            watched.append(self._scaled(recipe, unseen.take(some_rows(len(unseen), _TRIAL_ROWS))))
         most = _MOST_SLOPES // len(shape.scale) if self._is_least_squares(shape) else _MOST_ROWS
-        batch = self._batch(learnt, max(round(min(most, _MOST_ROWS) * effort), _TRIAL_ROWS))
+        batch = self._batch(recipe, learnt, max(round(min(most, _MOST_ROWS) * effort), _TRIAL_ROWS))
 
         if self._can_get_stuck(recipe):
             starts = [shape.start(self.seed + n) for n in range(3 if effort == 1 else 1)]
@@ -142,13 +145,13 @@ class Fitter:
         else:
             found, curve = self._traced(shape, shape.start(self.seed), batch, recipe, 1, watched)
         self._found[recipe] = found
-        return self._network(shape, found), curve
+        return self._network(recipe, shape, found), curve
 
     def _can_get_stuck(self, recipe: Recipe) -> bool:
         """Whether to make several starts: for a small network, unless it has units to spare."""
         if not recipe.hidden or self.weights(recipe.hidden) > _FEW_WEIGHTS:
             return False
-        has_spare_units = min(recipe.hidden) > 8 and not self.has_large_inputs
+        has_spare_units = min(recipe.hidden) > 8 and not self.has_large_inputs(recipe)
         return not (self.samples.labels and has_spare_units and len(self.samples) > _FEW_ROWS)
 
     def _traced(
@@ -166,7 +169,7 @@ class Fitter:
         return self._descend(shape, start, batch, recipe.penalty, effort, watch), curve
 
     def _sizes(self, hidden: Sequence[int]) -> list[int]:
-        return [len(self._input_reaches), *hidden, len(self._target_reaches)]
+        return [len(self._varies), *hidden, len(self._target_reaches)]
 
     def _is_least_squares(self, shape: Shape) -> bool:
         limit = _FEW_WEIGHTS * (1 if shape.loud else 3)
@@ -189,7 +192,7 @@ class Fitter:
         iterations = 300 if len(start) <= MANY_WEIGHTS else 100
         return lbfgs(shape, start, batch, penalty, int(iterations * effort), watch)
 
-    def _batch(self, part: np.ndarray, most: int) -> Batch:
+    def _batch(self, recipe: Recipe, part: np.ndarray, most: int) -> Batch:
         """At most about `most` samples of a part. Only the common kinds of row are thinned."""
         counts = np.ones(len(part))
         if len(part) > most:
@@ -200,11 +203,11 @@ class Fitter:
             shares = shares.clip(max=1)[self._kinds[part]]
             chosen = np.random.default_rng(self.seed).random(len(part)) < shares
             part, counts = part[chosen], 1 / shares[chosen]
-        return self._scaled(self.samples.take(part), counts)
+        return self._scaled(recipe, self.samples.take(part), counts)
 
-    def _scaled(self, samples: Samples, counts: np.ndarray | float = 1) -> Batch:
+    def _scaled(self, recipe: Recipe, samples: Samples, counts: np.ndarray | float = 1) -> Batch:
         dtype = np.float32 if samples.labels else float
-        x = np.ascontiguousarray(self._inputs.apply(samples.x).T, dtype)
+        x = np.ascontiguousarray(self.views[recipe.view].apply(samples.x).T, dtype)
         counts = np.broadcast_to(counts, len(samples)).astype(dtype)
         if samples.labels:
             return Batch(x, samples.y, counts, None)
@@ -213,27 +216,37 @@ class Fitter:
         loneliness = np.maximum(abs(y) / np.maximum(2 * self._target_reaches, FAR), 1)
         return Batch(x, y.T, counts, (np.maximum(abs(y) / LARGE_ERROR, 1) * loneliness).T)
 
+    def _activation(self, recipe: Recipe) -> str:
+        # A rare large reading passes through relu, and swamps whatever else the row holds.
+        suits_relu = self.samples.labels and not self.has_large_inputs(recipe)
+        # But the integer form's tanh is too coarse to give both ordinary and very large targets.
+        suits_relu = suits_relu or self._target_reaches.max() > _REACH_OF_TANH
+        return self._asked_activation or ("relu" if suits_relu else "tanh")
+
     def _shape(self, recipe: Recipe) -> Shape:
         """Where there are rare large readings, half the units are set to work at their sizes."""
-        hidden, inputs, targets = recipe.hidden, self._input_reaches, self._target_reaches[:, None]
+        view, activation = self.views[recipe.view], self._activation(recipe)
+        hidden, inputs, targets = recipe.hidden, view.reaches, self._target_reaches[:, None]
         if not hidden:
-            return Shape([np.maximum(targets / inputs, 1) * self._varies], [], self.activation)
+            return Shape([np.maximum(targets / inputs, 1) * self._varies], [], activation)
         gains = [_gains(units, targets.max()) for units in hidden]
         widest = np.inf if recipe.is_coarse else _spans(hidden[0], inputs.max())[:, None]
-        spans = np.minimum(widest, inputs)
+        spans = _decades(hidden[0], view) if view.zoomed else np.minimum(widest, inputs)
         first = 1 / np.maximum(spans, np.minimum(gains[0], inputs.max())[:, None]) * self._varies
         middle = [np.minimum(before / after[:, None], 1) for before, after in pairwise(gains)]
         scales = [first, *middle, np.minimum(gains[-1], targets)]
-        return Shape(scales, [gain > 1 for gain in gains], self.activation)
+        return Shape(scales, [gain > 1 for gain in gains], activation)
 
-    def _network(self, shape: Shape, parameters: np.ndarray) -> micronn.Network:
+    def _network(self, recipe: Recipe, shape: Shape, parameters: np.ndarray) -> micronn.Network:
         layers, labels = shape.layers(parameters), self.samples.labels
+        view = self.views[recipe.view]
+        layers[0] = view.mixed(layers[0][0]), layers[0][1]
         sizes = self._sizes([len(biases) for _, biases in layers[:-1]])
         output = "linear" if not labels else "softmax" if len(labels) > 2 else "sigmoid"
-        net = micronn.Network(sizes, self.activation, output, labels=labels)
+        net = micronn.Network(sizes, self._activation(recipe), output, labels=labels)
         net.set_weights([(rows.tolist(), biases.ravel().tolist()) for rows, biases in layers])
-        net.input_offset = self._inputs.centres.tolist()
-        net.input_scale = (1 / self._inputs.units).tolist()
+        net.input_offset = view.scaling.centres.tolist()
+        net.input_scale = (1 / view.scaling.units).tolist()
         if not labels:
             net.output_offset = self._targets.centres.tolist()
             net.output_scale = self._targets.units.tolist()
@@ -241,17 +254,23 @@ class Fitter:
         return net
 
 
-def _reaches(scaled: np.ndarray) -> np.ndarray:
-    """How many times further than its usual readings each column goes, or 1."""
-    second = max(len(scaled) - 2, 0)  # the very largest may be a glitch
-    furthest = np.partition(abs(scaled), second, axis=0)[second]
-    return np.where(furthest > FAR, furthest / 2, 1)
-
-
 def _spans(units: int, reach: float) -> np.ndarray:
     """How large a reading each unit takes in before it saturates, against the usual ones."""
     spans, wide = np.ones(units), units // 2
     spans[units - wide :] = reach ** np.resize([1, 1, 0.75, 1, 1, 0.5, 0.5, 0.25], wide)
+    return spans
+
+
+def _decades(units: int, view: View) -> np.ndarray:
+    """Spans [unit, input] that share out the decades of each column with large readings.
+
+    A unit looks closely at only one such column, or the others would saturate it.
+    """
+    spans = np.tile(view.reaches, (units, 1))
+    columns = np.flatnonzero(view.reaches > 1)
+    for turn, column in enumerate(columns):
+        own = spans[turn :: len(columns), column]
+        own **= np.linspace(0, 1, len(own))
     return spans
 
 

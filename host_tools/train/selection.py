@@ -18,6 +18,7 @@ _MOST_WEIGHTS_TO_WIDEN = 1000
 _FEWEST_ROWS_TO_WIDEN = 100
 _CLOSE_ENOUGH = 1e-6  # a row's loss, with errors of about a thousandth of the spread
 _USUAL_TRIALS = 10
+_GAIN_OF_A_VIEW = 0.1
 _FEW_RECORDINGS = 50
 
 
@@ -54,10 +55,11 @@ class Selection:
         if not len(folds):
             return
         penalty = (0.1 if samples.notes.window else 1) * self._thinning
-        if hidden is None and self._is_faultless(self._search(Recipe((), penalty))):
+        if hidden is None and self._is_faultless(self._search_views(Recipe((), penalty))):
             return
-        best = self._search(Recipe(usual, penalty))
-        if usual and fitter.has_large_inputs:  # which may be noise, or matter only when large
+        best = self._search_views(Recipe(usual, penalty))
+        # Rare large readings may be noise, or matter only when they are large.
+        if usual and fitter.has_large_inputs(best) and not fitter.views[best.view].zoomed:
             coarse = replace(best, is_coarse=True)
             if self._improves(coarse, best):
                 best = self._search(coarse)
@@ -77,7 +79,7 @@ class Selection:
         }
         sizes = sorted({recipe.hidden for recipe in losses})
         chosen, *larger = (
-            min((r for r in losses if r.hidden == size), key=lambda r: losses[r].sum())
+            self._best({r: loss for r, loss in losses.items() if r.hidden == size})
             for size in sizes
         )
         for recipe in larger:
@@ -90,6 +92,14 @@ class Selection:
         return (
             replace(chosen, penalty=chosen.penalty / self._thinning) if is_independent else chosen
         )
+
+    def _best(self, losses: dict[Recipe, np.ndarray]) -> Recipe:
+        """The recipe of least loss. A magnifying view costs bits, so it must win clearly."""
+        ranked = sorted(losses, key=lambda recipe: losses[recipe].sum())
+        plain = next((recipe for recipe in ranked if not recipe.view), ranked[0])
+        gains = losses[plain] - losses[ranked[0]]
+        least = max(_GAIN_OF_A_VIEW * losses[plain].mean(), self._trifle) + _doubt(gains)
+        return ranked[0] if gains.mean() > least else plain
 
     def _losses_apart(self, recipe: Recipe, fold: int | None) -> np.ndarray:
         """The folds' losses. Among few recordings, they come from trials that never learnt `fold`.
@@ -143,6 +153,21 @@ class Selection:
         elif is_linear and self._is_gestures:
             least -= _doubt(gains)
         return bool(gains.mean() > least)
+
+    def _search_views(self, start: Recipe) -> Recipe:
+        """Search the penalties in the plain view, and in the best other one if that shows more."""
+        plain = self._search(start)
+        if self._is_faultless(plain) or self._is_gestures:
+            return plain
+        starts = [
+            replace(start, view=at)
+            for at, view in enumerate(self._fitter.views)
+            if start.hidden or not view.zoomed  # a linear model has no units to share out
+        ]
+        magnified = self._best({recipe: self._fold_losses(recipe) for recipe in starts})
+        if not magnified.view:
+            return plain
+        return self._best({r: self._fold_losses(r) for r in (plain, self._search(magnified))})
 
     def _search(self, start: Recipe) -> Recipe:
         """Walk to weaker penalties, or else to stronger ones, for as long as that helps."""
