@@ -55,10 +55,8 @@ def faithful_form(source: ModelSource, bits: int | None = None) -> IntegerNetwor
         return integer
     if integer.bits == 8 and loss_of(model, 16)[0] <= ALLOWED_LOSS:
         advice = "16 bits keep it, so leave out --bits"
-    elif is_measured:
-        advice = "train it with a stronger penalty or on decorrelated inputs, or use the float form"
-    else:
-        advice = "train it on decorrelated inputs, or use the float form"
+    else:  # a board's floats have 24 bits, and so do the finest outputs
+        advice = "take any large offset or shared part off the readings, and train again"
     if not is_measured:
         advice += "; or measure the loss on your data, with host_tools.calibrate(model, data)"
     verb = "lose" if is_measured else "are estimated to lose"

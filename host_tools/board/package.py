@@ -20,7 +20,14 @@ FORMS = {
     "8": (*_PREDICTING, SLIM),
     "float": ("micronn",),
 }
-EVERY_FORM = *_PREDICTING, *_LEARNING, "micronn_precise", "micronn_ranges", "micronn_quantize"
+EVERY_FORM = (
+    *_PREDICTING,
+    *_LEARNING,
+    "micronn_precise",
+    "micronn_ranges",
+    "micronn_rounding",
+    "micronn_quantize",
+)
 _SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
 LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
 # What a program imports beside the engine, and all the modules that each takes.
