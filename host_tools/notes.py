@@ -19,6 +19,10 @@ class Notes:
     # inputs and then the targets; and the words of an input that is text, which get an input each.
     missing: list[list[float]] = field(default_factory=list)
     words: list[list[str]] = field(default_factory=list)
+    # For the same columns, if the table had semicolons or decimal commas: the decimal mark that
+    # each was read with, if any, and its largest value. They settle a later cell such as 1.610.
+    marks: list[str] = field(default_factory=list)
+    largest: list[float] = field(default_factory=list)
     # What 8 and 16 bits lose of the float form, and a digest of the numbers that were measured.
     losses: list[float] = field(default_factory=list)
     precision: int = 0  # that 16 bits need, which micronn_ranges reads

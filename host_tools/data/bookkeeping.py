@@ -4,7 +4,9 @@ import numpy as np
 
 from host_tools.data import names
 from host_tools.data.cells import is_missing, name_key
+from host_tools.data.serials import holds_serials
 from host_tools.data.tables import Table
+from host_tools.data.ticks import holds_dates
 
 COUNTS_ROWS = "it numbers or times the rows"
 _NAMES_RECORDINGS = "it names recordings, which --group holds out whole"
@@ -21,7 +23,9 @@ def recording_column(table: Table) -> int | None:
         for column, name in enumerate(table.names):
             if is_named_so(name) and _groups_rows(table, column):
                 return column
-    return None
+    serials = [c for c in table.own_columns if holds_serials(table, c) and _groups_rows(table, c)]
+    named = [column for column in serials if names.may_name_sources(table.names[column])]
+    return next(iter(named + serials), None)
 
 
 def why_bookkeeping(table: Table, column: int, sweeps: bool, seams: np.ndarray) -> str | None:
@@ -35,8 +39,12 @@ def why_bookkeeping(table: Table, column: int, sweeps: bool, seams: np.ndarray) 
     is_named_so = names.names_recordings(name) or names.may_name_recordings(name)
     if is_named_so and _groups_rows(table, column):
         return _NAMES_RECORDINGS
+    if holds_serials(table, column):
+        return _IDENTIFIES
     if not table.is_numeric(column):
         return _IDENTIFIES if names.names_identifiers(name) else None
+    if holds_dates(table, column):
+        return COUNTS_ROWS
     values = table.numbers(column)
     known = ~np.isnan(values)
     if _counts_rows(table, column, values[known], sweeps, seams[known]):
@@ -62,7 +70,7 @@ def _groups_rows(table: Table, column: int) -> bool:
         return True
     if distinct < 3 or (is_numeric and not _may_identify(table, column, cells)):
         return False
-    if names.names_sources(name) or not is_numeric:
+    if names.names_sources(name) or names.names_only_device(name) or not is_numeric:
         return True
     # A count of persons comes back to 0, and to its other values.
     runs = 1 + np.count_nonzero(np.diff(cells))

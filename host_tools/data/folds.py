@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from host_tools.data.samples import Samples
-from host_tools.data.splits import extreme_rows, originals, places_in_time
+from host_tools.data.splits import extreme_rows, originals, parted_copies, places_in_time
 
 FOLDS = 5
 SMALL_TABLE = 2000
@@ -29,10 +29,16 @@ class Folds:
     def of(cls, samples: Samples, is_log: bool, seed: int) -> "Folds":
         """By group where that can be done; otherwise by time for a log, and else by row."""
         if can_hold_out_groups(samples):
-            return cls(samples, "group", _renumbered(_by_group(samples, seed)))
-        if is_log:
-            return cls(samples, "time", _renumbered(_by_time(samples)))
-        return cls(samples, "row", _renumbered(_by_row(samples, seed)))
+            folds = cls(samples, "group", _renumbered(_by_group(samples, seed)))
+        elif is_log:
+            folds = cls(samples, "time", _renumbered(_by_time(samples)))
+        else:
+            return cls(samples, "row", _renumbered(_by_row(samples, seed)))
+        if parted := parted_copies(samples, folds.numbers):
+            distinct, copied = parted
+            folds = cls.of(distinct, is_log, seed)
+            return cls(samples, folds.by, folds.numbers[copied])
+        return folds
 
     def __len__(self) -> int:
         return int(self.numbers.max()) + 1

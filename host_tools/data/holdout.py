@@ -6,7 +6,7 @@ import numpy as np
 
 from host_tools.data.folds import can_hold_out_groups
 from host_tools.data.samples import Samples
-from host_tools.data.splits import held_out_rows, originals, places_in_time
+from host_tools.data.splits import held_out_rows, originals, parted_copies, places_in_time
 from host_tools.data.tables import counted, listed
 from host_tools.data.windows import last_stretches, some_windows, too_short, windows_of
 from host_tools.progress import Progress
@@ -40,8 +40,24 @@ def split_normal(
 def _split_rows(
     samples: Samples, is_log: bool, share: float, seed: int, remarks: list[str]
 ) -> tuple[Samples, Samples]:
+    held, how = _held_rows(samples, is_log, share, seed)
+    if share and (parted := parted_copies(samples, held)):
+        distinct, copied = parted
+        held, how = _held_rows(distinct, is_log, share, seed)
+        held = held[copied]
+    if held.all():
+        raise ValueError(f"holding out {share:.0%} leaves nothing to learn: lower --holdout")
+    remarks += how + unscored(samples.take(held))
+    return samples.take(~held), samples.take(held)
+
+
+def _held_rows(
+    samples: Samples, is_log: bool, share: float, seed: int
+) -> tuple[np.ndarray, list[str]]:
+    """A mask of the rows to hold out, and any remark on how they were chosen."""
     is_normal = samples.notes.task == "anomaly"  # a group may be the only example of a normal state
     held = np.zeros(len(samples), bool)
+    remarks: list[str] = []
     if share and not is_normal and can_hold_out_groups(samples):
         held = held_out_rows(samples, share, seed)
         remarks += [_groups_held(samples, held)] * bool(held.any())
@@ -53,10 +69,7 @@ def _split_rows(
         remarks += [_time_held(samples, share)] * bool(held.any())
     elif share and len(samples) >= FEWEST_TO_HOLD_OUT:
         held = held_out_rows(replace(samples, groups=originals(samples)), share, seed)
-    if held.all():
-        raise ValueError(f"holding out {share:.0%} leaves nothing to learn: lower --holdout")
-    remarks += unscored(samples.take(held))
-    return samples.take(~held), samples.take(held)
+    return held, remarks
 
 
 def _split_windows(

@@ -6,6 +6,7 @@ import numpy as np
 
 from host_tools.data.cells import counted, listed
 from host_tools.data.columns import holds_words, presence
+from host_tools.data.numerals import Habit
 from host_tools.data.placeholders import (
     Found,
     Inquiry,
@@ -136,6 +137,8 @@ def model_values(
     """
     words = notes.words if len(notes.words) == len(columns) else [[]] * len(columns)
     numeric = [column for column, known in zip(columns, words, strict=True) if not known]
+    habits = map(Habit, notes.marks, notes.largest)
+    table.follow(dict(zip([*columns, *targets], habits, strict=False)))
     for column in [*numeric, *targets]:
         table.readings(column)
     found = _new_placeholders(table, notes, columns, numeric, targets, limits)

@@ -11,7 +11,7 @@ _NUMBERING = {"#", "id", "idx", "index", "n", "no", "nr", "num", "number"}
 _ROWS = {"#", "id", "idx", "index", "row", "rowname", "rownames", "timestamp", "unnamed"}
 _TIMES = {
     *("date", "datetime", "elapsed", "epoch", "t", "tick", "ticks", "time", "timestamp", "ts"),
-    *("micros", "millis", "ms", "sec", "seconds", "uptime", "us"),
+    *("micros", "millis", "ms", "sec", "seconds", "secs", "unix", "uptime", "us", "utc"),
 }
 _CLOCKS = {*_ROWS, *_NUMBERING, *_TIMES, "count", "counter", "frame", "line", "sample", "seq"}
 _RECORDINGS = {"participant", "recording", "session", "subject", "subj", "trial", "volunteer"}
@@ -25,6 +25,7 @@ _SOURCES = {  # things that give many rows each
     *("animal", "asset", "board", "client", "customer", "dev", "device", "engine", "logger"),
     *("machine", "meter", "motor", "node", "sensor", "site", "station", "unit", "vehicle"),
 }
+_ALSO_READINGS = {"dev", "engine", "meter", "motor", "sensor"}
 _ITEMS = {
     *("account", "case", "entry", "event", "item", "lot", "measurement", "message", "msg", "obs"),
     *("observation", "order", "packet", "part", "product", "record", "row", "sample", "serial"),
@@ -83,6 +84,17 @@ def names_sources(name: str) -> bool:
     return names_identifiers(name) and bool(set(words_of(name)) & (_SOURCES | _SERIALS))
 
 
+def may_name_sources(name: str) -> bool:
+    """Whether a column tells devices or the like apart, if its values look that way too."""
+    words = set(words_of(name)) - {"name", "code"}
+    return bool(words) and words <= _SOURCES | {"specimen", "probe"}
+
+
+def names_only_device(name: str) -> bool:
+    """Whether a name is like board, and not like sensor or node2, which may hold readings."""
+    return name_key(name) in _SOURCES - _ALSO_READINGS
+
+
 def names_identifiers(name: str) -> bool:
     words = words_of(name)
     if not words or re.search(r"(NO|No|no)[2x]", name):  # the oxides of nitrogen
@@ -109,13 +121,13 @@ def names_time(name: str) -> bool:
     """Whether a column may hold times, and not just count rows."""
     words = words_of(name)
     is_run_together = any(re.search("time|millis|micros", word) for word in words)
-    return is_run_together or bool(set(words) & _TIMES) or words in (["s"], ["secs"])
+    return is_run_together or bool(set(words) & _TIMES) or words == ["s"] or words[1:] == ["at"]
 
 
 def names_only_clock(name: str) -> bool:
     """Whether a name is like time_s, and not like rise_time."""
     words = set(words_of(name))
-    return bool(words & _CLOCKS) and words <= _CLOCKS | {"s", "stamp", "unix", "utc"}
+    return bool(words & _CLOCKS) and words <= _CLOCKS | {"s", "stamp"}
 
 
 def names_count(name: str) -> bool:
@@ -126,6 +138,10 @@ def names_count(name: str) -> bool:
 
 def names_quantity(name: str) -> bool:
     return name == "T" or "°" in name or bool(set(words_of(name)) & _QUANTITIES)
+
+
+def names_frequency(name: str) -> bool:
+    return name_key(name) == "f" or re.search("freq|hz", name_key(name)) is not None
 
 
 def names_remarks(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Reading a column of numbers in which a comma or a point may mark decimals or thousands."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from host_tools.data import cells
 _JUDGED_COLUMNS = 100
 _SURE_COUNT = 10  # of cells with three digits after the point, which chance would not give
 _LIKELY_PLACEHOLDERS = 1, 99, 127, 200, 255, 999  # without their signs
+# Read as thousands, a column is this many times the largest value that a model learnt from.
+_CREDIBLE, _ABSURD = 3, 100
+
+
+class Habit(NamedTuple):
+    """How a column was written in the table that a model learnt from."""
+
+    mark: str  # for decimals, or empty if no cell showed it
+    largest: float
 
 
 class Ambiguous(Exception):
@@ -30,18 +40,21 @@ class Numerals:
         self._texts, self._separator = texts, separator
         # The first cell whose point took a judgement, and the mark for decimals: by column.
         self.judged: dict[int, tuple[int, str]] = {}
+        self.marks: dict[int, str] = {}  # for decimals, of each column that was read, if known
 
-    def read(self, column: int) -> np.ndarray:
+    def read(self, column: int, habit: Habit | None = None) -> np.ndarray:
         texts = self._texts[:, column]
-        mark = self._table_mark
+        mark = (habit and self._follow(habit, column)) or self._table_mark
         if mark is None and self._separator:
             mark = self._judge_points(column)
+        self.marks[column] = mark or ""
         if mark != ",":
             try:
                 return texts.astype(float)
             except ValueError:
                 pass  # not all plain numbers, so go cell by cell
         mark = cells.decimal_mark(sample_of(texts)) or mark or self._judge_commas(texts)
+        self.marks[column] = mark
         return np.array([cells.to_reading(text, mark) for text in texts.tolist()])
 
     @cached_property
@@ -71,6 +84,32 @@ class Numerals:
                 or np.strings.endswith(np.strings.strip(texts[rows]), "0").any()
             )
         ]
+
+    def _follow(self, habit: Habit, column: int) -> str | None:
+        """The decimal mark that training implies, for a column that can be read both ways."""
+        texts = self._texts[:, column]
+        rows = np.flatnonzero(
+            (np.strings.find(texts, ".") >= 0) | (np.strings.find(texts, ",") >= 0)
+        )
+        if not len(rows) or not self._separator:
+            return None
+        marked = sample_of(texts[rows])
+        if not all(map(cells.is_ambiguous, marked)):
+            return None
+        written, other = (".", ",") if "." in marked[0] else (",", ".")
+        as_thousands = np.median([abs(cells.to_number(text, other)) for text in marked])
+        is_absurd = as_thousands > _ABSURD * habit.largest
+        mark = written if habit.mark == written or is_absurd else other
+        if self._table_mark == mark:
+            return mark
+        is_doubtful = as_thousands > _CREDIBLE * habit.largest and mark == other
+        if is_doubtful and self._table_mark:
+            return None
+        if is_doubtful or self._table_mark:
+            raise Ambiguous(rows[0], "point" if written == "." else "comma")
+        if written == "." and mark == ",":
+            self.judged[column] = rows[0], mark
+        return mark
 
     def _judge_points(self, column: int) -> str | None:
         """The decimal mark of a column in a table whose sampled cells can all be read both ways."""

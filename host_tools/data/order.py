@@ -6,6 +6,7 @@ from host_tools.data.clocks import is_in_order, times_of
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.tables import Table
+from host_tools.data.ticks import holds_dates
 
 _FEWEST_ROWS = 30
 _COMPARED_PAIRS = 5000
@@ -16,7 +17,7 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     """The samples from the earliest to the latest, or None if they are not a log."""
     if len(samples) < _FEWEST_ROWS:
         return None
-    times = times_of(table, samples.notes.unused)
+    times = _times(table, samples.notes.unused)
     if times is not None and not is_in_order(times[samples.rows]):
         samples = samples.take(np.argsort(times[samples.rows], kind="stable"))
     swept = np.array([_is_swept(column) for column in samples.x.T])
@@ -35,6 +36,13 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     classes = samples.y if samples.labels else np.zeros(len(samples), int)
     degree = _TREND_DEGREE if is_sorted else 0
     return samples if _follow_on(readings, classes, degree) else None
+
+
+def _times(table: Table, unused: list[int]) -> np.ndarray | None:
+    if (times := times_of(table, unused)) is not None:
+        return times
+    clocks = [column for column in unused if holds_dates(table, column)] + table.steady_clocks
+    return table.numbers(clocks[0]) if clocks else None
 
 
 def _is_swept(column: np.ndarray) -> bool:

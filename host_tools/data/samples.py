@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from host_tools.data.bookkeeping import COUNTS_ROWS
 from host_tools.data.cells import counted, is_missing, is_number, name_key, to_number
 from host_tools.data.columns import holds_words, presence, reading_columns
 from host_tools.data.copies import numbers_repeat, words_repeat
@@ -13,6 +14,7 @@ from host_tools.data.inputs import Inputs
 from host_tools.data.names import TARGETS, names_classes, names_remarks, names_verdicts
 from host_tools.data.placeholders import false_labels
 from host_tools.data.tables import Table
+from host_tools.data.ticks import steady_clocks
 from host_tools.data.words import word_codes
 from host_tools.notes import Notes
 
@@ -102,7 +104,8 @@ def make_samples(
         candidates = [column for column in table.own_columns if column not in taken | {*asked}]
         words = not windowed and task != "anomaly"  # there, a text column is mostly the verdict
         readings = reading_columns(table, candidates, task == "regress", words)
-        columns = sorted([*asked, *_without_answers(table, readings, y, labels)])
+        readings = _without_clocks(table, _without_answers(table, readings, y, labels), y)
+        columns = sorted([*asked, *readings])
     if windowed and (texts := [column for column in columns if not table.is_numeric(column)]):
         raise ValueError(f"a window takes only numbers, but {table.title(texts[0])} holds text")
 
@@ -118,6 +121,7 @@ def make_samples(
     x, complete = inputs.complete(present)
 
     own_targets = [column for column in targets if column in table.own_columns]
+    habits = table.habits([*inputs.columns, *targets])
     notes = Notes(
         task=task,
         columns=[table.names[column] for column in inputs.columns],
@@ -128,6 +132,8 @@ def make_samples(
         group=group_name,
         missing=inputs.placeholders(targets),
         words=inputs.words(),
+        marks=[habit.mark for habit in habits],
+        largest=[habit.largest for habit in habits],
     )
     samples = Samples(x, y, labels, groups, notes, np.arange(len(x)), added_recordings(table))
     samples = samples.take(complete)
@@ -165,6 +171,12 @@ def _without_answers(
         why = "it only repeats the target"
     table.remarks += [f"Left out {table.title(column)}: {why}." for column in copies]
     return [column for column in columns if column not in copies]
+
+
+def _without_clocks(table: Table, columns: list[int], y: np.ndarray) -> list[int]:
+    table.steady_clocks = clocks = steady_clocks(table, columns, y)
+    table.remarks += [f"Left out {table.title(column)}: {COUNTS_ROWS}." for column in clocks]
+    return [column for column in columns if column not in clocks]
 
 
 def _repeats_target(table: Table, column: int, y: np.ndarray, labels: list[Label] | None) -> bool:

@@ -6,7 +6,9 @@ import pandas as pd
 from host_tools.data.samples import Samples
 
 _FEWEST_ORIGINALS = 30  # fewer are the settings of an experiment, which new data repeats
+_FEWEST_MEASURED = 15  # the same, for rows with several fractions
 _NOTABLE_COPIES = 0.05
+_RESTING = 0.1  # one row that fills more of a table is a state of rest, which will come again
 
 
 def held_out_rows(samples: Samples, share: float, seed: int) -> np.ndarray:
@@ -50,11 +52,30 @@ def originals(samples: Samples) -> np.ndarray | None:
     """
     rows = pd.DataFrame(np.column_stack([samples.x, samples.y]), copy=False)
     numbers, distinct = pd.factorize(pd.util.hash_pandas_object(rows, index=False))
-    if not _FEWEST_ORIGINALS <= len(distinct) < (1 - _NOTABLE_COPIES) * len(samples):
+    if len(distinct) >= (1 - _NOTABLE_COPIES) * len(samples):
+        return None
+    is_measured = (samples.x % 1).any(axis=0).sum() > 2
+    if len(distinct) < (_FEWEST_MEASURED if is_measured else _FEWEST_ORIGINALS):
         return None
     counts = (np.unique(column, return_counts=True)[1] for column in samples.x.T)
     chance = np.prod([((count / len(samples)) ** 2).sum() for count in counts])
-    return numbers if chance * len(distinct) < _NOTABLE_COPIES else None
+    if chance * len(distinct) >= _NOTABLE_COPIES:
+        return None
+    is_resting = np.bincount(numbers)[numbers] > _RESTING * len(samples)
+    numbers = pd.factorize(np.where(is_resting, -1 - np.arange(len(samples)), numbers))[0]
+    return numbers if numbers.max() + 1 < (1 - _NOTABLE_COPIES) * len(samples) else None
+
+
+def parted_copies(samples: Samples, parts: np.ndarray) -> tuple[Samples, np.ndarray] | None:
+    """If `parts` divides many rows from their copies: the originals, and each sample's own.
+
+    That is so when a log, or a recording, has been given twice.
+    """
+    if samples.notes.window or (copied := originals(samples)) is None:
+        return None
+    firsts = np.unique(copied, return_index=True)[1]
+    is_parted = np.mean(parts != parts[firsts][copied]) > _NOTABLE_COPIES
+    return (samples.take(firsts), copied) if is_parted else None
 
 
 def extreme_rows(samples: Samples) -> np.ndarray:

@@ -20,7 +20,7 @@ from host_tools.data.cells import counted, listed, name_key, quoted, tidy
 from host_tools.data.folders import labels_of, other_files, table_files
 from host_tools.data.layout import NoRows
 from host_tools.data.names import TARGETS, names_classes, names_recordings
-from host_tools.data.numerals import Ambiguous, Numerals, sample_of
+from host_tools.data.numerals import Ambiguous, Habit, Numerals, sample_of
 from host_tools.data.sheets import Sheet, aligned, from_file, from_frame
 
 MAX_READING = 1e30  # a board's floats end near 3e38
@@ -50,10 +50,12 @@ class Table:
     # Columns that no file has: labels from the files' names, and a number for each capture.
     added_labels: int | None = None
     added_recordings: int | None = None
+    steady_clocks: list[int] = field(default_factory=list)  # left out for their even pace alone
     # What the user has said: each column's values for no reading, and where not to look for more.
     missing: dict[int, list[float]] = field(default_factory=dict)
     trusted: set[int] = field(default_factory=set)
     _numbers: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+    _habits: dict[int, Habit] = field(default_factory=dict, repr=False)
     _filled: dict[int, Counter[str]] = field(default_factory=dict, repr=False)
     _shares: dict[int, float] = field(default_factory=dict, repr=False)
 
@@ -133,6 +135,21 @@ class Table:
             self._numbers[column] = values
         return self._numbers[column]
 
+    def habits(self, columns: Sequence[int]) -> list[Habit]:
+        """How these columns were read, if later files like this one could be read otherwise."""
+        known = [numerals.marks for _, numerals in self._numerals]
+        marks = [max(found.get(column, "") for found in known) for column in columns]
+        if ";" not in self.separators and "," not in marks:
+            return []
+        sizes = (np.fmax.reduce(abs(self._numbers.get(c, np.zeros(1))), initial=0) for c in columns)
+        return [Habit(mark, float(f"{size:.2g}")) for mark, size in zip(marks, sizes, strict=True)]
+
+    def follow(self, habits: dict[int, Habit]) -> None:
+        """Read these columns as a model's training table was read."""
+        self._habits = habits
+        for column in habits:
+            self._numbers.pop(column, None)
+
     def categories(self, column: int) -> tuple[np.ndarray, list[str]]:
         """A code for each row, -1 where it is empty, and the commonest spelling of each code."""
         codes, spellings = pd.factorize(self.cells[:, column].astype(object))
@@ -195,7 +212,7 @@ class Table:
         values = np.empty(len(self.lines))
         for among, numerals in self._numerals:
             try:
-                values[among] = numerals.read(column)
+                values[among] = numerals.read(column, self._habits.get(column))
             except Ambiguous as doubt:
                 cell = self.describe_cell(np.arange(len(values))[among][doubt.row], column)
                 raise ValueError(
