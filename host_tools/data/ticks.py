@@ -44,10 +44,12 @@ def steady_clocks(table: Table, columns: list[int], y: np.ndarray) -> list[int]:
 def _rises_evenly(table: Table, column: int) -> bool:
     if not table.is_numeric(column):
         return False
-    steps = np.diff(_known(table.numbers(column)))
+    values = _known(table.numbers(column))
+    steps = np.diff(values)
     ticks = steps[steps > 0]
     is_rising = len(ticks) >= max(_FEWEST_TICKS - 1, 0.95 * len(steps))
-    return is_rising and _are_even(ticks)
+    # Values that come round, as the hour of the day does, will come again in new data.
+    return is_rising and _are_even(ticks) and 2 * len(np.unique(values)) > len(values)
 
 
 def _is_swept(table: Table, column: int, y: np.ndarray) -> bool:

@@ -60,6 +60,7 @@ def test_a_clock_is_told_by_its_values(name, values):
         ("rpm", 60 * ROWS, DRIFTING),
         ("freq_hz", 1e9 + 1e6 * ROWS, DRIFTING),
         ("sorted", np.sort(B), DRIFTING),
+        ("hour", ROWS % 24, DRIFTING),
         ("counts", (1.7e9 + 1e6 * B).round(), DRIFTING),
     ],
     ids=only_text,
