@@ -20,14 +20,17 @@ if TYPE_CHECKING:
 
 # The plan of a layer.
 _PAD = const(0)
-_START = const(1)  # of the layer before
-_END = const(2)
-_SPLIT = const(3)  # the fine bits of the values before
-_DROPPED = const(4)
-_HAS_FINE_WEIGHTS = const(5)
-_ACTIVATION = const(6)
-_HIGH = const(7)
-_FIELDS = const(8)
+_FIRST = const(1)
+_STOP = const(2)
+_START = const(3)  # of the layer before
+_END = const(4)
+_FIRST_WEIGHT = const(5)
+_SPLIT = const(6)  # the fine bits of the values before
+_DROPPED = const(7)
+_HAS_FINE_WEIGHTS = const(8)
+_ACTIVATION = const(9)
+_HIGH = const(10)
+_FIELDS = const(11)
 
 _RELU = const(0)
 _LEAKY_RELU = const(1)
@@ -57,49 +60,71 @@ def _stretch(arena: ptr32, work: int, spare_bits: ptr32, plan: ptr32) -> object:
 
 
 @micropython.viper
-def _sum(i: int, total: int, arena: ptr32, weights: ptr16, fine: ptr16, plan: ptr32) -> int:
-    # The first two arguments arrive as where the work starts, and the unit's first weight.
+def _add_up(i: int, value: int, model: object, plan: ptr32) -> object:
+    # Each unit's sum of products. The first argument arrives as where the work starts, and the
+    # second is one only to get a register.
+    arena = ptr32(model.arena.words)
+    weights = ptr16(model.weights)
+    fine = ptr16(model.precise.fine_weights)
     pad = plan[_PAD]
     split = plan[_SPLIT]
     mask = (1 << split) - 1
     dropped = plan[_DROPPED]
     half = 1 << dropped >> 1
     has_fine = plan[_HAS_FINE_WEIGHTS]
+    start = plan[_START] + i
     end = plan[_END] + i
-    i += plan[_START]
-    row = total - i
-    total = 0
-    while end - i:
-        value = arena[0 + i]
-        if value:
-            if pad:
-                value = value << 32 >> 32
-            weight = weights[row + i] - 16384
-            low = weight * (value & mask) + 8192
-            value >>= split
-            if has_fine:
-                low += fine[row + i] * value
-            total += weight * value + (low >> 14) + half >> dropped
-        i += 1
-    return total
+    first = unit = plan[_FIRST] + i
+    stop = plan[_STOP] + i
+    row = plan[_FIRST_WEIGHT] - start
+    while unit - stop:
+        total = 0
+        i = start
+        while end - i:
+            value = arena[0 + i]
+            if value:
+                if pad:
+                    value = value << 32 >> 32
+                weight = weights[row + i] - 16384
+                low = weight * (value & mask) + 8192
+                value >>= split
+                if has_fine:
+                    low += fine[row + i] * value
+                total += weight * value + (low >> 14) + half >> dropped
+            i += 1
+        arena[unit] = total
+        row += first - start
+        unit += 1
 
 
 @micropython.viper
-def _rescale(total: int, shift: int, spare: int, plan: ptr32) -> int:
-    # From a sum to a value. The shift may be to the left, so the limit comes first.
+def _rescale(total: int, work: int, model: object, plan: ptr32) -> object:
+    # From sums to values. A shift may be to the left, so the limit comes first.
+    arena = ptr32(model.arena.words)
+    biases = ptr32(model.offsets)
+    shifts = ptr32(model.shifts)
+    spare_bits = ptr32(model.precise.spare_bits)
+    pad = plan[_PAD]
     activation = plan[_ACTIVATION]
-    if total < 0 and activation - _LINEAR:
-        hundredth = (total >> 14) * 10486 + ((total & 16383) * 10486 >> 14) >> 6
-        total = hundredth if activation else 0
-    if shift > 0:
-        total >>= shift
-        shift = 0
-    high = plan[_HIGH] >> spare - shift
-    if total > high:
-        total = high
-    elif total < -1 - high:
-        total = -1 - high
-    return total << 0 - shift
+    highest = plan[_HIGH]
+    slot = plan[_FIRST]
+    stop = plan[_STOP]
+    while slot - stop:
+        total = arena[work + slot] + biases[slot] << pad >> pad
+        if total < 0 and activation - _LINEAR:
+            hundredth = (total >> 14) * 10486 + ((total & 16383) * 10486 >> 14) >> 6
+            total = hundredth if activation else 0
+        shift = shifts[slot] << pad >> pad
+        if shift > 0:
+            total >>= shift
+            shift = 0
+        high = highest >> spare_bits[slot] - shift
+        if total > high:
+            total = high
+        elif total < -1 - high:
+            total = -1 - high
+        arena[work + slot] = total << 0 - shift
+        slot += 1
 
 
 @micropython.viper
@@ -137,11 +162,14 @@ class Precise:
         self.spare_bits = zeros(model.slots)  # that an input or an output leaves unused
         self.fine_weights = zeros(len(model.weights) * (model.precision - 2), "H")
         self.parts = [self.spare_bits, self.fine_weights]
-        self._layers = {layer.first: (layer, self._plan(layer)) for layer in model.layers}
+        self._plans = {layer.first: self._plan(layer) for layer in model.layers}
 
     def _plan(self, layer: "Layer") -> "Any":
         plan = zeros(_FIELDS)
         plan[_PAD] = self._pad
+        plan[_FIRST] = layer.first
+        plan[_STOP] = layer.stop
+        plan[_FIRST_WEIGHT] = layer.first_weight
         plan[_START] = layer.before.first
         plan[_END] = layer.before.stop
         plan[_SPLIT] = layer.before.fine_bits
@@ -153,16 +181,11 @@ class Precise:
 
     def weigh(self, first: int, work: int) -> None:
         """Compute the layer whose first slot this is, short of any curve."""
-        model = self.model
-        words = model.arena.words
-        layer, plan = self._layers[first]
-        if not layer.before.before:
-            _stretch(words, work, self.spare_bits, plan)
-        for slot in range(first, layer.stop):
-            start = layer.row_start(slot - first)
-            total = _sum(work, start, words, model.weights, self.fine_weights, plan)
-            total += model.offsets[slot]
-            words[work + slot] = _rescale(total, model.shifts[slot], self.spare_bits[slot], plan)
+        plan = self._plans[first]
+        if not plan[_START]:
+            _stretch(self.model.arena.words, work, self.spare_bits, plan)
+        _add_up(work, 0, self.model, plan)
+        _rescale(0, work, self.model, plan)
 
     def comparing(self, compare: "Any", work: int) -> "Any":
         """Learning's `compare`, once the values and the targets have lost their fine bits."""

@@ -60,7 +60,8 @@ def best_form(net: "Network", bits: int) -> "tuple[IntegerNetwork, float]":
     for precision in PRECISIONS[bits][max(measured - 1, 0) :]:
         model = None  # which makes room for the next
         model, loss = form(net, bits, precision)
-        if loss < (_GROSS_LOSS if measured else NEGLIGIBLE_LOSS):  # weights may have been edited
+        # The estimate is about twice the truth. Since a measurement, weights may have been edited.
+        if loss < (_GROSS_LOSS if measured else 2 * NEGLIGIBLE_LOSS):
             break
     return model, loss  # type: ignore[return-value]
 
