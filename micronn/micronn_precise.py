@@ -128,10 +128,14 @@ def _rescale(total: int, work: int, model: object, plan: ptr32) -> object:
 
 
 @micropython.viper
-def _coarsen(arena: ptr32, first: int, count: int, bits: int, pad: int) -> object:
+def _coarsen(precise: object, layer: object) -> object:
     # Rounds up, so that a live relu stays live.
-    for i in range(first, first + count):
-        arena[i] = (arena[i] << pad >> pad) + ((1 << bits) - 1) >> bits
+    arena = ptr32(precise.model.arena.words)
+    pad = int(precise.pad)
+    bits = int(layer.fine_bits)
+    first = int(precise.work) + int(layer.first)
+    for i in range(first, first + int(layer.size)):
+        arena[0 + i] = (arena[0 + i] << pad >> pad) + ((1 << bits) - 1) >> bits
 
 
 def _widen(layer: "Layer", is_end: bool) -> None:
@@ -152,7 +156,7 @@ class Precise:
 
     def __init__(self, model: "IntegerNetwork") -> None:
         require(model.bits == 16 and model.precision in (2, 3), "there is no such precision")
-        self.model, self._pad = model, add_on("micronn_kernels").pad_for(_address)
+        self.model, self.pad = model, add_on("micronn_kernels").pad_for(_address)
         self._all = [model.input_layer] + model.layers + [model.target_layer]
         for layer in self._all:
             _widen(layer, layer.first >= model.layers[-1].first)
@@ -166,7 +170,7 @@ class Precise:
 
     def _plan(self, layer: "Layer") -> "Any":
         plan = zeros(_FIELDS)
-        plan[_PAD] = self._pad
+        plan[_PAD] = self.pad
         plan[_FIRST] = layer.first
         plan[_STOP] = layer.stop
         plan[_FIRST_WEIGHT] = layer.first_weight
@@ -189,13 +193,12 @@ class Precise:
 
     def comparing(self, compare: "Any", work: int) -> "Any":
         """Learning's `compare`, once the values and the targets have lost their fine bits."""
-        self._compare, self._work = compare, work
+        self._compare, self.work = compare, work
         return self._compare_coarsely
 
     def _compare_coarsely(self, plan: int, right: int, arena_at: "Any") -> "Any":
-        words = self.model.arena.words
         for layer in self._all:
-            _coarsen(words, self._work + layer.first, layer.size, layer.fine_bits, self._pad)
+            _coarsen(self, layer)
         return self._compare(plan, right, arena_at)
 
     def least_shift(self, layer: "Layer", unit: int) -> int:

@@ -89,7 +89,9 @@ def _is_trained(net: "Network") -> bool:
 def _safe_step(model: "IntegerNetwork", spread: float, pace: float) -> "tuple[float, float]":
     # The share of an error that a step may take away, and what one bit of a weight may be worth.
     if model.activations[-1] in ("softmax", "sigmoid"):
-        return min(max(spread, 2) * _CLASS_STEP, _LONGEST_STEP) * pace, _JUMP * spread
+        step = min(max(spread, 2) * _CLASS_STEP, _LONGEST_STEP)
+        crowd = min(max(model.sizes[-1] / 3, 1), 3)  # a step leaves most of many classes alone
+        return step * crowd * pace, _JUMP * spread
     doubt = 1 if len(model.layers) < 3 else 4  # the gain of a deep network is less well known
     return _VALUE_STEP / doubt * pace, _JUMP * spread * pace * pace
 

@@ -22,24 +22,34 @@ class Targets:
         self._vector: Any = [0] * model.sizes[-1]
         self._has_bounds = bool(model.classes) or model.activations[-1] != "linear"
 
+    # These methods are short, because a board is slow to call one with a large frame.
+
     def aim(self, y: "Answer") -> int:
         """Set the targets that y stands for. Returns -1, which is no class."""
-        model, vector = self._model, self._vector
-        is_one = isinstance(y, _SINGLE) or getattr(y, "ndim", 1) == 0  # is_single would allocate
-        if is_one and model.classes:
-            right = model.class_of(y)
-            for unit in range(len(vector)):
-                vector[unit] = int(unit == right) if len(vector) > 1 else right
-        elif is_one and len(vector) == 1:
+        if isinstance(y, _SINGLE) or getattr(y, "ndim", 1) == 0:  # is_single would allocate
+            y = self._as_vector(y)
+        self._intake.read(y)
+        if self._has_bounds:
+            self._check_reach(y)
+        return -1
+
+    def _as_vector(self, y: "Answer") -> "Any":
+        vector = self._vector
+        if self._model.classes:
+            y = self._model.class_of(y)
+        elif len(vector) > 1:
+            return y  # which is refused as no sequence
+        if len(vector) == 1:
             vector[0] = y
         else:
-            vector = y
-        self._intake.read(vector)
-        if self._has_bounds and not (is_one and model.classes):
-            unit = 0
-            for target in vector:
-                model.check_target(target)
-                if self._intake.values[unit] == model.target_layer.high:
-                    raise ValueError(UNREACHABLE % target)
-                unit += 1
-        return -1
+            for unit in range(len(vector)):
+                vector[unit] = int(unit == y)
+        return vector
+
+    def _check_reach(self, y: "Answer") -> None:
+        model, unit = self._model, 0
+        for target in y:
+            model.check_target(target)
+            if self._intake.values[unit] == model.target_layer.high and not model.classes:
+                raise ValueError(UNREACHABLE % target)
+            unit += 1
