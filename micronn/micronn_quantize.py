@@ -14,8 +14,8 @@ _gain = add_on("micronn_gain")
 
 PRECISIONS = {8: (1,), 16: (1, 2, 3)}
 NEGLIGIBLE_LOSS = 0.003  # of accuracy, or of a regressor's range
-ALLOWED_LOSS = 0.01
-_GROSS_LOSS = 0.05
+ALLOWED_LOSS = 0.01  # on the way to a board
+_GROSS_LOSS = 0.05  # which `quantize` itself refuses
 
 # What one step of learning may do to a trained model.
 _VALUE_STEP = 0.04  # the share of a regressor's error that it takes away
@@ -33,24 +33,23 @@ def quantize(net: "Network", xs: "Rows", bits: int) -> "IntegerNetwork":
     loss = narrow if bits == 8 else wide
     is_doubtful = not precision and estimate > ALLOWED_LOSS and _is_trained(net)
     if is_doubtful and xs is not None:
-        loss = _gross_loss(net, model, by_position(xs))
+        loss = _loss_on(net, model, by_position(xs))
     advice = "use 16 bits" if bits == 8 else "its weights cancel too finely"
-    require(loss <= ALLOWED_LOSS, "%d bits lose %.1f%% of this model: %s", bits, 100 * loss, advice)
+    require(loss <= _GROSS_LOSS, "%d bits lose %.1f%% of this model: %s", bits, 100 * loss, advice)
     return model
 
 
-def _gross_loss(net: "Network", model: "IntegerNetwork", xs: "Rows") -> float:
+def _loss_on(net: "Network", model: "IntegerNetwork", xs: "Rows") -> float:
     # A board has time for few rows, which can show only a large loss.
     xs = [xs[row] for row in range(0, len(xs), 1 + len(xs) // 100)]
     if net.classes:
         changed = sum(net.predict(x) != model.predict(x) for x in xs)
-        loss = changed / len(xs) if changed > 1 else 0
-    else:
-        loss = 0
-        for wanted, got in zip(zip(*map(net.forward, xs)), zip(*map(model.forward, xs))):
-            worst = max(abs(a - b) for a, b in zip(wanted, got))
-            loss = max(loss, worst / (max(wanted) - min(wanted) or 1e30))
-    return loss if loss > _GROSS_LOSS else 0
+        return changed / len(xs) if changed > 1 else 0
+    loss = 0.0
+    for wanted, got in zip(zip(*map(net.forward, xs)), zip(*map(model.forward, xs))):
+        worst = max(abs(a - b) for a, b in zip(wanted, got))
+        loss = max(loss, worst / (max(wanted) - min(wanted) or 1e30))
+    return loss
 
 
 def best_form(net: "Network", bits: int) -> "tuple[IntegerNetwork, float]":

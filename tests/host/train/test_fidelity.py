@@ -93,8 +93,6 @@ def test_an_exported_form_is_faithful_and_only_8_bits_are_refused(make, bits, tm
         assert str(error).startswith("8 bits lose ")
         assert str(error).endswith("16 bits keep it, so leave out --bits")
         assert not (tmp_path / "m.unn").exists()
-        with pytest.raises(ValueError, match=r"8 bits lose .*use 16 bits"):
-            net.quantize(bits=8)
         return
     model, wanted = micronn.load(tmp_path / "m.unn"), estimator.predict(x)
     got = np.array([model.predict(row) for row in x.tolist()])
@@ -102,6 +100,11 @@ def test_an_exported_form_is_faithful_and_only_8_bits_are_refused(make, bits, tm
         assert (got != wanted).mean() <= 0.01
     else:
         assert abs(got - wanted).max() <= 0.01 * np.ptp(wanted)
+
+
+def test_quantize_itself_refuses_a_gross_loss():
+    with pytest.raises(ValueError, match=r"8 bits lose .*use 16 bits"):
+        imported(spectra)[1].quantize(bits=8)
 
 
 def test_ordinary_rows_keep_their_precision_beside_rare_events():
