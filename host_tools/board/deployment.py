@@ -30,13 +30,14 @@ _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdl
 # heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
 _PREFER_STAGED = """
 import gc, sys
-for _name in {modules!r}:
-    sys.modules.pop(_name, None)
+for _name in list(sys.modules):
+    if _name in {modules!r}.split():
+        del sys.modules[_name]
 sys.path.insert(0, {staging!r})
 """
 _OPEN = """
 gc.collect()
-_room = bytearray(1024)
+_room = bytearray(640)
 try:
 {opening}finally:
     sys.path.pop(0)
@@ -162,16 +163,17 @@ def _install(
     installation.plan(payload.files, payload.retired)
     with installation.staged(progress):
         try:
-            board.reset()  # the transfer has left the heap in pieces, which main.py will not find
             is_ram_short = payload.ram + _RAM_TO_SPARE > facts.free_ram
-            trial = verification.Trial(board, model, payload.learns, is_ram_short)
-            _open_staged(board, payload, installation)
+            opening = partial(_open_staged, board, payload, installation)
+            trial = verification.Trial(board, model, opening, payload.learns, is_ram_short)
             microseconds = trial.run()
         except ProgramError as error:
             if error.cause.startswith("MemoryError"):
                 raise _TooLarge(payload, facts, model) from error
             raise
         native = board.ask(f"print({payload.native})")
+        if is_ram_short:  # the model would leave no room for the program that moves the files
+            board.reset()
     return Deployment(
         port=board.port,
         facts=facts,
@@ -234,7 +236,7 @@ def _open_staged(board: Board, payload: Payload, installation: Installation) -> 
     modules = [file.module for file in payload.files if file.module]
     opening = payload.opening(installation.path_of)
     opening += "".join(f"import {module}\n" for module in modules if module in HELPERS)
-    board.exec(_PREFER_STAGED.format(modules=modules, staging=STAGING))
+    board.exec(_PREFER_STAGED.format(modules=" ".join(modules), staging=STAGING))
     board.exec(_OPEN.format(opening=indent(opening, "    ")))  # apart, so that it is small
 
 

@@ -19,7 +19,7 @@ from micronn_integer import IntegerNetwork
 # Fitted to the least free heap in which a 32-bit board imports the engine, loads a model and
 # predicts in viper. tests/host/board/test_footprint.py checks them on a board.
 _RAM_PER_MPY_BYTE = 1.3
-_LOADING_RAM = 10_000  # the holes that importing leaves in the heap, and a model's own objects
+_LOADING_RAM = 9_500  # the holes that importing leaves in the heap, and a model's own objects
 _SLIM_SAVES = 4_500
 _ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free again afterwards
 _KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already

@@ -9,6 +9,7 @@ import io
 import random
 import struct
 from array import array
+from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -27,16 +28,18 @@ _PUSHES_A_TIME = 128  # so that no program outlasts a watchdog
 _MOST_WORD_ROWS = 32
 
 # Values are printed one by one, as a list of many may not fit.
-_PREDICTING = """
+_SENDING = """
 import gc
 from array import array
-def show(values):
-    for value in values:
-        print(value, end=" ")
 def fill(buffer, start, kind, data):
     for value in array(kind, data):
         buffer[start] = value
         start += 1
+"""
+_PREDICTING = """
+def show(values):
+    for value in values:
+        print(value, end=" ")
 def predict(x):
     show(model.forward_fixed(x))
     if model.labels:
@@ -118,23 +121,26 @@ class Mismatch(BoardError):
 
 
 class Trial:
-    """Compares the board's variable `model`, once that is set, with a model here.
+    """Compares a model on the board with one here. `passed` names what has agreed.
 
-    `passed` names what has agreed.
+    `open_model` sets the board's variable `model`.
     """
 
     def __init__(
-        self, board: Board, model: IntegerNetwork, learns: bool, is_ram_short: bool
+        self,
+        board: Board,
+        model: IntegerNetwork,
+        open_model: Callable[[], None],
+        learns: bool,
+        is_ram_short: bool,
     ) -> None:
         self.inputs = known_inputs(model)
         self.passed: list[str] = []
         self._board, self._model, self._notes = board, model, Notes.of(model)
         self._desktop: dict[str, Any] = {"model": copy.deepcopy(model)}
-        self._learns = learns
+        self._open_model, self._learns, self._is_ram_short = open_model, learns, is_ram_short
         # Garbage would push the compiling of the next call into the last large hole.
         self._tidy = "\ngc.collect()" * is_ram_short
-        self._run(_PREDICTING + _SENSING * self._senses + _LEARNING * learns)
-        board.exec(_TIMING)
 
     @property
     def _senses(self) -> bool:
@@ -142,10 +148,26 @@ class Trial:
 
     def run(self) -> float:
         """Make every check, and return the microseconds of `model.predict(model.inputs)`."""
-        self._run("floats = array('f', model.inputs)")
+        predicting = _PREDICTING + _SENSING * self._senses
+        stages = [(predicting, self._compare_answers), (_TIMING, self._time)]
+        stages += [(_LEARNING, self._compare_learning)] * self._learns
+        # A board with little RAM has room for the functions of only one stage at a time.
+        for group in [[stage] for stage in stages] if self._is_ram_short else [stages]:
+            self._board.reset()  # earlier work has left the heap in pieces, as main.py will not
+            self._run(_SENDING + "".join(functions for functions, _ in group))
+            self._open_model()
+            self._run("floats = array('f', model.inputs)")
+            for _, check in group:
+                check()
+        return self._microseconds
+
+    def _time(self) -> None:
+        self._given(self.inputs[-1])
+        self._microseconds = float(self._board.ask("measure(model.predict, model.inputs)"))
+
+    def _compare_answers(self) -> None:
         for x in self.inputs:
             self._run(f"predict({self._given(x)})", "predictions")
-        microseconds = float(self._board.ask("measure(model.predict, model.inputs)"))
         rows = [ascii(row) for row in _rows_of(self._notes.words)]
         if rows:
             self._run("import micronn_words\nwords = micronn_words.Words(model)")
@@ -159,9 +181,6 @@ class Trial:
         elif self._notes.modes:
             for reading in rows or map(self._given, self.inputs):
                 self._run(f"sense({reading})", "anomaly scores")
-        if self._learns:
-            self._compare_learning()
-        return microseconds
 
     def _compare_windows(self) -> None:
         window, draw, rows = self._desktop["sensor"].window, random.Random(0), 5
@@ -181,13 +200,15 @@ class Trial:
     def _compare_learning(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""
         model = self._model
+        for row in self.inputs[0], self.inputs[-1]:  # which fills `floats` and `inputs`
+            self._given(row)
         for i, other in enumerate(self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]):
             if model.labels:
                 y = f"model.labels[{i // 2 % len(model.labels)}]"
             else:  # the answer to another input is a target within range
                 y, target = "target", model.forward(other.tolist())
                 self._send(y, array("f", map(_on_every_board, target)))
-            x = "model.inputs" if i % 2 else "floats"  # as the earlier checks left them
+            x = "model.inputs" if i % 2 else "floats"
             self._run(f"learn({x}, {y})", "learning")
         self._run("checksums()", "learning")
 
