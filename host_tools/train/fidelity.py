@@ -67,7 +67,9 @@ def _safe_pace(net: micronn.Network, comparison: "_Comparison") -> float:
         return 1
     # Where a classifier is never sure, even the answers that it has right keep pushing it.
     chances = outputs.max(axis=1) if outputs.shape[1] > 1 else abs(outputs - 0.5) + 0.5
-    return (_USUAL_DOUBT / max(1 - float(chances.mean()), _USUAL_DOUBT)) ** 2
+    doubt = max(1 - float(chances.mean()), _USUAL_DOUBT)
+    # One that is hardly ever sure has scores that were never chances, as a ridge classifier's.
+    return (_USUAL_DOUBT / doubt * min(1, 3 * _USUAL_DOUBT / doubt)) ** 2
 
 
 def _ranges(
