@@ -249,12 +249,12 @@ class Assembler:
 
     # ---- The whole function
 
-    def text(self, leave: _Label | None = None) -> str:
-        """Allocate the registers, and write the body. Branches to `leave` end the function."""
+    def text(self) -> str:
+        """Allocate the registers, and write the body."""
         places = allocate(
             self.listing, _REGISTERS, _on_stack("ldr", 0x9800), _on_stack("str", 0x9000)
         )
-        lines = self.listing.rendered(places) + [leave] * bool(leave)
+        lines = self.listing.rendered(places)
         if (words := max(places.values()) + 1 - _SLOTS.start) > 0:
             grow = _halfwords(f"sub sp, {4 * words}", [0xB080 | words])
             shrink = _halfwords(f"add sp, {4 * words}", [0xB000 | words])
