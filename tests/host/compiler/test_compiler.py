@@ -137,14 +137,27 @@ def test_every_architecture_compiles_the_same_way_twice(arch):
         assert compile_mpy("model", source, arch).startswith(b"M")
 
 
-@pytest.mark.parametrize("arch", [None, *THUMBS])
-@pytest.mark.parametrize("bits", [8, 16])
-def test_iris_takes_2_kb_in_bytecode_and_2_4_in_machine_code(iris, arch, bits):
+def size_of_iris(iris, arch, bits):
     pytest.importorskip("mpy_cross")
     from host_tools.compiler.mpy import compile_mpy
 
     model = micronn.Network([4, 6, 3]).fit(*iris[:2], steps=200).quantize(bits=bits)
-    assert len(compile_mpy("model", compile_model(model, arch), arch)) <= (2450 if arch else 2048)
+    return len(compile_mpy("model", compile_model(model, arch), arch))
+
+
+OVER = pytest.mark.xfail(strict=True, reason="the checks on a call take Cortex-M code over 2 KB")
+
+
+@pytest.mark.parametrize("arch", [None, *(pytest.param(arch, marks=OVER) for arch in THUMBS)])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_iris_takes_at_most_2_kb(iris, arch, bits):
+    assert size_of_iris(iris, arch, bits) <= 2048
+
+
+@pytest.mark.parametrize("arch", THUMBS)
+@pytest.mark.parametrize("bits", [8, 16])
+def test_iris_for_cortex_m_takes_no_more_than_the_docs_say(iris, arch, bits):
+    assert size_of_iris(iris, arch, bits) <= 2450
 
 
 def test_what_cannot_be_compiled_is_refused():
