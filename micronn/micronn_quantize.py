@@ -71,7 +71,7 @@ def form(net: "Network", bits: int, precision: int) -> "tuple[IntegerNetwork, fl
     _ranges.set_limits(net)  # which follow any change to its scaling or labels
     rounding = _rounding.Rounding(net, bits, precision)
     model = rounding.model
-    gains = _gain.Gains(model, net.ranges, _energies(net, model))
+    gains = _gain.Gains(model, net.ranges, usual_energies(net))
     spread = _spread(net, model) / rounding.flattening
     if model.learner and _is_trained(net):
         model.paces = gains.paces(*_safe_step(model, spread, _ranges.measured(net)[3]))
@@ -95,15 +95,19 @@ def _safe_step(model: "IntegerNetwork", spread: float, pace: float) -> "tuple[fl
     return _VALUE_STEP / doubt * pace, _JUMP * spread * pace * pace
 
 
-def _energies(net: "Network", model: "IntegerNetwork") -> "Floats":
-    # The usual sum of the squares of each layer's inputs, in the units of learning.
-    limits = _ranges.input_limits(net)
-    stages = [[((a + b) / 2, (b - a) / 8) for a, b in limits]]  # each value's zero, and its unit
-    for k, layer in enumerate(model.layers[:-1]):
-        unit = 1 if layer.is_bounded else _ranges.layer_limit(net, k) / 16
-        stages.append([(0, unit)] * layer.size)
+def learning_units(net: "Network") -> "Rows":
+    """For the inputs of each layer, the (zero, unit) in which the integer form learns from them."""
+    stages = [[((a + b) / 2, (b - a) / 8) for a, b in _ranges.input_limits(net)]]
+    for k, name in enumerate(net.activations[:-1]):
+        unit = _ranges.layer_limit(net, k) / 16 if name in _ranges.UNBOUNDED else 1
+        stages.append([(0, unit)] * net.sizes[k + 1])
+    return stages
+
+
+def usual_energies(net: "Network") -> "Floats":
+    """An estimate of the sum of the squares of each layer's inputs, in those units."""
     energies = []
-    for (lows, highs), stage in zip(net.ranges, stages):
+    for (lows, highs), stage in zip(net.ranges, learning_units(net)):
         total = 0.0
         for low, high, (zero, unit) in zip(lows, highs, stage):
             # Most values are nearer to zero than the middle of their range is.

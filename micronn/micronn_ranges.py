@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _FURTHEST = 10000  # of the readings that count, in spans of the usual ones
 _FURTHEST_ALONE = 100  # likewise for a single reading, which is more likely a glitch
-_UNBOUNDED = "relu", "leaky_relu", "linear"
+UNBOUNDED = "relu", "leaky_relu", "linear"
 _NO_LIMIT = 1e38
 
 
@@ -104,7 +104,7 @@ def input_limits(net: "Network") -> "Rows":
 def layer_limit(net: "Network", k: int) -> float:
     """The largest size of any value of a layer."""
     lows, highs = net.ranges[k + 1]
-    if net.activations[k] not in _UNBOUNDED:
+    if net.activations[k] not in UNBOUNDED:
         return _NO_LIMIT
     return _limits(2, 0, 0, max(max(highs), -min(lows)))[1]
 

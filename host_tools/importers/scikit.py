@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import micronn
 from host_tools.graph.chain import Chain, unsupported
+from host_tools.importers.margins import to_log_odds
 
 ACTIVATIONS = {
     "identity": "linear",
@@ -125,6 +126,8 @@ def _add_linear(chain: Chain, model: Any) -> None:
     weights = model.coef_.toarray() if issparse(model.coef_) else model.coef_
     chain.dense(np.atleast_2d(weights), model.intercept_)
     if is_classifier(model):
+        if not hasattr(model, "predict_proba"):
+            to_log_odds(chain)
         # Only a ridge classifier takes several labels a row, and only its binarizer records that.
         if hasattr(model, "_label_binarizer") and "multilabel" in model._label_binarizer.y_type_:
             chain.activate("sigmoid")

@@ -10,6 +10,7 @@ from host_tools.data.splits import some_rows
 from host_tools.graph.floats import FloatPass
 from host_tools.models import digest_of
 from host_tools.notes import add_to_notes
+from host_tools.train.pace import excess_energy, pace_of_classifier
 from host_tools.train.results import Results, run
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, NEGLIGIBLE_LOSS, PRECISIONS, form
@@ -19,7 +20,6 @@ _BLOCK_VALUES = 2_000_000
 _MEASURED_PRODUCTS = 100_000_000  # these limit the rows on which the forms are compared
 _MEASURED_ROWS = 20_000
 _ROWS_OF_A_RARE_CLASS = 50
-_USUAL_DOUBT = 0.07  # 1 less the mean confidence of a classifier that is sure enough
 _RARE_OUTPUTS = 0.05  # the ordinary outputs take less than this share of the range
 _NEGLIGIBLE_BLUR, _ALLOWED_BLUR = 0.005, 0.1
 
@@ -53,23 +53,20 @@ def calibrate(net: micronn.Network, x: np.ndarray, widen: bool = False) -> None:
     losses = [max(narrow.loss, narrow.blur * is_blurred), wide.loss]
     losses = [float(f"{loss:.3g}") for loss in losses]
     add_to_notes(net, precision=precision, losses=losses, measured=digest_of(net))
-    if (pace := _safe_pace(net, comparison)) < 1:
-        add_to_notes(net, pace=float(f"{pace:.2g}"))
-        net.rate = min(net.rate, micronn.Network.rate * pace) if net.labels else net.rate
+    _set_pace(net, comparison)
 
 
-def _safe_pace(net: micronn.Network, comparison: "_Comparison") -> float:
-    """Below 1 where the usual steps of learning would harm the model."""
-    outputs = comparison.wanted.outputs[: comparison.sampled]
-    if not net.labels:  # the error of a rare large output would swamp the ordinary ones
-        return max(float((comparison.ordinary / comparison.spread).min()) / _RARE_OUTPUTS, 1e-4)
-    if net.activations[-1] not in ("softmax", "sigmoid"):
-        return 1
-    # Where a classifier is never sure, even the answers that it has right keep pushing it.
-    chances = outputs.max(axis=1) if outputs.shape[1] > 1 else abs(outputs - 0.5) + 0.5
-    doubt = max(1 - float(chances.mean()), _USUAL_DOUBT)
-    # One that is hardly ever sure has scores that were never chances, as a ridge classifier's.
-    return (_USUAL_DOUBT / doubt * min(1, 3 * _USUAL_DOUBT / doubt)) ** 2
+def _set_pace(net: micronn.Network, comparison: "_Comparison") -> None:
+    """Shorten the steps of learning, where the usual ones would harm the model."""
+    sample = slice(comparison.sampled)
+    if net.labels:
+        pace = pace_of_classifier(net, comparison.wanted.outputs[sample])
+        net.rate = min(net.rate, micronn.Network.rate * pace) if pace < 1 else net.rate
+    else:  # the error of a rare large output would swamp the ordinary ones
+        ordinary = float((comparison.ordinary / comparison.spread).min())
+        pace = min(max(ordinary / _RARE_OUTPUTS, 1e-4), 1)
+    pace /= excess_energy(net, comparison.x[sample])
+    add_to_notes(net, pace=float(f"{pace:.2g}"))
 
 
 def _ranges(

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, Perceptron, RidgeClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import host_tools
 import micronn
@@ -169,6 +170,36 @@ def test_a_model_that_is_never_sure_survives_lessons_in_one_class(form, classes)
     for row in x[y == 1].tolist():
         model.learn(row, 1)
     assert score(model, x, y) > before - 0.03
+
+
+def overlapping(rows=600):
+    """Two classes, one twice as common, in unscaled readings that tell them apart only roughly."""
+    random = np.random.default_rng(0)
+    y = (random.uniform(size=rows) < 1 / 3).astype(int)
+    return (random.normal(size=(rows, 6)) + 0.4 * y[:, None] + 3) * [1, 5, 20, 1, 5, 20], y
+
+
+@pytest.mark.parametrize("form", ["float", "integer"])
+@pytest.mark.parametrize(
+    "estimator", [RidgeClassifier(), LinearSVC(), Perceptron(eta0=1e-4)], ids=str
+)
+def test_right_answers_keep_a_classifier_that_has_only_scores(estimator, form):
+    x, y = overlapping()
+    net = host_tools.from_sklearn(make_pipeline(StandardScaler(), estimator).fit(x, y))
+    net.calibrate(x)
+    model = net if form == "float" else net.quantize()
+    before = score(model, x, y)
+    for row in range(len(x)):
+        model.learn(x[row].tolist(), y[row].item())
+        if row % 50 == 0:
+            assert score(model, x, y) > before - 0.02
+
+
+@pytest.mark.parametrize("estimator", [RidgeClassifier(), LinearSVC()], ids=str)
+def test_margins_become_about_the_chances_that_they_stand_for(estimator):
+    x, y = overlapping()
+    chances = run(host_tools.from_sklearn(estimator.fit(x, y)), x).outputs[:, 0]
+    assert abs(chances - LogisticRegression().fit(x, y).predict_proba(x)[:, 1]).mean() < 0.04
 
 
 def test_rare_classes_are_right_in_both_forms():
