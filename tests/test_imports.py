@@ -16,14 +16,14 @@ OURS = {path.stem for path in BOARD_FILES} | {"micronn_slim"}
 
 # The folders of host_tools that each may import. All may import the files at its top.
 MAY_IMPORT = {
-    "": set(),
+    "": {"graph"},
     "graph": set(),
     "data": set(),
     "importers": {"graph"},
     "compiler": {"graph"},
     "train": {"data", "graph", "importers"},
-    "board": {"compiler"},
-    "cli": {"board", "compiler", "data", "train"},
+    "board": {"compiler", "graph"},
+    "cli": {"board", "compiler", "data", "graph", "train"},
 }
 
 

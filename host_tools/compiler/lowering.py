@@ -23,9 +23,9 @@ from host_tools.compiler.code import (
     Type,
     Variable,
 )
-from host_tools.graph import operations as ops
-from host_tools.graph.evaluator import hundredth, precise_product
-from host_tools.graph.operations import Graph, Integers, Operation, Tensor
+from host_tools.graph import network_operations as ops
+from host_tools.graph.network_evaluator import hundredth, precise_product
+from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 from micronn_kernels import decay
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from host_tools.graph import operations as ops
-from host_tools.graph.operations import Graph, Integers, Operation, Tensor
+from host_tools.graph import network_operations as ops
+from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 from micronn_integer import IntegerNetwork, Layer
 
 _WORD_BITS = 31

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import micronn
-from host_tools.graph.evaluator import evaluate
 from host_tools.graph.floats import FloatPass
+from host_tools.graph.network_evaluator import evaluate
 from host_tools.graph.networks import graph_of
 from host_tools.models import Model, integer_form
 from host_tools.progress import Progress, quietly

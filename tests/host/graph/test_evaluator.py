@@ -5,7 +5,7 @@ from compiler_cases import other_inputs, random_model, whole_inputs
 
 np = pytest.importorskip("numpy")
 
-from host_tools.graph.evaluator import evaluate  # noqa: E402
+from host_tools.graph.network_evaluator import evaluate  # noqa: E402
 from host_tools.graph.networks import graph_of  # noqa: E402
 
 
