@@ -13,6 +13,7 @@ _MODULE_OF = {
     "from_sklearn": "train.calibration",
     "import_model": "train.calibration",
     "inspect": "board.inspection",
+    "load": "models",
     "predict": "train.evaluation",
     "pull": "board.pull",
     "record": "board.recorder",

@@ -2,41 +2,57 @@
 
 import hashlib
 from array import array
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import micronn
 from host_tools.files import replacing
+from host_tools.graph import file as graph_file
+from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, best_form
 from micronn_ranges import set_limits
 
 Model = micronn.Network | IntegerNetwork
-ModelSource = Model | str | Path
+AnyModel = Model | GraphModel
+ModelSource = AnyModel | str | Path
 
 
-def open_model(source: ModelSource) -> Model:
+def load(path: str | Path) -> Any:
+    """Read a .unn file of any form: a Network, an IntegerNetwork or a graph model."""
+    with suppress(OSError), open(path, "rb") as file:  # the engine knows of spare files
+        if file.read(len(graph_file.START)) == graph_file.START:
+            return GraphModel.from_bytes(graph_file.START + file.read(), path)
+    return micronn.load(path)
+
+
+def open_model(source: ModelSource) -> Any:
     """The model in a .unn file, or the model itself."""
-    model = micronn.load(source) if isinstance(source, str | Path) else source
+    model = load(source) if isinstance(source, str | Path) else source
     if isinstance(model, micronn.Network) and model.ranges and not model.limits:
         set_limits(model)  # which a file of format 1 lacks
     return model
 
 
-def integer_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork:
-    """A float model quantised, to 16 bits unless told otherwise, or an integer model as it is."""
+def integer_form(source: ModelSource, bits: int | None = None) -> Any:
+    """An IntegerNetwork, of 16 bits unless told otherwise, or an integer graph.
+
+    An integer model stays as it is.
+    """
     if bits not in (None, 8, 16):
         raise ValueError(f"bits must be 8 or 16, not {bits}")
     model = open_model(source)
-    if isinstance(model, IntegerNetwork):
+    if model.bits:
         if bits not in (None, model.bits):
             raise ValueError(
                 f"the model is already in {model.bits}-bit integers and cannot become {bits}-bit: "
                 "start from its float form, or leave out --bits"
             )
         return model
-    if not model.ranges:
+    if not getattr(model, "ranges", None):
         raise ValueError(
             "the model has not seen the sample inputs that quantising needs: "
             "import it with --calibrate DATA.csv, or call its calibrate(xs)"
@@ -44,11 +60,11 @@ def integer_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork
     return best_form(model, bits or 16)[0]
 
 
-def faithful_form(source: ModelSource, bits: int | None = None) -> IntegerNetwork:
+def faithful_form(source: ModelSource, bits: int | None = None) -> Any:
     """As `integer_form`, but refuses to lose over a point of accuracy, or 1% of a range."""
     model = open_model(source)
     integer = integer_form(model, bits)
-    if isinstance(model, IntegerNetwork):
+    if model.bits:
         return integer
     loss, is_measured = loss_of(model, integer.bits)
     if loss <= ALLOWED_LOSS:
@@ -71,7 +87,7 @@ def loss_of(net: micronn.Network, bits: int) -> tuple[float, bool]:
     return best_form(net, bits)[1], False
 
 
-def described_loss(model: Model, loss: float) -> str:
+def described_loss(model: AnyModel, loss: float) -> str:
     if model.labels:
         return f"{100 * min(loss, 1):.1f} points of accuracy"
     return f"{loss:.2%} of the outputs' range"
@@ -91,13 +107,15 @@ def input_limits(model: IntegerNetwork, share: float = 1) -> list[tuple[float, f
     return [((at - reach) / 2**zoom, (at + reach) / 2**zoom) for at, reach, zoom in scaling]
 
 
-def save_model(model: Model, output: str | Path) -> None:
+def save_model(model: AnyModel, output: str | Path) -> None:
     with replacing(output) as temporary:
         model.save(temporary)
 
 
-def model_bytes(model: Model) -> bytes:
+def model_bytes(model: AnyModel) -> bytes:
     """The contents of the model's .unn file."""
+    if isinstance(model, GraphModel):
+        return model.to_bytes()
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.unn")
         model.save(path)

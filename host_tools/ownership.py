@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import micronn
+from host_tools.graph import file as graph_file
 from host_tools.notes import Notes
 
 PLOT_TITLE = "Drawn by micronn train"  # for a picture's metadata
@@ -58,6 +59,8 @@ def reason_to_keep(path: Path) -> str | None:
 def reason_to_keep_model(data: bytes) -> str | None:
     """As `reason_to_keep`, for the contents of a .unn file."""
     try:
+        if data.startswith(graph_file.START) and graph_file.parts_of(data):
+            return None  # a graph never learns
         model = model_in(data)
     except ValueError:
         return "it is not a model that this micronn can read"

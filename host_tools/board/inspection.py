@@ -5,6 +5,10 @@ from itertools import pairwise
 from typing import Any
 
 from host_tools.board.footprint import footprint
+from host_tools.graph import operations as ops
+from host_tools.graph.file import NAME_OF
+from host_tools.graph.model import GraphModel
+from host_tools.graph.tensors import Operation, Tensor
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
 
@@ -17,17 +21,11 @@ def inspect(model: ModelSource) -> dict[str, Any]:
     """
     model = open_model(model)
     notes = Notes.of(model)
-    needs = dict.fromkeys(("flash", "ram", "model_flash", "model_ram"))
-    integer = integer_form(model) if model.bits or getattr(model, "ranges", None) else None
-    if integer:
-        needs = asdict(footprint(integer, slim=True))
-    return {
+    facts = {
         "form": "integer" if model.bits else "float",
         "bits": model.bits or None,
         "task": notes.task or ("classify" if model.labels else "regress"),
         "sizes": model.sizes,
-        "activations": model.activations,
-        "parameters": sum((inputs + 1) * units for inputs, units in pairwise(model.sizes)),
         "labels": model.labels,
         "columns": notes.columns,
         "words": notes.words,
@@ -35,7 +33,53 @@ def inspect(model: ModelSource) -> dict[str, Any]:
         "window": notes.window or None,
         "hop": notes.hop or None,
         "threshold": notes.threshold or None,
+        **dict.fromkeys(("flash", "ram", "model_flash", "model_ram")),
+    }
+    return facts | (_of_graph(model) if isinstance(model, GraphModel) else _of_network(model))
+
+
+def _of_network(model: Any) -> dict[str, Any]:
+    integer = integer_form(model) if model.bits or model.ranges else None
+    return {
+        "activations": model.activations,
+        "parameters": sum((inputs + 1) * units for inputs, units in pairwise(model.sizes)),
         "steps": model.steps,
         "precision": integer.precision if integer else None,
-        **needs,
+        **(asdict(footprint(integer, slim=True)) if integer else {}),
     }
+
+
+def _of_graph(model: GraphModel) -> dict[str, Any]:
+    graph = model.graph
+    layers = [_layer(op) for op in graph.operations if not isinstance(op, ops.Constant)]
+    return {
+        "form": "graph",
+        "input_shape": list(graph.input.shape),
+        "parameters": sum(layer["parameters"] for layer in layers),
+        "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
+        "layers": layers,
+    }
+
+
+def _layer(operation: Operation) -> dict[str, Any]:
+    output, parameters, multiply_adds, stored = operation.output, 0, 0, 0
+    if isinstance(operation, ops.Weighted):
+        weights, biases = operation.weights, operation.biases
+        parameters, multiply_adds = weights.size + biases.size, output.size * weights[0].size
+        width = 4 if not output.coding else 1 if -128 <= weights.min() <= weights.max() < 128 else 2
+        stored = width * weights.size + 4 * biases.size
+    window = getattr(operation, "window", None)
+    return {
+        "kind": getattr(operation, "name", NAME_OF[type(operation)]),
+        "window": window and list(window.size),
+        "strides": window and list(window.strides),
+        "shape": list(output.shape),
+        "parameters": parameters,
+        "multiply_adds": multiply_adds,
+        "weight_bytes": stored,
+        "output_bytes": _bytes_of(output),
+    }
+
+
+def _bytes_of(tensor: Tensor) -> int:
+    return tensor.size * (4 if not tensor.coding else 1 if tensor.coding.count <= 256 else 2)

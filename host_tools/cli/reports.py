@@ -125,6 +125,9 @@ def describe_scores(scores: Scores, unit: str) -> str:
 def describe_model(facts: dict[str, Any]) -> str:
     """The result of `inspect`, in words."""
     form = f"{facts['bits']}-bit integer" if facts["bits"] else "float"
+    if facts["form"] == "graph":
+        lines = [f"Form: {form} graph, which a board runs as a compiled module", *_task(facts)]
+        return "\n".join([*lines, *_layers(facts), describe_needs(facts)])
     learnt = f", {counted(facts['steps'], 'sample')} learnt" if facts["steps"] else ""
     return "\n".join(
         [f"Form: {form}{learnt if facts['bits'] else ''}", *_shape(facts), describe_needs(facts)]
@@ -132,6 +135,8 @@ def describe_model(facts: dict[str, Any]) -> str:
 
 
 def describe_needs(facts: dict[str, Any]) -> str:
+    if facts["form"] == "graph" and facts["bits"]:
+        return "`micronn deploy` compiles it for a board."
     if facts["flash"] is None:
         return "Not calibrated: it needs sample inputs before it can go to a board."
     flash, ram, model_flash, model_ram = (
@@ -163,6 +168,37 @@ def _as_text(label: str) -> str:
 
 
 def _shape(facts: dict[str, Any]) -> list[str]:
+    sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
+    return [*_task(facts), f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
+
+
+def _layers(facts: dict[str, Any]) -> list[str]:
+    """A graph's input, and a table of its layers."""
+    keys = "multiply_adds", "weight_bytes", "output_bytes"
+    rows = [
+        [_layer_name(layer), _by(layer["shape"]), *(f"{layer[key]:,}" for key in keys)]
+        for layer in facts["layers"]
+    ]
+    return [
+        f"Input: {_by(facts['input_shape'])}",
+        aligned([["layer", "output", "multiply-adds", "weight bytes", "output bytes"], *rows]),
+        f"In all: {facts['parameters']:,} parameters and {facts['multiply_adds']:,} multiply-adds",
+    ]
+
+
+def _layer_name(layer: dict[str, Any]) -> str:
+    name = layer["kind"].replace("_", " ")
+    if not layer["window"]:
+        return name
+    stride = f", stride {_by(layer['strides'])}" * (max(layer["strides"]) > 1)
+    return f"{name} {_by(layer['window'])}{stride}"
+
+
+def _by(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _task(facts: dict[str, Any]) -> list[str]:
     task = {"classify": "classification", "regress": "regression"}.get(facts["task"], facts["task"])
     of_targets = f" of {listed(facts['targets'])}" if facts["targets"] else ""
     lines = [f"Task: {_inert(tidy(task))}{of_targets}"]
@@ -176,8 +212,7 @@ def _shape(facts: dict[str, Any]) -> list[str]:
         lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
     if facts["threshold"]:
         lines.append(f"Threshold: {facts['threshold']}")
-    sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
-    return [*lines, f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
+    return lines
 
 
 def _headline(scores: Any) -> str:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from host_tools.files import replacing
+from host_tools.graph import file
 from host_tools.graph import operations as ops
+from host_tools.graph.checks import check_graph
 from host_tools.graph.evaluator import evaluate
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
+from micronn import check_length
 
 _BLOCK_VALUES = 2_000_000
 
@@ -55,9 +60,15 @@ class GraphModel:
             return (outputs[:, 0] > self.boundary).astype(np.int64)
         return outputs.argmax(axis=1)
 
-    def forward(self, x: Sequence[float]) -> list[float]:
-        """All the outputs."""
-        return self.run(self._row(x))[0].tolist()
+    def forward(self, x: Sequence[float], out: Any = None) -> Any:
+        """The outputs, in `out` or a new list."""
+        outputs = self.run(self._row(x))[0].tolist()
+        if out is None:
+            return outputs
+        check_length("out", out, len(outputs))
+        for place, output in enumerate(outputs):
+            out[place] = output
+        return out
 
     def forward_fixed(self, x: Sequence[float]) -> list[int]:
         """An integer graph's output codes."""
@@ -72,6 +83,66 @@ class GraphModel:
             return self.labels[self.classes(np.array([outputs]))[0]]
         return outputs if len(outputs) > 1 else outputs[0]
 
+    def score(self, xs: Any, ys: Any) -> float:
+        """The accuracy, or a regressor's mean R2."""
+        outputs, ys = self.run(as_rows(xs, self.sizes[0])), np.asarray(ys, object)
+        if len(ys) != len(outputs):
+            raise ValueError(f"ys has {len(ys)} values, but {len(outputs)} are needed")
+        if self.labels:
+            return float(np.mean(self.classes(outputs) == self._wanted_classes(ys)))
+        wanted = as_rows(ys.tolist(), self.sizes[1], "target")
+        missed, spread = ((wanted - outputs) ** 2).mean(axis=0), wanted.var(axis=0)
+        varies = np.ptp(wanted, axis=0) > 0
+        return float(np.where(varies, 1 - missed / np.where(varies, spread, 1), missed == 0).mean())
+
+    def save(self, path: str | Path) -> None:
+        """Write a .unn file, whole or not at all."""
+        data = self.to_bytes()
+        with replacing(path) as temporary:
+            temporary.write_bytes(data)
+
+    def to_bytes(self) -> bytes:
+        """The contents of its .unn file."""
+        self.check()
+        data = file.pack(self)
+        self.from_bytes(data, "the model")  # its attributes are anyone's to change
+        return data
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: object) -> "GraphModel":
+        """The model in a .unn file, which an error calls `name`."""
+        try:
+            model = file.unpack(data, cls)
+        except ValueError as error:
+            raise ValueError(f"{name} {error}") from None
+        try:
+            model.check()
+        except ValueError as error:
+            raise ValueError(f"{name} is damaged: {error}") from None
+        return model
+
+    def check(self) -> None:
+        """Raise ValueError unless the graph is sound, and everything else fits it."""
+        check_graph(self.graph)
+        outputs, labels = self.sizes[1], self.labels
+        if labels is not None and not max(outputs, 2) == len(labels) == len(set(labels)):
+            raise ValueError(
+                f"the labels {labels[:12]} do not fit {outputs} outputs: "
+                "each class needs its own string or integer"
+            )
+        if not np.isfinite(self.boundary):
+            raise ValueError("its boundary is not a number")
+
+    def _wanted_classes(self, ys: np.ndarray) -> Integers:
+        """From labels, or from vectors such as one-hot rows."""
+        if ys.ndim > 1:
+            targets = as_rows(ys.tolist(), self.sizes[1], "target")
+            return targets.argmax(axis=1) if self.sizes[1] > 1 else 1 * (targets[:, 0] > 0.5)
+        index_of = {label: index for index, label in enumerate(self.labels or ())}
+        if strangers := [y for y in ys if y not in index_of]:
+            raise ValueError(f"{strangers[0]!r} is not one of the labels {self.labels}")
+        return np.array([index_of[y] for y in ys])
+
     def _row(self, x: Any) -> Reals:
         try:
             row = np.array(memoryview(x) if isinstance(x, bytes) else x)
@@ -84,3 +155,20 @@ class GraphModel:
         if not np.isfinite(row).all():
             raise ValueError("x holds NaN or infinity")
         return row.astype(float).reshape(1, -1)
+
+
+def as_rows(data: Any, size: int, name: str = "sample") -> np.ndarray:
+    """[row, place], from rows of any shape. They keep their type, as bytes take little room."""
+    try:
+        rows = np.asarray(data)
+        rows = rows if rows.dtype.kind in "biuf" else np.asarray(data, float)
+    except (TypeError, ValueError):
+        raise ValueError(f"the {name}s must be rows of numbers, all of one length") from None
+    if not rows.ndim or not rows.size:
+        raise ValueError(f"there are no {name}s")
+    rows = rows.reshape(len(rows), -1)
+    if rows.shape[1] != size:
+        raise ValueError(f"each {name} has {rows.shape[1]} values, but {size} are needed")
+    if not (finite := np.isfinite(rows).all(axis=1)).all():
+        raise ValueError(f"{name} {finite.argmin()} holds NaN or infinity")
+    return rows

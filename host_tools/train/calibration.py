@@ -17,6 +17,7 @@ from host_tools.data.inputs import Inputs
 from host_tools.data.names import TARGETS
 from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.graph.chain import Array
+from host_tools.graph.model import GraphModel
 from host_tools.importers import read_model
 from host_tools.notes import Notes
 from host_tools.train import fidelity
@@ -37,6 +38,8 @@ def import_model(
     `missing` has the table's values for no reading, as `train` takes them.
     """
     net = read_model(path, labels)
+    if isinstance(net, GraphModel):
+        net.check()
     if calibrate is not None:
         for remark in _calibrate(net, calibrate, missing):
             if report:
