@@ -491,11 +491,11 @@ class Network(Model):
                 self._make_room(x, y)
             loss, size = self._backpropagate(x, y)
             # A step moves the outputs by `share` of their error, which large weights or inputs
-            # make huge. Up to the default rate it is shortened, to keep what has been learnt.
+            # make huge. Up to twice the default rate it is shortened, to keep what was learnt.
             error = _squares(self.layers[-1].errors) + 1e-30
             gain = max(size / error, self._gain, 1e-30)
             share = self.rate * gain
-            if self.rate <= 0.01:
+            if self.rate <= 0.02:
                 most = 4 * self.rate * (1.5 + loss if self.classes else 1) if self._scaled else 1
                 share = min(share, most)
             if share < 2 or not self._gain:

@@ -105,8 +105,11 @@ class Gains:
         paces = zeros(3 * count, "b")
         halved = 0  # how often the errors have been, on their way back
         for k in range(count - 1, -1, -1):
-            excess = model.rate * self.shares[k] * count / most
-            halvings = exponent(max(excess, 1 / _MOST_HASTE) / sqrt(2)) - halved
+            # What a layer leaves of its part goes to the earlier ones, where drift comes in.
+            share = model.rate * self.shares[k]
+            halvings = exponent(max(share * (k + 1) / most, 1 / _MOST_HASTE) / sqrt(2))
+            most -= ldexp(share, -halvings)
+            halvings -= halved
             back_halvings = exponent(sqrt(max(self.squares[k])) / 2) - halved  # or they would clip
             steps = zip(self._weight_steps(model.layers[k]), self.squares[k + 1])
             paces[3 * k] = min(max(halvings, -63), 63)

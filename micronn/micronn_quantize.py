@@ -21,6 +21,7 @@ _GROSS_LOSS = 0.05  # which `quantize` itself refuses
 _VALUE_STEP = 0.04  # the share of a regressor's error that it takes away
 _CLASS_STEP = 0.02  # the share of their spread by which it moves the classes' scores
 _LONGEST_STEP = 0.5  # in those scores, whatever their spread
+_DEEP_DOUBT = 3  # a deep regressor's steps are shorter, as its gain is less well known
 _JUMP = 0.002  # the share of the spread that the last bit of one weight may be worth
 
 
@@ -29,7 +30,7 @@ def quantize(net: "Network", xs: "Rows", bits: int) -> "IntegerNetwork":
     if xs is not None:
         net.calibrate(xs)
     model, estimate = best_form(net, bits)
-    precision, narrow, wide, _ = _ranges.measured(net)
+    precision, narrow, wide = _ranges.measured(net)[:3]
     loss = narrow if bits == 8 else wide
     is_doubtful = not precision and estimate > ALLOWED_LOSS and _is_trained(net)
     if is_doubtful and xs is not None:
@@ -74,7 +75,7 @@ def form(net: "Network", bits: int, precision: int) -> "tuple[IntegerNetwork, fl
     gains = _gain.Gains(model, net.ranges, usual_energies(net))
     spread = _spread(net, model) / rounding.flattening
     if model.learner and _is_trained(net):
-        model.paces = gains.paces(*_safe_step(model, spread, _ranges.measured(net)[3]))
+        model.paces = gains.paces(*_safe_step(net, spread))
     model.settle()
     # A class is lost only where the error outweighs its lead; a regressor's worst error counts.
     loss = (2 if model.classes else 4) * gains.noise() / spread
@@ -85,14 +86,19 @@ def _is_trained(net: "Network") -> bool:
     return bool(net.steps or net.header()[1] & 1)  # the flag of a settled scaling
 
 
-def _safe_step(model: "IntegerNetwork", spread: float, pace: float) -> "tuple[float, float]":
+def _safe_step(net: "Network", spread: float) -> "tuple[float, float]":
     # The share of an error that a step may take away, and what one bit of a weight may be worth.
-    if model.activations[-1] in ("softmax", "sigmoid"):
+    pace, grain = _ranges.measured(net)[3:]
+    if net.activations[-1] in ("softmax", "sigmoid"):
         step = min(max(spread, 2) * _CLASS_STEP, _LONGEST_STEP)
-        crowd = min(max(model.sizes[-1] / 3, 1), 3)  # a step leaves most of many classes alone
-        return step * crowd * pace, _JUMP * spread
-    doubt = 1 if len(model.layers) < 3 else 4  # the gain of a deep network is less well known
-    return _VALUE_STEP / doubt * pace, _JUMP * spread * pace * pace
+        return step * crowd_of(net) * pace, _JUMP * spread
+    doubt = 1 if len(net.layers) < 3 else _DEEP_DOUBT
+    return _VALUE_STEP / doubt * pace, _JUMP * spread * grain * grain
+
+
+def crowd_of(net: "Network") -> float:
+    """How many times as long a step may be, because it leaves most of many classes alone."""
+    return min(max(net.sizes[-1] / 3, 1), 3)
 
 
 def learning_units(net: "Network") -> "Rows":

@@ -61,20 +61,22 @@ def set_ranges(net: "Network", ranges: "Rows") -> None:
     set_limits(net)
     if measured(net)[0]:
         notes = json.loads(net.notes)
-        for key in "precision", "losses", "pace", "measured":
+        for key in "precision", "losses", "pace", "grain", "measured":
             notes.pop(key, None)
         net.notes = json.dumps(notes)
 
 
 def measured(net: "Network") -> "Rows":
     """What the desktop found: the precision that 16 bits need, or 0 if it has not measured; what
-    8 and 16 bits lose; and the share of the usual pace at which it is safe to learn."""
+    8 and 16 bits lose; the multiple of the usual pace at which it is safe to learn; and the grain,
+    which is below 1 where rare large outputs dwarf the ordinary ones."""
     try:
         notes = json.loads(net.notes)
         narrow, wide = map(float, notes["losses"])
-        return (1, 2, 3).index(notes["precision"]) + 1, narrow, wide, float(notes.get("pace", 1))
+        pace, grain = float(notes.get("pace", 1)), float(notes.get("grain", 1))
+        return (1, 2, 3).index(notes["precision"]) + 1, narrow, wide, pace, grain
     except (ValueError, TypeError, KeyError):  # anyone may write the notes
-        return 0, 0, 0, 1
+        return 0, 0, 0, 1, 1
 
 
 def set_limits(net: "Network") -> None:

@@ -10,7 +10,7 @@ from host_tools.data.splits import some_rows
 from host_tools.graph.floats import FloatPass
 from host_tools.models import digest_of
 from host_tools.notes import add_to_notes
-from host_tools.train.pace import excess_energy, pace_of_classifier
+from host_tools.train.pace import noise_of, pace_classifier, pace_regressor
 from host_tools.train.results import Results, run
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, NEGLIGIBLE_LOSS, PRECISIONS, form
@@ -20,7 +20,6 @@ _BLOCK_VALUES = 2_000_000
 _MEASURED_PRODUCTS = 100_000_000  # these limit the rows on which the forms are compared
 _MEASURED_ROWS = 20_000
 _ROWS_OF_A_RARE_CLASS = 50
-_RARE_OUTPUTS = 0.05  # the ordinary outputs take less than this share of the range
 _NEGLIGIBLE_BLUR, _ALLOWED_BLUR = 0.005, 0.1
 
 
@@ -30,10 +29,13 @@ class _Measure:
     blur: float = 0  # a regressor's usual error, as a share of the spread of its ordinary outputs
 
 
-def calibrate(net: micronn.Network, x: np.ndarray, widen: bool = False) -> None:
+def calibrate(
+    net: micronn.Network, x: np.ndarray, widen: bool = False, y: np.ndarray | None = None
+) -> None:
     """Give the network ranges that cover `x`, and note what 8 and 16 bits lose on it.
 
-    With `widen`, the ranges also cover what they did before.
+    With `widen`, the ranges also cover what they did before. A regressor's targets, as
+    `y[row, output]`, let it learn at a pace that suits their noise.
     """
     spans = np.array([kept_span(np.sort(column).tolist()) for column in x.T]).T
     net.limits = None
@@ -53,20 +55,16 @@ def calibrate(net: micronn.Network, x: np.ndarray, widen: bool = False) -> None:
     losses = [max(narrow.loss, narrow.blur * is_blurred), wide.loss]
     losses = [float(f"{loss:.3g}") for loss in losses]
     add_to_notes(net, precision=precision, losses=losses, measured=digest_of(net))
-    _set_pace(net, comparison)
+    _set_pace(net, comparison, y)
 
 
-def _set_pace(net: micronn.Network, comparison: "_Comparison") -> None:
-    """Shorten the steps of learning, where the usual ones would harm the model."""
-    sample = slice(comparison.sampled)
+def _set_pace(net: micronn.Network, comparison: "_Comparison", y: np.ndarray | None) -> None:
+    x, outputs = comparison.x[: comparison.sampled], comparison.wanted.outputs[: comparison.sampled]
     if net.labels:
-        pace = pace_of_classifier(net, comparison.wanted.outputs[sample])
-        net.rate = min(net.rate, micronn.Network.rate * pace) if pace < 1 else net.rate
-    else:  # the error of a rare large output would swamp the ordinary ones
-        ordinary = float((comparison.ordinary / comparison.spread).min())
-        pace = min(max(ordinary / _RARE_OUTPUTS, 1e-4), 1)
-    pace /= excess_energy(net, comparison.x[sample])
-    add_to_notes(net, pace=float(f"{pace:.2g}"))
+        pace_classifier(net, x, outputs)
+        return
+    noise = None if y is None else noise_of(net, outputs, y[comparison.sample])
+    pace_regressor(net, x, float((comparison.ordinary / comparison.spread).min()), noise)
 
 
 def _ranges(
@@ -131,7 +129,7 @@ class _Comparison:
         if net.labels and len(sample) < len(x):
             classes = run(net, x).classes
             rare += [np.flatnonzero(classes == c)[:_ROWS_OF_A_RARE_CLASS] for c in set(classes)]
-        self.sampled = len(sample)
+        self.sample, self.sampled = sample, len(sample)
         self.x = x[np.concatenate([sample, np.setdiff1d(np.concatenate(rare), sample)])]
         self.wanted, self.classifies = run(net, self.x), bool(net.labels)
         outputs = self.wanted.outputs

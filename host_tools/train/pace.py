@@ -4,34 +4,95 @@ import numpy as np
 
 import micronn
 from host_tools.graph.floats import FloatPass
-from micronn_quantize import learning_units, usual_energies
+from host_tools.notes import add_to_notes
+from micronn_quantize import crowd_of, learning_units, usual_energies
 
-_USUAL_DOUBT = 0.07  # 1 less the mean confidence of a classifier that is sure enough
+# A pace is a multiple of the steps that a model takes when nothing is known of its data.
 _SLOWEST = 1e-4
+_QUICKEST_CLASSIFIER, _QUICKEST_REGRESSOR = 2, 4
+_QUICKEST_IN_FLOATS = 2  # above that, Network.learn takes plain steps
+_USUAL_DOUBT = 0.05  # 1 less the mean confidence of a classifier that suits a pace of 1
+_USUAL_NOISE = 0.08  # likewise, 1 less the R2 of a regressor
+_FEWEST_ANSWERS = 20  # from which to tell that
+_RARE_OUTPUTS = 0.05  # the ordinary outputs take less than this share of the range
+_LOPSIDED = 8  # how much more a step counts when it moves all of the rows one way
 
 
-def pace_of_classifier(net: micronn.Network, outputs: np.ndarray) -> float:
-    """Below 1 where the usual steps would harm a classifier that gives these outputs."""
-    if net.activations[-1] not in ("softmax", "sigmoid"):
-        return 1
+def pace_classifier(net: micronn.Network, x: np.ndarray, outputs: np.ndarray) -> None:
+    """Set the pace of both forms of a classifier that gives these outputs for `x`."""
+    energy, shared = _energy(net, x)
+    pace = 1.0
+    if net.activations[-1] in ("softmax", "sigmoid"):
+        sureness = _sureness(outputs)
+        if sureness < 1:
+            net.rate = min(net.rate, micronn.Network.rate * sureness)
+        # Only a model that is sure can afford long steps on account of having many classes.
+        pace = min(sureness / (1 + _LOPSIDED * shared) / crowd_of(net), _QUICKEST_CLASSIFIER)
+    add_to_notes(net, pace=_rounded(pace / energy))
+
+
+def pace_regressor(
+    net: micronn.Network, x: np.ndarray, ordinary: float, noise: float | None
+) -> None:
+    """Set the pace of both forms of a regressor.
+
+    Its ordinary outputs take the share `ordinary` of their range. `noise` is the share of the
+    targets' variance that it misses, if that is known.
+    """
+    # A step follows a lesson's noise as far as it follows drift, and a run of high targets passes
+    # for drift. So a noisy model must be slow, and an exact one can be quick.
+    pace = 1.0
+    if noise is not None:
+        pace = _USUAL_NOISE / (noise + 1e-9)
+        net.rate = _rounded(micronn.Network.rate * min(pace, _QUICKEST_IN_FLOATS))
+    energy, shared = _energy(net, x)
+    pace = min(pace / (1 + shared), _QUICKEST_REGRESSOR)
+    grain = max(min(ordinary / _RARE_OUTPUTS, 1), _SLOWEST)
+    if grain < 1:  # the error of a rare large output would swamp the ordinary ones
+        pace = min(pace, grain)
+    add_to_notes(net, pace=_rounded(pace / energy), grain=_rounded(grain))
+
+
+def noise_of(net: micronn.Network, outputs: np.ndarray, y: np.ndarray) -> float | None:
+    """The share of the variance of `y` that a regressor will miss on new rows, at its worst output.
+
+    None if that cannot be told. Outputs that are not even near may mean that `y` is another column.
+    """
+    known = np.isfinite(y).all(axis=1)
+    if y.shape != outputs.shape or known.sum() < _FEWEST_ANSWERS:
+        return None
+    y, outputs = y[known], outputs[known]
+    if not (varies := np.ptp(y, axis=0) > 0).any():
+        return None
+    noise = float((((outputs - y) ** 2).mean(axis=0)[varies] / y.var(axis=0)[varies]).max())
+    # Rows that were learnt flatter it: this is Akaike's final prediction error.
+    fitted = min(len(net.weights) / y.size, 1 / 3)
+    return min(noise * (1 + fitted) / (1 - fitted), 1) if noise < 1.5 else None
+
+
+def _sureness(outputs: np.ndarray) -> float:
     chances = outputs if outputs.shape[1] > 1 else np.c_[outputs, 1 - outputs]
     second, first = np.sort(chances, axis=1)[:, -2:].T
     # Where a classifier is never sure, even the answers that it has right keep pushing it.
-    doubt = max(1 - float(first.mean()), _USUAL_DOUBT)
+    doubt = max(1 - float(first.mean()), 1e-6)
     # And the smaller its usual lead in log-odds, the less of a push changes its answers.
-    lead = min(float(np.log(first / (second + 1e-9)).mean()), 1)
+    lead = min(float(np.log((first + 1e-9) / (second + 1e-9)).mean()), 1)
     return max((_USUAL_DOUBT / doubt * lead) ** 2, _SLOWEST)
 
 
-def excess_energy(net: micronn.Network, x: np.ndarray) -> float:
-    """How much further the integer form's steps go on these rows than its ranges suggest.
-
-    That is most where the inputs all lie to one side of their zero, as unscaled readings do.
-    """
+def _energy(net: micronn.Network, x: np.ndarray) -> tuple[float, float]:
+    """How many times further the integer form's steps go than its ranges suggest, and the share of
+    a step that all rows feel. Both are high where the inputs lie to one side of their zero."""
     stages = [x.clip(*net.ranges[0]), *FloatPass(net).layer_values(x)[:-1]]
-    excesses = []
+    excesses, shared = [], []
     for values, units, usual in zip(stages, learning_units(net), usual_energies(net), strict=True):
         zeros, sizes = np.array(units).T
-        energy = (((values - zeros) / sizes) ** 2).sum(axis=1).mean()
-        excesses.append((1 + energy) / (1 + usual))
-    return max(float(np.mean(excesses)), 1)
+        values = (values - zeros) / sizes
+        energy = 1 + (values**2).sum(axis=1).mean()
+        excesses.append(energy / (1 + usual))
+        shared.append((values.mean(axis=0) ** 2).sum() / energy)
+    return max(float(np.mean(excesses)), 1), float(shared[0])
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")

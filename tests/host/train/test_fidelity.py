@@ -21,6 +21,7 @@ from sklearn.svm import LinearSVC
 import host_tools
 import micronn
 from host_tools.notes import Notes
+from host_tools.train import fidelity
 from host_tools.train.results import run
 
 
@@ -200,6 +201,61 @@ def test_margins_become_about_the_chances_that_they_stand_for(estimator):
     x, y = overlapping()
     chances = run(host_tools.from_sklearn(estimator.fit(x, y)), x).outputs[:, 0]
     assert abs(chances - LogisticRegression().fit(x, y).predict_proba(x)[:, 1]).mean() < 0.04
+
+
+def test_unscaled_overlapping_classes_survive_lessons_in_order_of_class():
+    x, y = overlapping()
+    model = host_tools.from_sklearn(LogisticRegression(max_iter=500).fit(x, y)).quantize(x)
+    before = score(model, x, y)
+    for step, row in enumerate(np.argsort(y[:300])):
+        model.learn(x[row].tolist(), y[row].item())
+        if step % 50 == 49:
+            assert score(model, x, y) > before - 0.03
+
+
+def line_with(noise, form, answers=lambda y: y[:, None]):
+    """A regressor that was calibrated with its targets, which have noise of that deviation."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400, 3))
+    y = x @ [2, 2, 1] / 3 + random.normal(0, noise, len(x))
+    net = host_tools.from_sklearn(make_pipeline(StandardScaler(), LinearRegression()).fit(x, y))
+    fidelity.calibrate(net, x, y=answers(y))
+    return net if form == "float" else net.quantize(), x, y
+
+
+@pytest.mark.parametrize("form", ["float", "integer"])
+@pytest.mark.parametrize("noise", [0.03, 0.3, 1])
+def test_a_regressor_survives_lessons_in_order_of_target(noise, form):
+    model, x, y = line_with(noise, form)
+    before = score(model, x, y)
+    for step, row in enumerate(np.argsort(y)[::2]):
+        model.learn(x[row].tolist(), y[row].item())
+        if step % 20 == 19:
+            assert score(model, x, y) > before - 0.03
+
+
+@pytest.mark.parametrize("form", ["float", "integer"])
+def test_an_exact_regressor_follows_drift_quickly(form):
+    model, x, y = line_with(0.03, form)
+    for row in range(60):
+        model.learn(x[row].tolist(), y[row].item() + 0.5)
+    assert score(model, x, y + 0.5) > 0.92  # from 0.75
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        lambda y: y[:, None] + 9,
+        lambda y: np.c_[y, y],
+        lambda y: y[:, None] * np.nan,
+        lambda y: y[:, None] * 0,
+    ],
+    ids=["another column", "too many", "missing", "constant"],
+)
+def test_answers_that_cannot_be_the_targets_leave_the_pace_alone(answers):
+    unknown = line_with(0.03, "float", lambda _: None)[0]
+    net = line_with(0.03, "float", answers)[0]
+    assert (net.rate, net.notes) == (unknown.rate, unknown.notes)
 
 
 def test_rare_classes_are_right_in_both_forms():
