@@ -3,6 +3,7 @@
 import numpy as np
 
 from host_tools.data.clocks import is_in_order, times_of
+from host_tools.data.drift import Drift
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.tables import Table
@@ -20,11 +21,16 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     times = _times(table, samples.notes.unused)
     if times is not None and not is_in_order(times[samples.rows]):
         samples = samples.take(np.argsort(times[samples.rows], kind="stable"))
-    swept = np.array([_is_swept(column) for column in samples.x.T])
-    if swept.all():
-        return None
+    classes = samples.y if samples.labels else np.zeros(len(samples), int)
     # A reference that rises or falls all the way is a calibration, whatever else was logged.
     is_sweep = samples.labels is None and any(map(_keeps_its_direction, samples.y.T))
+    sloping = np.array([_is_sorted(column, classes) for column in samples.x.T])
+    is_steep = sloping.sum() > 1 and not is_sweep
+    if is_steep and Drift.of(samples.x[:, sloping], samples.y).hides_signal():
+        return samples  # the drift is so steep that the readings only look like settings
+    swept = sloping | list(map(_is_periodic, samples.x.T))
+    if swept.all():
+        return None
     if times is not None and not is_sweep:
         return samples
     readings = samples.x[:, ~swept]
@@ -33,9 +39,13 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
         is_sorted |= np.count_nonzero(np.diff(samples.y)) < len(samples.labels)
     elif not is_sorted:
         readings = np.column_stack([readings, samples.y])
-    classes = samples.y if samples.labels else np.zeros(len(samples), int)
-    degree = _TREND_DEGREE if is_sorted else 0
-    return samples if _follow_on(readings, classes, degree) else None
+    if _follow_on(readings, classes, _TREND_DEGREE if is_sorted else 0):
+        return samples
+    if is_sweep or sloping.any():
+        return None
+    # Noise can hide from neighbouring rows a drift that long stretches show.
+    drift = Drift.of(samples.x[:, ~swept], samples.y)
+    return samples if (drift.hides_signal() if is_sorted else drift.is_notable) else None
 
 
 def _times(table: Table, unused: list[int]) -> np.ndarray | None:
@@ -45,14 +55,18 @@ def _times(table: Table, unused: list[int]) -> np.ndarray | None:
     return table.numbers(clocks[0]) if clocks else None
 
 
-def _is_swept(column: np.ndarray) -> bool:
-    """Whether a column is sorted, or goes through the same settings again and again."""
-    steps = np.diff(column)
-    if (steps >= 0).all() or (steps <= 0).all():
-        return True
-    period = 1 + int(np.argmax((column[1:] == column[0]) & (steps != 0)))
-    is_periodic = 1 < period <= len(column) / 2 and (column[period:] == column[:-period]).all()
-    return bool(is_periodic)
+def _is_sorted(column: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether a column goes one way all through the table, or through each sorted class."""
+    steps, is_seam = np.diff(column), np.diff(classes) != 0
+    if is_seam.sum() <= classes.max():
+        steps = steps[~is_seam]
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _is_periodic(column: np.ndarray) -> bool:
+    """Whether a column goes through the same settings again and again, or has only one."""
+    period = 1 + int(np.argmax((column[1:] == column[0]) & (np.diff(column) != 0)))
+    return bool(period <= len(column) / 2 and (column[period:] == column[:-period]).all())
 
 
 def _keeps_its_direction(column: np.ndarray) -> bool:

@@ -1,9 +1,14 @@
 """Holding samples out of training."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
-from host_tools.data.samples import Samples
+if TYPE_CHECKING:
+    from host_tools.data.samples import Samples
 
 _FEWEST_ORIGINALS = 30  # fewer are the settings of an experiment, which new data repeats
 _FEWEST_MEASURED = 15  # the same, for rows with several fractions
@@ -88,12 +93,13 @@ def places_in_time(samples: Samples, share: float) -> np.ndarray:
     """How far through a log each sample is, from 0 to 1, for parting it in pieces of `share`.
 
     Where the start or the end lacks a label, each label has a time of its own. A short spell of
-    one label has one place, so that it is not cut in two.
+    one label or target has one place, so that it is not cut in two.
     """
-    if not samples.labels:
-        return (np.arange(len(samples)) + 0.5) / len(samples)
-    spells = np.r_[0, np.cumsum(np.diff(samples.y) != 0)]
+    changes = np.diff(samples.y, axis=0) != 0
+    spells = np.r_[0, np.cumsum(changes if samples.labels else changes.any(axis=1))]
     places = _places(spells, share)
+    if not samples.labels:
+        return places
     fair = np.bincount(samples.y) * share
     ends = places < min(2 * share, 1 - share), places >= 1 - share
     if any((np.bincount(samples.y[end], minlength=len(fair)) < fair / 3).any() for end in ends):

@@ -4,6 +4,7 @@ import numpy as np
 
 from host_tools.data import names
 from host_tools.data.clocks import is_in_order
+from host_tools.data.drift import Drift
 from host_tools.data.tables import Table
 
 # Seconds since 1970, or since 2000 as on many boards, and their thousandths down to nanoseconds.
@@ -36,9 +37,20 @@ def steady_clocks(table: Table, columns: list[int], y: np.ndarray) -> list[int]:
     `y` is a classifier's codes, or a regression's targets, or has no columns.
     """
     rising = [column for column in columns if _rises_evenly(table, column)]
-    if len(rising) == len(columns):
+    if len(rising) == len(columns) or _drift_together(table, rising, y):
         return []
     return [column for column in rising if not _is_swept(table, column, y)]
+
+
+def _drift_together(table: Table, columns: list[int], y: np.ndarray) -> bool:
+    """Whether these are readings on one steep slope, whose differences tell the target."""
+    if len(columns) < 2 or not y.size:
+        return False
+    if y.ndim == 1 and np.count_nonzero(np.diff(y)) <= y.max():
+        return False  # a pause between classes also parts a clock from a count of rows
+    x = np.column_stack([table.numbers(column) for column in columns])
+    known = ~np.isnan(np.column_stack([x, y])).any(axis=1)
+    return known.sum() >= _FEWEST_TICKS and Drift.of(x[known], y[known]).hides_signal()
 
 
 def _rises_evenly(table: Table, column: int) -> bool:

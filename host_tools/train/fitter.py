@@ -7,6 +7,7 @@ from itertools import count, pairwise
 import numpy as np
 
 import micronn
+from host_tools.data.drift import Drift
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import FAR, Scaling, reaches
 from host_tools.data.splits import some_rows
@@ -21,7 +22,7 @@ from host_tools.train.descent import (
     levenberg_marquardt,
     log_chances,
 )
-from host_tools.train.views import View, magnifying_views
+from host_tools.train.views import View, magnifying_views, steady_views
 
 MAX_WEIGHTS = 2_000_000
 _FEW_ROWS = 200
@@ -53,7 +54,9 @@ class Curve:
 class Fitter:
     """Fits networks to any part of some samples. A part is an array of their indices."""
 
-    def __init__(self, samples: Samples, activation: str | None, seed: int) -> None:
+    def __init__(
+        self, samples: Samples, activation: str | None, seed: int, parted_by: str = "row"
+    ) -> None:
         if activation not in (None, *ACTIVATIONS):
             raise ValueError(f"the activation must be one of {', '.join(ACTIVATIONS)}")
         self.samples, self.seed = samples, seed
@@ -68,6 +71,10 @@ class Fitter:
         x = scaling.apply(samples.x)
         plain = View(scaling, reaches(x))
         self.views = [plain, *magnifying_views(plain, samples.x)]
+        if parted_by != "row" and not notes.window:
+            recordings = samples.groups if parted_by == "group" else None
+            drift = Drift.of(samples.x, samples.y, scaling, recordings)
+            self.views += steady_views(plain, samples.x, drift)
         # The random weights of an input that never varied would act as noise once it does.
         self._varies = np.ptp(samples.x, axis=0) > 0
         # A row's kind is its class, or whether its target is large, and whether an input is.

@@ -20,6 +20,7 @@ _CLOSE_ENOUGH = 1e-6  # a row's loss, with errors of about a thousandth of the s
 _USUAL_TRIALS = 10
 _GAIN_OF_A_VIEW = 0.1
 _FEW_RECORDINGS = 50
+_FEW_SPELLS = 3
 
 
 def default_hidden(inputs: int) -> tuple[int, ...]:
@@ -49,6 +50,8 @@ class Selection:
         # A few recordings tell little, so they must clearly overrule what suits most gestures:
         # a network, and a light penalty.
         self._is_gestures = bool(samples.notes.window and samples.labels and folds.by == "group")
+        self._steady = [at for at, view in enumerate(fitter.views) if view.is_steady]
+        self._good_enough = _loss_that_drift_could_hide(folds) if self._steady else 0
         self._losses: dict[Recipe, np.ndarray] = {}
         self._is_nested = not self._is_gestures and _needs_nesting(folds)
         self._pair_losses: dict[Recipe, np.ndarray] = {}
@@ -94,12 +97,19 @@ class Selection:
         )
 
     def _best(self, losses: dict[Recipe, np.ndarray]) -> Recipe:
-        """The recipe of least loss. A magnifying view costs bits, so it must win clearly."""
+        """The recipe of least loss, if it wins clearly.
+
+        A view that is blind to drift will last, and a magnifying one costs bits.
+        """
         ranked = sorted(losses, key=lambda recipe: losses[recipe].sum())
-        plain = next((recipe for recipe in ranked if not recipe.view), ranked[0])
-        gains = losses[plain] - losses[ranked[0]]
-        least = max(_GAIN_OF_A_VIEW * losses[plain].mean(), self._trifle) + _doubt(gains)
-        return ranked[0] if gains.mean() > least else plain
+        for views in (self._steady, [0]):
+            if favourite := next((recipe for recipe in ranked if recipe.view in views), None):
+                loss, gains = losses[favourite].mean(), losses[favourite] - losses[ranked[0]]
+                if gains.mean() <= max(_GAIN_OF_A_VIEW * loss, self._trifle) + _doubt(gains):
+                    return favourite
+                if favourite.view and loss < self._good_enough:
+                    return favourite
+        return ranked[0]
 
     def _losses_apart(self, recipe: Recipe, fold: int | None) -> np.ndarray:
         """The folds' losses. Among few recordings, they come from trials that never learnt `fold`.
@@ -156,18 +166,21 @@ class Selection:
 
     def _search_views(self, start: Recipe) -> Recipe:
         """Search the penalties in the plain view, and in the best other one if that shows more."""
-        plain = self._search(start)
-        if self._is_faultless(plain) or self._is_gestures:
-            return plain
         starts = [
             replace(start, view=at)
             for at, view in enumerate(self._fitter.views)
             if start.hidden or not view.zoomed  # a linear model has no units to share out
         ]
-        magnified = self._best({recipe: self._fold_losses(recipe) for recipe in starts})
-        if not magnified.view:
+        if self._steady and (steady := self._best_of(starts)).view in self._steady:
+            return self._search(steady)
+        plain = self._search(start)
+        if self._is_faultless(plain) or self._is_gestures:
             return plain
-        return self._best({r: self._fold_losses(r) for r in (plain, self._search(magnified))})
+        magnified = self._best_of(starts)
+        return self._best_of([plain, self._search(magnified)]) if magnified.view else plain
+
+    def _best_of(self, recipes: list[Recipe]) -> Recipe:
+        return self._best({recipe: self._fold_losses(recipe) for recipe in recipes})
 
     def _search(self, start: Recipe) -> Recipe:
         """Walk to weaker penalties, or else to stronger ones, for as long as that helps."""
@@ -202,6 +215,24 @@ class Selection:
             parts = map(self._folds.parts, self._tried_folds)
             self._losses[recipe] = np.ravel([self._fitter.trial(recipe, *part) for part in parts])
         return self._losses[recipe]
+
+
+def _loss_that_drift_could_hide(folds: Folds) -> float:
+    """Where each label has only a few spells, drift tells them apart in every fold by chance.
+
+    A model that is blind to it need then only do well: a fold's loss must be under this.
+    """
+    samples = folds.samples
+    if not samples.labels:
+        return 0
+    spells = 1 + int(np.count_nonzero(np.diff(samples.y)))
+    if folds.by == "group":
+        spells = len(np.unique(np.asarray(samples.groups) * len(samples.labels) + samples.y))
+    if spells > _FEW_SPELLS * len(samples.labels):
+        return 0
+    sizes = np.bincount(samples.y)
+    loss_of_guessing = len(samples) - sizes @ sizes / len(samples)
+    return float(0.35 * loss_of_guessing / len(folds))
 
 
 def _needs_nesting(folds: Folds) -> bool:

@@ -25,6 +25,7 @@ from host_tools.progress import Progress, quietly
 from host_tools.train.anomalies import fit_normal
 from host_tools.train.fidelity import calibrate
 from host_tools.train.fitter import Curve
+from host_tools.train.headroom import leave_room
 from host_tools.train.results import anomaly_scores
 from host_tools.train.scores import Scores, score, score_results
 from host_tools.train.validation import fit_and_validate
@@ -130,7 +131,8 @@ def train(
             model, scored, validation = fitted.model, fitted.scored, fitted.validation
             scores = score_results(fitted.results, scored)
             remarks += unscored(scored) if validation else []
-            calibrate(model, np.vstack([training.x, held_out.x]))
+            leave_room(model, folds)
+            calibrate(model, np.vstack([training.x, held_out.x]), widen=True)
 
     integer = integer_form(model)
     shown = held_out if len(held_out) else training

@@ -36,7 +36,7 @@ def fit_and_validate(
 ) -> Fitted:
     """A model of all the folds' samples. Unless some are `held_out`, the folds score it too."""
     samples = folds.samples
-    fitter = Fitter(samples, activation, seed)
+    fitter = Fitter(samples, activation, seed, folds.by)
     selection = Selection(fitter, folds, hidden, lambda share: progress(0.6 * share))
     parts = folds.to_score() if held_out is None else {}
     results, curves = [], []

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from host_tools.data.drift import Drift
 from host_tools.data.scaling import FAR, Scaling, reaches
 from host_tools.data.splits import some_rows
 
@@ -26,6 +27,7 @@ class View:
     directions: np.ndarray | None = None  # [column, direction], orthonormal
     gains: np.ndarray | float = 1  # by which each of them is magnified
     zoomed: tuple[int, ...] = ()  # the columns whose unit is that of their small end
+    is_steady: bool = False  # whether it shows only its directions, because the others drift
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         return self.mixed(self.scaling.apply(values))
@@ -34,13 +36,23 @@ class View:
         """The mixing is symmetric, so it does the same on a first layer's weights as on inputs."""
         if self.directions is None:
             return rows
-        return rows + rows @ self.directions * (self.gains - 1) @ self.directions.T
+        kept = not self.is_steady
+        return kept * rows + rows @ self.directions * (self.gains - kept) @ self.directions.T
 
 
 def magnifying_views(plain: View, values: np.ndarray) -> list[View]:
     """The views that would show something that the plain one hides. Most tables have none."""
     sample = values[some_rows(len(values), _SAMPLED_ROWS)]
     return _decorrelated(plain, values, sample) + _zoomed(plain, values, sample)
+
+
+def steady_views(plain: View, values: np.ndarray, drift: Drift) -> list[View]:
+    """The view that is blind to the drift, if there is any, and anything besides."""
+    if (steady := drift.steady_directions()) is None:
+        return []
+    spreads, directions = _principal_directions(drift.x @ steady)
+    view = replace(plain, directions=steady @ directions, gains=1 / spreads, is_steady=True)
+    return [replace(view, reaches=reaches(view.apply(values)))]
 
 
 def _decorrelated(plain: View, values: np.ndarray, sample: np.ndarray) -> list[View]:
@@ -53,15 +65,7 @@ def _decorrelated(plain: View, values: np.ndarray, sample: np.ndarray) -> list[V
     varying = np.flatnonzero((scaled != scaled[:1]).any(axis=0))
     if len(varying) < 2:
         return []
-    usual = scaled[:, varying] - scaled[:, varying].mean(axis=0)
-    # From the smaller of the two products, so that a very wide table costs no more than it must.
-    is_wide = len(varying) > len(usual)
-    product = usual @ usual.T if is_wide else usual.T @ usual
-    variances, directions = np.linalg.eigh(product / len(usual))
-    is_real = variances >= _FLOORS[-1] ** 2  # the others are columns that repeat or add up
-    spreads, directions = np.sqrt(variances[is_real]), directions[:, is_real]
-    if is_wide:
-        directions = usual.T @ directions / (spreads * len(usual) ** 0.5)
+    spreads, directions = _principal_directions(scaled[:, varying])
     faint = spreads[spreads < _FAINT]
     # Among many pixels a few directions are always faint. In a spectrum most are.
     if len(varying) > _MANY_INPUTS and len(faint) < len(spreads) / 2:
@@ -74,6 +78,20 @@ def _decorrelated(plain: View, values: np.ndarray, sample: np.ndarray) -> list[V
             view = replace(plain, directions=padded, gains=1 / np.maximum(spreads, floor))
             views.append(replace(view, reaches=reaches(view.apply(values))))
     return views
+
+
+def _principal_directions(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The spread of each direction in which the rows vary, and those as [column, direction]."""
+    rows = rows - rows.mean(axis=0)
+    # From the smaller of the two products, so that a very wide table costs no more than it must.
+    is_wide = rows.shape[1] > len(rows)
+    product = rows @ rows.T if is_wide else rows.T @ rows
+    variances, directions = np.linalg.eigh(product / len(rows))
+    is_real = variances >= _FLOORS[-1] ** 2  # the others are columns that repeat or add up
+    spreads, directions = np.sqrt(variances[is_real]), directions[:, is_real]
+    if is_wide:
+        directions = rows.T @ directions / (spreads * len(rows) ** 0.5)
+    return spreads, directions
 
 
 def _zoomed(plain: View, values: np.ndarray, sample: np.ndarray) -> list[View]:
