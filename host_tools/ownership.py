@@ -12,6 +12,7 @@ from host_tools.graph import file as graph_file
 from host_tools.notes import Notes
 
 PLOT_TITLE = "Drawn by micronn train"  # for a picture's metadata
+WEIGHTS_SUFFIX, WEIGHTS_START = ".weights", b"\x89UNW"  # of the file beside a compiled graph
 
 _SEAL = b"# micronn may replace this file until it is edited: "
 _NOT_OURS = "it was not written by micronn"
@@ -52,6 +53,8 @@ def _seal_of(program: bytes) -> bytes:
 def reason_to_keep(path: Path) -> str | None:
     """Why an existing file is the user's, or None if replacing it loses nothing of theirs."""
     data = path.read_bytes()
+    if data.startswith(WEIGHTS_START):
+        return None
     judge = {".unn": reason_to_keep_model, ".py": _of_program, ".mpy": _of_precompiled}
     return judge.get(path.suffix.lower(), _of_picture)(data) if data else None
 

@@ -88,8 +88,10 @@ def test_no_operation_knows_a_target_and_no_target_an_operation():
     for path in targets:
         assert not {m for m in imports(path) if m.startswith(("host_tools.graph", "micronn"))}
         assert not imports(path) & {"ast", "re", "tokenize"}, "a back end never reads text"
-    for name in "lowering", "builder", "code", "arena", "pointers", "registers":
-        assert not any(".targets" in m for m in imports(HOST / "compiler" / f"{name}.py"))
+    shared = "builder", "code", "arena", "patches", "pointers", "registers"
+    lowering = sorted((HOST / "compiler" / "lowering").glob("*.py"))
+    for path in [*lowering, *(HOST / "compiler" / f"{name}.py" for name in shared)]:
+        assert not any(".targets" in m for m in imports(path))
 
 
 def is_private(name):

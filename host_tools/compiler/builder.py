@@ -1,8 +1,8 @@
 """Writing the low-level form a statement at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from host_tools.compiler.code import (
@@ -13,17 +13,33 @@ from host_tools.compiler.code import (
     For,
     If,
     Place,
+    Point,
     Saturate,
     Statement,
     Store,
+    Strides,
+    Until,
     Variable,
     expression,
 )
 
 
+def merged(shape: Sequence[int], *layouts: Sequence[int]) -> list[tuple[int, tuple[int, ...]]]:
+    """Each axis's count and strides, without those of one, and joined where all layouts run on."""
+    axes: list[tuple[int, tuple[int, ...]]] = []
+    for count, *strides in zip(shape, *layouts, strict=True):
+        if count == 1:
+            continue
+        if axes and axes[-1][1] == tuple(count * stride for stride in strides):
+            count *= axes.pop()[0]
+        axes.append((count, tuple(strides)))
+    return axes
+
+
 class Builder:
     def __init__(self) -> None:
         self._statements: list[Statement] = []
+        self._outermost = self._statements
 
     @property
     def block(self) -> Block:
@@ -38,11 +54,33 @@ class Builder:
         self.assign(variable, value)
         return variable
 
+    def held(self, name: str, number: int) -> Variable:
+        """A constant that is set before all the loops that are open."""
+        variable = Variable(name)
+        self._outermost.append(Assign(variable, expression(number)))
+        return variable
+
+    def pointer(self, place: Place) -> Place:
+        """The same place, by way of a new pointer."""
+        pointer = Variable("pointer")
+        self.add(Point(pointer, place))
+        return Place(pointer, place.type)
+
+    def advance(self, pointer: Place, count: int) -> None:
+        assert isinstance(pointer.base, Variable)
+        self.add(Point(pointer.base, pointer.moved(count)))
+
     def assign(self, variable: Variable, value: Expression | int) -> None:
         self.add(Assign(variable, self._computed_once(expression(value))))
 
-    def store(self, place: Place, value: Expression) -> None:
-        self.add(Store(place, self._computed_once(value)))
+    def store(self, place: Place, value: Expression | int) -> None:
+        self.add(Store(place, self._computed_once(expression(value))))
+
+    def clamp(self, variable: Variable, low: Expression | int, high: Expression | int) -> None:
+        with self.when(variable < low):
+            self.assign(variable, low)
+        with self.when(variable > high):
+            self.assign(variable, high)
 
     def saturated(self, name: str, value: Expression, bits: int, signed: bool) -> Variable:
         variable = self.let(name, value)
@@ -70,6 +108,23 @@ class Builder:
         with self._nested() as body:
             yield index
         self.add(For(index, count, tuple(body)))
+
+    @contextmanager
+    def over(self, shape: Sequence[int], *layouts: Sequence[int]) -> Iterator[list[Strides]]:
+        """The fewest loops over a shape. A layout has a stride for each axis, and gets Strides."""
+        with ExitStack() as loops:
+            axes = [(loops.enter_context(self.each(n)), s) for n, s in merged(shape, *layouts)]
+            yield [
+                tuple((index, strides[at]) for index, strides in axes if strides[at])
+                for at in range(len(layouts))
+            ]
+
+    @contextmanager
+    def until(self, pointer: Place, end: Place) -> Iterator[None]:
+        assert isinstance(pointer.base, Variable) and isinstance(end.base, Variable)
+        with self._nested() as body:
+            yield
+        self.add(Until(pointer.base, end.base, tuple(body)))
 
     @contextmanager
     def _nested(self) -> Iterator[list[Statement]]:

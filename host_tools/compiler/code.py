@@ -1,7 +1,8 @@
 """The low-level form: typed buffers, integer expressions and structured statements.
 
 No value leaves the 31 bits of MicroPython's small integers, so every target computes the same.
-`>>` is arithmetic. `a // b` has positive operands and a result below 2 ** 16.
+`>>` is arithmetic. `a // b` has positive operands and a result below 2 ** 16. The exceptions are
+for a target whose `Machine` allows them: whole words that are only copied, and long products.
 """
 
 import struct
@@ -36,9 +37,23 @@ class Type(Enum):
 
 def _operator(symbol: str) -> tuple[Callable[[Any, Any], "Binary"], Callable[[Any, Any], "Binary"]]:
     return (
-        lambda self, other: Binary(symbol, self, expression(other)),
-        lambda self, other: Binary(symbol, expression(other), self),
+        lambda self, other: _applied(symbol, self, expression(other)),
+        lambda self, other: _applied(symbol, expression(other), self),
     )
+
+
+_NEUTRAL = {"+": 0, "-": 0, "<<": 0, ">>": 0, "*": 1, "//": 1, "&": -1}
+
+
+def _applied(symbol: str, left: "Expression", right: "Expression") -> Any:
+    if isinstance(right, Constant):
+        if right.value == _NEUTRAL.get(symbol):
+            return left
+        if right.value == 0 and symbol in "*&":
+            return right
+        if right.value < 0 and symbol in "+-":
+            return Binary("-" if symbol == "+" else "+", left, Constant(-right.value))
+    return Binary(symbol, left, right)
 
 
 class Expression:
@@ -80,6 +95,10 @@ class Binary(Expression):
     right: Expression
 
 
+# Operators for a long product: a + a * b / 2 ** 32, rounded down, or to the nearest with ties up.
+LONG_FLOOR, LONG_NEAREST = "*_", "*~"
+
+
 def expression(value: Expression | int) -> Expression:
     return value if isinstance(value, Expression) else Constant(int(value))
 
@@ -91,6 +110,8 @@ class Storage(Enum):
     SCRATCH = auto()  # in the arena, where the planner puts it
     TABLE = auto()  # constants that only the code reads
     GLOBAL = auto()  # one that the module around the code defines, under the buffer's name
+    WEIGHTS = auto()  # a step's constants of one or two bytes
+    GIVEN = auto()  # a step's last argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +127,28 @@ class Buffer:
         """Number `index * stride + offset`."""
         return Place(self, self.type, offset, () if index is None else ((index, stride),))
 
+    def along(self, strides: "Strides", offset: int = 0) -> "Place":
+        return Place(self, self.type, offset, strides)
+
+
+Strides: TypeAlias = tuple[tuple[Variable, int], ...]
+
 
 @dataclass(frozen=True)
 class Place:
-    """The number `offset` numbers on from `base`, and a stride further for each loop's index."""
+    """The number `offset` numbers on from `base`, and a stride further for each index.
+
+    An index is a loop's, or any variable that none of those loops changes.
+    """
 
     base: Buffer | Variable
     type: Type
     offset: int = 0
-    strides: tuple[tuple[Variable, int], ...] = ()
+    strides: Strides = ()
     advances: bool = False  # whether using it moves the pointer `base` on by one number
+
+    def moved(self, offset: int = 0, strides: Strides = ()) -> "Place":
+        return replace(self, offset=self.offset + offset, strides=self.strides + strides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,6 +225,31 @@ class Repeat:
     body: "Block"
 
 
+@dataclass(frozen=True)
+class Until:
+    """Run the body while two pointers differ. Only a portable patch needs this."""
+
+    pointer: Variable
+    end: Variable
+    body: "Block"
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    """A target's own inner block. `write` gets its assembler, and a pointer to each place."""
+
+    write: Callable[..., None]
+    places: tuple[Place, ...]
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Take an item of the GIVEN sequence, and refuse unless it is a small integer."""
+
+    variable: Variable
+    index: Variable
+
+
 @dataclass(frozen=True, eq=False)
 class Product:
     """sums = weights @ values: the inner loop, which each target schedules and packs by hand.
@@ -207,7 +265,7 @@ class Product:
 
 @dataclass(frozen=True)
 class Refuse:
-    """Return `inputs`, which tells the module around the code that there is no answer."""
+    """Tell the module around the code that there is no answer. The code may still run on."""
 
 
 @dataclass(frozen=True)
@@ -218,7 +276,20 @@ class Answer:
 
 
 Statement: TypeAlias = (
-    Comment | Assign | Store | Point | Saturate | If | For | Repeat | Product | Refuse | Answer
+    Comment
+    | Assign
+    | Store
+    | Point
+    | Saturate
+    | If
+    | For
+    | Repeat
+    | Until
+    | Scheduled
+    | Fetch
+    | Product
+    | Refuse
+    | Answer
 )
 Block: TypeAlias = tuple[Statement, ...]
 
@@ -237,7 +308,7 @@ CALL_STEP, CALLS_MASK = 4, 0xFFFFFF
 
 @dataclass(frozen=True)
 class Function:
-    """A model's code. Unless it answers with a label, it fills and returns `outputs`."""
+    """A network's code. It returns `outputs`, filled, or a label. It refuses with `inputs`."""
 
     body: Block
     given: Variable  # its argument: a Given
@@ -245,6 +316,25 @@ class Function:
     centres: Buffer
     zooms: Buffer
     check: Block = ()  # comes before any return, and may refuse
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """`target` may lie over a `source` that is finished with, if it starts `lead` bytes sooner."""
+
+    source: Buffer
+    target: Buffer
+    lead: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """Part of a graph's code: a function of the arena, weights, a table and a GIVEN buffer."""
+
+    title: str
+    body: Block
+    overlaps: tuple[Overlap, ...] = ()
+    overrun: int = 0  # bytes that it may read beyond a buffer, and then ignore
 
 
 # ---- Walking

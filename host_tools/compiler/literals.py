@@ -1,7 +1,7 @@
 """Data as Python source."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +16,17 @@ def indent(text: str) -> str:
 
 
 def packed(numbers: ArrayLike, kind: Type) -> str:
-    """One bytes constant, over as many lines as it takes."""
-    data = np.asarray(numbers).astype(f"<{kind.value}").tobytes()
+    return of_bytes(np.asarray(numbers).astype(f"<{kind.value}").tobytes())
+
+
+def of_bytes(data: bytes) -> str:
+    """One constant, over as many lines as it takes."""
     lines = (data[at : at + _BYTES_A_LINE] for at in range(0, len(data), _BYTES_A_LINE))
-    return "\n".join('b"\\x' + line.hex(" ").replace(" ", "\\x") + '"' for line in lines)
+    return "\n".join('b"\\x' + line.hex(" ").replace(" ", "\\x") + '"' for line in lines) or 'b""'
+
+
+def labels(names: Sequence[str | int] | None) -> str:
+    return f"[{', '.join(map(ascii, names))}]" if names else "None"
 
 
 def bracketed(items: Iterable[str]) -> str:

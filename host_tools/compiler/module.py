@@ -5,11 +5,13 @@ import inspect
 from host_tools.compiler import literals
 from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Function, Given
 from host_tools.compiler.entries import counter, entries
-from host_tools.compiler.lowering import lower
+from host_tools.compiler.graph_module import compile_graph
+from host_tools.compiler.lowering.network import lower
 from host_tools.compiler.mpy import without_annotations
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import Python
 from host_tools.compiler.targets.target import Code
+from host_tools.graph.model import GraphModel
 from host_tools.graph.networks import graph_of
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
@@ -36,16 +38,6 @@ _not_sequences = str, dict, set
 
 _BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
 
-# mpy-cross -O drops this check, which the board makes of any .mpy file for itself.
-_GUARD = """
-if __debug__:
-    import sys
-
-    _mpy = getattr(sys.implementation, "_mpy", 0)
-    if _mpy & 255 != 6 or _mpy >> 10 & 15 not in {numbers}:
-        raise ImportError("this model needs {name} and .mpy version 6: export it for this board")
-"""
-
 _READ = """\
 def _read(x):
     if type(x) is not list and isinstance(x, _not_sequences):
@@ -61,8 +53,10 @@ def _read(x):
 _COUNTING = f"    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}\n"
 
 
-def compile_model(model: IntegerNetwork, arch: str | None = None) -> str:
+def compile_model(model: IntegerNetwork | GraphModel, arch: str | None = None) -> str:
     """The source of a module for `arch`, an mpy-cross name, or in portable Python for None."""
+    if isinstance(model, GraphModel):
+        return compile_graph(model, arch).source
     if not isinstance(model, IntegerNetwork):
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     architecture = None if arch is None else architectures.named(arch)
@@ -76,18 +70,14 @@ def compile_model(model: IntegerNetwork, arch: str | None = None) -> str:
 def _head(
     model: IntegerNetwork, function: Function, architecture: architectures.Architecture | None
 ) -> str:
-    guard = ""
-    if architecture:
-        guard = _GUARD.format(numbers=architecture.numbers, name=architecture.name)
-        guard += architecture.check
     head = _HEAD.format(
         shape="-".join(map(str, model.sizes)),
         bits=model.bits,
-        purpose=f"for {architecture.name}" if architecture else "to portable Python",
+        purpose=architectures.purpose(architecture),
         count=model.sizes[0],
         builtins=_BUILTINS if architecture else "",
-        guard=guard,
-        labels=model.labels and f"[{', '.join(map(ascii, model.labels))}]",
+        guard=architectures.guard(architecture),
+        labels=literals.labels(model.labels),
         points=tuple(model.points),
         inputs=literals.zeros(model.sizes[0]),
         outputs=literals.zeros(model.sizes[-1]),

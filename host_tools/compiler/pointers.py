@@ -8,21 +8,25 @@ from host_tools.compiler.code import (
     Block,
     Buffer,
     Constant,
+    Expression,
     For,
     If,
     Load,
     Place,
     Point,
+    Product,
     Repeat,
     Statement,
     Store,
+    Strides,
     Type,
+    Until,
     Variable,
     find,
     rewrite,
 )
 
-_Stream = tuple[Buffer | Variable, Type, tuple[tuple[Variable, int], ...]]
+_Stream = tuple[Buffer | Variable, Type, Strides]
 
 
 def with_pointers(block: Block, auto_advance: bool) -> Block:
@@ -30,19 +34,61 @@ def with_pointers(block: Block, auto_advance: bool) -> Block:
 
     `auto_advance` says that the target can move a pointer on as it loads or stores.
     """
+    return _addressed(_moving(block, auto_advance))
+
+
+def _moving(block: Block, auto_advance: bool) -> Block:
     statements: list[Statement] = []
     for statement in block:
         match statement:
             case For(index, count, body):
-                statements += _walked(index, count, with_pointers(body, auto_advance), auto_advance)
+                statements += _walked(index, count, _moving(body, auto_advance), auto_advance)
             case If(condition, then, otherwise):
-                branches = (with_pointers(branch, auto_advance) for branch in (then, otherwise))
+                branches = (_moving(branch, auto_advance) for branch in (then, otherwise))
                 statements.append(If(condition, *branches))
+            case Until(body=body):
+                statements.append(replace(statement, body=_moving(body, auto_advance)))
             case Assign(value=Load()):
                 statements.append(statement)
             case _:
                 statements += _with_loads_first(statement)
     return tuple(statements)
+
+
+def _addressed(block: Block) -> Block:
+    """Give a pointer to each place that no loop has given one, and work out any index in it."""
+    statements: list[Statement] = []
+
+    def point(pointer: Variable, place: Place) -> None:
+        start = Variable("pointer") if place.strides else pointer
+        statements.append(Point(start, replace(place, strides=())))
+        if place.strides:
+            terms = (_times(index, stride * place.type.size) for index, stride in place.strides)
+            statements.append(Assign(pointer, sum(terms, start)))
+
+    def through_pointer(place: Place) -> Place:
+        if isinstance(place.base, Variable) and not place.strides:
+            return place
+        point(pointer := Variable("pointer"), place)
+        return Place(pointer, place.type)
+
+    for statement in block:
+        match statement:
+            case Repeat(body=body) | Until(body=body):
+                statements.append(replace(statement, body=_addressed(body)))
+            case If(condition, then, otherwise):
+                statements.append(If(condition, _addressed(then), _addressed(otherwise)))
+            case Point(pointer, place):
+                point(pointer, place)
+            case Product():
+                statements.append(statement)
+            case _:
+                statements.append(rewrite(statement, Place, through_pointer))
+    return tuple(statements)
+
+
+def _times(index: Variable, stride: int) -> Expression:
+    return index * stride if stride & stride - 1 else index << stride.bit_length() - 1
 
 
 def _with_loads_first(statement: Statement) -> list[Statement]:
@@ -70,9 +116,12 @@ def _walked(index: Variable, count: int, body: Block, auto_advance: bool) -> Ite
         if stream not in pointers:
             pointer = pointers[stream] = Variable("pointer")
             steps[pointer] = strides.pop(index) * place.type.size
-            starts.append(Point(pointer, Place(place.base, place.type, 0, tuple(strides.items()))))
-        return Place(pointers[stream], place.type, place.offset)
+            start = Place(place.base, place.type, firsts[stream], tuple(strides.items()))
+            starts.append(Point(pointer, start))
+        return Place(pointers[stream], place.type, place.offset - firsts[stream])
 
+    places = sorted(find(body, Place), key=lambda place: -place.offset)
+    firsts = {(place.base, place.type, place.strides): place.offset for place in places}
     body = rewrite(body, Place, through_pointer)
     yield from starts
     if count == 1:
@@ -98,8 +147,8 @@ def _advancing(body: Block, pointer: Variable, step: int) -> Block | None:
     ]
     offsets = [place.offset for _, place in uses]
     is_plain = all(isinstance(body[number], Assign | Store) for number, _ in uses)
-    whole_step = list(range(step // uses[0][1].type.size))
-    if not is_plain or offsets != sorted(offsets) or sorted(set(offsets)) != whole_step:
+    is_whole_step = len(set(offsets)) == offsets[-1] + 1 == step // uses[0][1].type.size
+    if not is_plain or offsets != sorted(offsets) or not is_whole_step:
         return None
     statements = list(body)
     for (number, place), following in zip(uses, [*offsets[1:], None], strict=True):

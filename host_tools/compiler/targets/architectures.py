@@ -1,11 +1,23 @@
 """All that micronn knows of each architecture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from host_tools.compiler.patches import Machine
 from host_tools.compiler.targets.target import Target
 from host_tools.compiler.targets.thumb import Thumb
+from host_tools.compiler.targets.thumb_patches import ListedPatch, WideListedPatch, with_dsp
 from host_tools.compiler.targets.thumb_products import DualMultiply, Multiply, MultiplyAccumulate
 from host_tools.compiler.targets.viper import Viper
+
+# mpy-cross -O drops this check, which the board makes of any .mpy file for itself.
+_GUARD = """
+if __debug__:
+    import sys
+
+    _mpy = getattr(sys.implementation, "_mpy", 0)
+    if _mpy & 255 != 6 or _mpy >> 10 & 15 not in {numbers}:
+        raise ImportError("this model needs {name} and .mpy version 6: export it for this board")
+"""
 
 # Firmware for a Cortex-M3 claims armv7em too. Bit 5 of ID_ISAR3 says whether smlad exists.
 _DSP_CHECK = """
@@ -39,17 +51,18 @@ class Architecture:
         return self.number, *(ARCHITECTURES[name].number for name in self.also_runs_on)
 
 
+_V6 = Thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=2))
+_WIDE = Machine(WideListedPatch, multiplies_long=True, reads_lists=True, sums_at_hand=5)
+_V7, _DSP = Thumb(MultiplyAccumulate, _WIDE), Thumb(DualMultiply, replace(_WIDE, patch=with_dsp))
 _V7E = "armv7emsp", "armv7emdp"
 ARCHITECTURES = {
     architecture.name: architecture
     for architecture in (
-        Architecture("armv6m", 4, Thumb(Multiply), ("armv7m", "armv7em", *_V7E)),
-        Architecture("armv7m", 5, Thumb(MultiplyAccumulate), ("armv7em", *_V7E)),
-        Architecture(
-            "armv7em", 6, Thumb(DualMultiply), _V7E, sure_to_run="armv7m", check=_DSP_CHECK
-        ),
-        Architecture("armv7emsp", 7, Thumb(DualMultiply), ("armv7emdp",)),
-        Architecture("armv7emdp", 8, Thumb(DualMultiply), ("armv7emsp",)),
+        Architecture("armv6m", 4, _V6, ("armv7m", "armv7em", *_V7E)),
+        Architecture("armv7m", 5, _V7, ("armv7em", *_V7E)),
+        Architecture("armv7em", 6, _DSP, _V7E, sure_to_run="armv7m", check=_DSP_CHECK),
+        Architecture("armv7emsp", 7, _DSP, ("armv7emdp",)),
+        Architecture("armv7emdp", 8, _DSP, ("armv7emsp",)),
         Architecture("xtensa", 9, Viper(32), has_room=False),  # an ESP8266 has about 500 bytes
         Architecture("xtensawin", 10, Viper(32)),
         Architecture("rv32imc", 11, Viper(32)),
@@ -67,6 +80,17 @@ def named(name: str) -> Architecture:
     if name not in COMPILABLE:
         raise ValueError(f"cannot compile for {name!r}: choose one of {', '.join(COMPILABLE)}")
     return ARCHITECTURES[name]
+
+
+def purpose(architecture: Architecture | None) -> str:
+    return f"for {architecture.name}" if architecture else "to portable Python"
+
+
+def guard(architecture: Architecture | None) -> str:
+    """The lines with which a module refuses another processor."""
+    if not architecture:
+        return ""
+    return _GUARD.format(numbers=architecture.numbers, name=architecture.name) + architecture.check
 
 
 def reported_by(mpy: int) -> Architecture | None:

@@ -1,15 +1,21 @@
 """The back end in plain Python, for any MicroPython and for CPython."""
 
+from abc import abstractmethod
+from collections.abc import Mapping
+
 from host_tools.compiler import literals
 from host_tools.compiler.code import (
     Answer,
+    Block,
     Buffer,
     Constant,
     Expression,
+    Fetch,
     For,
     Function,
     Load,
     Place,
+    Point,
     Product,
     Saturate,
     Statement,
@@ -18,9 +24,11 @@ from host_tools.compiler.code import (
     Type,
     Variable,
 )
+from host_tools.compiler.patches import Machine
 from host_tools.compiler.targets.source import Part, SourceWriter
-from host_tools.compiler.targets.target import Code, weight_type
+from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine, weight_type
 
+ARENA_NAMES = {Type.U8: "octets", Type.U16: "halves", Type.I32: "words"}
 _CHUNK_WEIGHTS = 2048  # so that a heap in pieces can hold a large layer
 
 _COPY = """\
@@ -37,6 +45,8 @@ def _copy(x):
 
 class Python:
     value_type = Type.I32
+    machine = Machine(has_pointers=False)
+    is_odd = ""
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function.values)
@@ -45,20 +55,25 @@ class Python:
         run = f"def _run(given, wants_label):\n{body}    return outputs\n"
         return Code("\n\n".join([writer.data, _COPY, run]), "True", "False", is_native=False)
 
+    def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
+        writer = _StepWriter(offsets)
+        writer.block(body)
+        header = f"def {name}({', '.join(ARGUMENTS.values())}):"
+        return Routine(f"{header}\n{writer.text({})}    return True\n")
 
-class _Writer(SourceWriter):
-    """Each buffer is an object of its own, because going through a whole one is quickest."""
 
-    def __init__(self, values: Buffer) -> None:
-        super().__init__()
-        self.data = f"_values = {literals.scratch(4 * values.count, Type.I32)}\n"
-        self._names = {values: "_values"}
-        self._defined = 0
+class _Statements(SourceWriter):
+    @abstractmethod
+    def item(self, place: Place) -> list[Part]: ...
+
+    @abstractmethod
+    def special(self, statement: Statement) -> None:
+        """Write a statement whose meaning depends on the function around it."""
 
     def statement(self, statement: Statement) -> None:
         match statement:
             case Store(place, value):
-                self.line(*self._item(place), " = ", value)
+                self.line(*self.item(place), " = ", value)
             case Saturate(variable, bits, signed):
                 low, high = -(2**bits) * signed, 2**bits - 1
                 with self.suite("if ", variable > high):
@@ -71,6 +86,74 @@ class _Writer(SourceWriter):
                     self.suite("for ", index, f" in range({count})", writes=index),
                 ):
                     self.block(body)
+            case _:
+                self.special(statement)
+
+    def load(self, load: Load) -> list[Part]:
+        return self.item(load.place)
+
+
+def _index(place: Place, start: int = 0) -> Expression:
+    """A pointer is an index too."""
+    terms: list[Expression] = [place.base] if isinstance(place.base, Variable) else []
+    terms += [index * stride for index, stride in place.strides]
+    return (
+        sum(terms[1:], terms[0]) + (start + place.offset)
+        if terms
+        else Constant(start + place.offset)
+    )
+
+
+class _StepWriter(_Statements):
+    """The arena is an array for each type."""
+
+    def __init__(self, offsets: Mapping[Buffer, int]) -> None:
+        super().__init__()
+        self.offsets = offsets
+        self._pointees: dict[Variable, Buffer] = {}
+        self.line(", ".join(ARENA_NAMES.values()), " = arena")
+
+    def special(self, statement: Statement) -> None:
+        match statement:
+            case Point(pointer, place):
+                self._pointees[pointer], index = self._located(place)
+                self.assign(pointer, index)
+            case Fetch(variable, index):
+                self.assign(variable, "int(given[", index, "] | 0)  # which refuses a float")
+                with self.suite("if not ~0x3FFFFFFF <= ", variable, " <= 0x3FFFFFFF"):
+                    self.line("return False")
+            case _:
+                raise NotImplementedError(statement)
+
+    def _located(self, place: Place) -> tuple[Buffer, Expression]:
+        if isinstance(place.base, Variable):
+            return self._pointees[place.base], _index(place)
+        return place.base, _index(place, self.offsets.get(place.base, 0) // place.type.size)
+
+    def item(self, place: Place) -> list[Part]:
+        (buffer, index), kind = self._located(place), place.type
+        if buffer.storage != Storage.WEIGHTS:
+            is_scratch = buffer.storage == Storage.SCRATCH
+            return [ARENA_NAMES[kind] if is_scratch else ARGUMENTS[buffer.storage], "[", index, "]"]
+        # Python can index bytes in place, but only as they are.
+        parts: list[Part] = ["weights[", index * kind.size, "]"]
+        if kind.size == 2:
+            parts = ["(", *parts, " | weights[", index * 2 + 1, "] << 8)"]
+        sign = 1 << 8 * kind.size - 1
+        return ["((", *parts, f" ^ {sign}) - {sign})"] if kind.is_signed else parts
+
+
+class _Writer(_Statements):
+    """Each buffer is an object of its own, because going through a whole one is quickest."""
+
+    def __init__(self, values: Buffer) -> None:
+        super().__init__()
+        self.data = f"_values = {literals.scratch(4 * values.count, Type.I32)}\n"
+        self._names = {values: "_values"}
+        self._defined = 0
+
+    def special(self, statement: Statement) -> None:
+        match statement:
             case Product():
                 self._product(statement)
             case Answer(choice):
@@ -79,13 +162,8 @@ class _Writer(SourceWriter):
             case _:
                 raise NotImplementedError(statement)
 
-    def load(self, load: Load) -> list[Part]:
-        return self._item(load.place)
-
-    def _item(self, place: Place) -> list[Part]:
-        terms: list[Expression] = [i * stride if stride > 1 else i for i, stride in place.strides]
-        terms += [Constant(place.offset)] * (place.offset > 0 or not terms)
-        return [self._name(place.base), "[", sum(terms[1:], terms[0]), "]"]
+    def item(self, place: Place) -> list[Part]:
+        return [self._name(place.base), "[", _index(place), "]"]
 
     def _whole(self, place: Place) -> Part:
         if place.offset or place.strides:

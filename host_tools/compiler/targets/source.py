@@ -15,6 +15,7 @@ from host_tools.compiler.code import (
     Length,
     Load,
     Statement,
+    Until,
     Variable,
     find,
 )
@@ -47,7 +48,7 @@ class SourceWriter(ABC):
 
     @abstractmethod
     def statement(self, statement: Statement) -> None:
-        """Write any statement but a Comment, an Assign or an If."""
+        """Write any statement but a Comment, an Assign, an If or an Until."""
 
     @abstractmethod
     def load(self, load: Load) -> list[Part]: ...
@@ -65,6 +66,9 @@ class SourceWriter(ABC):
                     if otherwise:
                         with self.suite("else"):
                             self.block(otherwise)
+                case Until(pointer, end, body):
+                    with self.listing.loop(), self.suite("while ", end - pointer):
+                        self.block(body)
                 case _:
                     self.statement(statement)
 
@@ -110,7 +114,7 @@ class SourceWriter(ABC):
     def _shown(self, expression: Expression, name: Locate, least_precedence: int) -> str:
         match expression:
             case Constant(value):
-                return str(value)
+                return str(value) if -(2**30) < value < 2**30 else f"int({value})"
             case Variable():
                 return name(expression)
             case Load():

@@ -1,14 +1,30 @@
 """What every back end supplies, and how weights are cut into blocks for an inner loop."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from host_tools.compiler.code import Function, Integers, Product, Type
+from host_tools.compiler.code import Block, Buffer, Function, Integers, Product, Storage, Type
+from host_tools.compiler.patches import Machine
 
 BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
 FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop
+
+ALIGNED = """\
+# Bytes that are frozen, or in ROMFS, may be at any address.
+def _aligned(data):
+    return bytearray(data) if _is_odd(data) else data
+"""
+
+# A step's arguments, in order.
+ARGUMENTS = {
+    Storage.SCRATCH: "arena",
+    Storage.WEIGHTS: "weights",
+    Storage.TABLE: "table",
+    Storage.GIVEN: "given",
+}
 
 
 @dataclass(frozen=True)
@@ -28,12 +44,31 @@ class Code:
     is_small: bool = False  # whether it puts size before the speed of scaling floats
 
 
+@dataclass(frozen=True)
+class Routine:
+    """A step's function, whose result is false only if it refuses."""
+
+    text: str
+    leading: str = ""  # any arguments that come before ARGUMENTS
+
+
 class Target(Protocol):
     @property
     def value_type(self) -> Type:
         """How its products like their values stored."""
 
-    def translate(self, function: Function) -> Code: ...
+    def translate(self, function: Function) -> Code:
+        """A network."""
+
+    @property
+    def machine(self) -> Machine: ...
+
+    def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
+        """A step of a graph. `offsets` has the bytes from the start of each buffer's argument."""
+
+    @property
+    def is_odd(self) -> str:
+        """The definition of `_is_odd(data)`, which tells if bytes start between two words."""
 
 
 def weight_type(product: Product, signed: bool) -> Type:

@@ -3,6 +3,7 @@
 The function finds its buffers in the plan, a tuple whose items MicroPython passes by address.
 """
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -10,38 +11,37 @@ from host_tools.compiler import literals
 from host_tools.compiler.arena import plan_arena
 from host_tools.compiler.code import (
     Answer,
-    Assign,
     Block,
-    Comment,
+    Buffer,
     Constant,
+    Expression,
+    Fetch,
     Function,
-    If,
     Integers,
     Length,
     Place,
-    Point,
     Product,
     Refuse,
-    Repeat,
-    Saturate,
+    Statement,
     Storage,
-    Store,
     Type,
     Variable,
+    find,
 )
+from host_tools.compiler.patches import Machine
 from host_tools.compiler.pointers import with_pointers
-from host_tools.compiler.targets.target import FEW_WEIGHTS, Code, blocks
-from host_tools.compiler.targets.thumb_arithmetic import evaluate, operand, saturate
+from host_tools.compiler.targets.target import ALIGNED, FEW_WEIGHTS, Code, Routine, blocks
+from host_tools.compiler.targets.thumb_arithmetic import evaluate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_products import Multiply
-from host_tools.compiler.targets.viper import COPY
+from host_tools.compiler.targets.thumb_writer import StepWriter, Writer
+from host_tools.compiler.targets.viper import COPY, Viper
 
 _LENGTH = 2
 _DATA = 3  # the word of an array, bytes or list that points to its data, in .mpy version 6
 _NEAR_ITEMS = 32  # that a load can reach from the start of the plan
 _FIRST_SUM = 4  # a block's sums are in this register and the next
 _FEW_INPUTS = 4  # for which reading any sequence is not worth the bytes of machine code
-_FAILS = {"!=": "eq", "<": "ge", "<=": "gt", ">": "le"}
 
 # The plan starts with what the function returns: `outputs`, or else one of a list of labels.
 _ANSWERS, _OUTPUTS = 0, 1
@@ -66,21 +66,18 @@ _COPY_THROUGH_LIST = """\
     return _unbox(items, _values)
 """
 
-_ALIGNED = """\
+_IS_ODD = """\
 @micropython.asm_thumb
 def _is_odd(r0):
-    lsl(r0, r0, 31)
-
-
-# Bytes that are frozen, or in ROMFS, may be at any address.
-def _aligned(data):
-    return bytearray(data) if _is_odd(data) else data
+    lsl(r0, r0, {spare_bits})
 """
 
 
 @dataclass(frozen=True)
 class Thumb:
     multiply: type[Multiply]
+    machine: Machine
+    is_odd = _IS_ODD.format(spare_bits=30)
 
     @property
     def value_type(self) -> Type:
@@ -98,10 +95,17 @@ class Thumb:
             copy += _COPY_THROUGH_LIST
         plan = f"_plan = {literals.bracketed(writer.plan[1:])}\n"
         run = f"@micropython.asm_thumb\ndef _run(r0, r1) -> object:\n{literals.indent(body)}"
-        helpers = [copy, _ALIGNED] if writer.aligns else [copy]
+        helpers = [copy, _IS_ODD.format(spare_bits=31), ALIGNED] if writer.aligns else [copy]
         text = "\n\n".join([data, *helpers, plan, run])
         plans = "(list(labels),) + _plan", "(outputs,) + _plan"
         return Code(text, *plans, is_native=True, is_small=count <= _FEW_INPUTS)
+
+    def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
+        if any(find(body, Fetch)):  # only viper can ask an object for an item
+            return Viper(32).step(name, body, offsets)
+        writer = StepWriter(Assembler(self.multiply.wide, self.multiply.has_dsp), offsets)
+        text = literals.indent(writer.text(body, refuses=any(find(body, Refuse))))
+        return Routine(f"@micropython.asm_thumb\ndef {name}(r0, r1, r2, r3):\n{text}")
 
     def _unbox(self, count: int) -> str:
         asm = Assembler(self.multiply.wide)
@@ -120,10 +124,10 @@ class Thumb:
         return asm.text()
 
 
-class _Writer:
+class _Writer(Writer):
     def __init__(self, function: Function, multiply: type[Multiply]) -> None:
+        super().__init__(Assembler(multiply.wide))
         self.source, self.multiply = function, multiply
-        self.asm = Assembler(multiply.wide)
         self.arena = plan_arena(function)
         self.plan = ["answers", "outputs", "_values", "inputs"]  # an expression for each item
         self.aligns = False  # whether the plan needs _aligned
@@ -136,55 +140,28 @@ class _Writer:
         asm.move(self.source.given, given)
         asm.move(self._plan_at, plan)
         asm.move(self._arena_at, self._data(self._item(self.plan.index("_values"))))
-        self._block(with_pointers(self.source.body, auto_advance=True))
+        self.block(with_pointers(self.source.body, auto_advance=True))
         self._return(self._plan_at, _OUTPUTS)
         asm.place(self._leave)
-        self._block(with_pointers(self.source.check, auto_advance=False))
+        self.block(with_pointers(self.source.check, auto_advance=False))
         asm.move(asm.in_register(0), self._result)
         return asm.text()
 
-    def _block(self, block: Block) -> None:
-        asm = self.asm
-        for statement in block:
-            match statement:
-                case Comment(text):
-                    asm.comment(text)
-                case Assign(variable, value):
-                    evaluate(asm, value, variable)
-                case Store(place, value):
-                    asm.store(place, evaluate(asm, value))
-                case Point(pointer, place):
-                    self._point(pointer, place)
-                case Saturate():
-                    saturate(asm, statement)
-                case If():
-                    self._if(statement)
-                case Repeat(pointer, distance, body):
-                    with asm.until_advanced(pointer, distance):
-                        self._block(body)
-                case Product():
-                    self._product(statement)
-                case Refuse():
-                    self._return(self._plan_at, self.plan.index("inputs"))
-                case Answer(choice):
-                    self._answer(choice)
-                case _:
-                    raise NotImplementedError(statement)
+    def special(self, statement: Statement) -> None:
+        match statement:
+            case Product():
+                self._product(statement)
+            case Refuse():
+                self._return(self._plan_at, self.plan.index("inputs"))
+            case Answer(choice):
+                self._answer(choice)
+            case _:
+                raise NotImplementedError(statement)
 
-    def _if(self, statement: If) -> None:
-        asm, condition = self.asm, statement.condition
-        left = condition.left
-        if isinstance(left, Length):
-            left = self._word(self._item(self.plan.index(left.buffer.name)), _LENGTH)
-        asm.compare(evaluate(asm, left), operand(asm, condition.right))
-        done = asm.label("done")
-        with asm.unless(_FAILS[condition.operator]):
-            self._block(statement.then)
-            if statement.otherwise:
-                asm.branch("", done)
-        if statement.otherwise:
-            self._block(statement.otherwise)
-            asm.place(done)
+    def value(self, expression: Expression) -> Variable:
+        if isinstance(expression, Length):
+            return self._word(self._item(self.plan.index(expression.buffer.name)), _LENGTH)
+        return super().value(expression)
 
     # ---- The plan
 
@@ -201,18 +178,13 @@ class _Writer:
         self.asm.offset(near, self._plan_at, 4 * (number - number % _NEAR_ITEMS))
         return self._word(near, number % _NEAR_ITEMS)
 
-    def _point(self, pointer: Variable, place: Place) -> None:
-        base, offset = place.base, place.offset * place.type.size
-        if isinstance(base, Variable):
-            start = base
-        elif base.storage == Storage.SCRATCH:
-            start, offset = self._arena_at, offset + self.arena.offsets[base]
-        else:
-            item = literals.table(base) if base.storage == Storage.TABLE else base.name
-            if item not in self.plan:
-                self.plan.append(item)
-            start = self._data(self._item(self.plan.index(item)))
-        self.asm.offset(pointer, start, offset)
+    def start_of(self, buffer: Buffer) -> tuple[Variable, int]:
+        if buffer.storage == Storage.SCRATCH:
+            return self._arena_at, self.arena.offsets[buffer]
+        item = literals.table(buffer) if buffer.storage == Storage.TABLE else buffer.name
+        if item not in self.plan:
+            self.plan.append(item)
+        return self._data(self._item(self.plan.index(item))), 0
 
     def _answer(self, choice: Variable) -> None:
         asm, plan = self.asm, Variable("plan")
@@ -236,7 +208,7 @@ class _Writer:
         first_item = self._add_to_plan(product, multiply, weights)
         start = self._start_of_sums(product, multiply)
         sums, item = Variable("sums"), Variable("item")
-        self._point(sums, product.sums)
+        self.point(sums, product.sums)
         if len(weights) == 1:
             self._block_of_units(
                 product, multiply, self._item(first_item), start, sums, weights.shape[1]
@@ -266,7 +238,7 @@ class _Writer:
             return None
         asm = self.asm
         values, value, total, start = map(Variable, ("values", "value", "total", "start"))
-        self._point(values, product.values)
+        self.point(values, product.values)
         asm.constant(total, 0)
         with asm.until_advanced(values, 4 * multiply.columns):
             asm.load_many(values, [value])
@@ -284,7 +256,7 @@ class _Writer:
         units: int,
     ) -> None:
         asm, weights, values = self.asm, self._data(block), Variable("values")
-        self._point(values, product.values)
+        self.point(values, product.values)
         totals = [asm.in_register(_FIRST_SUM + unit) for unit in range(units)]
         evaluate(asm, Constant(0) if start is None else start, totals[0])
         for total in totals[1:]:

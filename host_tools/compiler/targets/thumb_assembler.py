@@ -1,30 +1,35 @@
-"""Thumb instructions on variables, as the body of a micropython.asm_thumb function.
+"""Thumb instructions on variables, as the body of a micropython.asm_thumb function."""
 
-MicroPython's assembler lacks some instructions. Those are written as `data`, encoded as in the
-ARMv7-M Architecture Reference Manual.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 from host_tools.compiler.code import Place, Type, Variable
 from host_tools.compiler.registers import Instruction, Listing, Locate, allocate
+from host_tools.compiler.targets.thumb_encodings import (
+    LOW,
+    WIDE_OFFSET,
+    Register,
+    access,
+    arithmetic,
+    compare_registers,
+    data,
+    indexed,
+    many,
+    on_any_registers,
+    on_stack,
+    pair,
+)
 
-LOW = range(8)  # most 16-bit instructions take no others
-_REGISTERS = (12, 14, *LOW)  # r8 to r11 are left to the inner loop
 _SAVED = range(8, 12)  # the function's own prologue saves the rest
+_HIGH_FIRST, _LOW_FIRST = (12, 14, *LOW), (*LOW, 12, 14, *_SAVED)
 _SLOTS = range(16, 16 + 127)  # words of the stack, numbered after the registers
 _NEAR_BYTES = 250  # how far a conditional branch reaches
 _OPPOSITE = {"eq": "ne", "cs": "cc", "lt": "ge", "gt": "le", "hi": "ls"}
 _OPPOSITE |= {opposite: condition for condition, opposite in _OPPOSITE.items()}
 
-_SUFFIXES = {1: "b", 2: "h", 4: ""}
-# The first halfword of a 32-bit load or store with an 8-bit offset. Bit 7 makes that 12 bits.
-_LOADS = {Type.U8: 0xF810, Type.I8: 0xF910, Type.U16: 0xF830, Type.I16: 0xF930, Type.I32: 0xF850}
-_STORES = {1: 0xF800, 2: 0xF820, 4: 0xF840}
-_POST_INCREMENT = 0xB00
-_SIGN_EXTENSIONS = {1: 0xB240, 2: 0xB200}
+_SIGN_EXTENSIONS = {1: (0xB240, "sxtb"), 2: (0xB200, "sxth")}
 
 Operand = Variable | int
 
@@ -41,25 +46,28 @@ class _Branch:
 
 
 class Assembler:
-    """`wide` allows the 32-bit instructions of ARMv7-M."""
+    """`wide` allows the 32-bit instructions of ARMv7-M, and `has_dsp` those of ARMv7E-M."""
 
-    def __init__(self, wide: bool) -> None:
-        self.wide = wide
+    def __init__(self, wide: bool, has_dsp: bool = False) -> None:
+        self.wide, self.has_dsp = wide, has_dsp
         self.listing = Listing()
         self._labels = 0
 
     # ---- Instructions
 
     def op(self, mnemonic: str, result: Variable, *operands: Operand) -> None:
-        """An instruction on low registers that sets `result` from its operands."""
-        self._plain(mnemonic, (result, *operands), writes=(result,), reads=operands)
+        """An instruction that sets `result` from its operands."""
+        self._plain(mnemonic, result, operands)
 
     def update(self, mnemonic: str, result: Variable, operand: Operand) -> None:
-        """One that also reads `result`."""
-        self._plain(mnemonic, (result, operand), writes=(result,), reads=(result, operand))
+        """One that also reads `result`. On ARMv6-M, many have only this form."""
+        self._plain(mnemonic, result, (result, operand))
 
     def compare(self, left: Variable, right: Operand) -> None:
-        self._plain("cmp", (left, right), writes=(), reads=(left, right))
+        if isinstance(right, int):
+            self._plain("cmp", None, (left, right))
+        else:
+            self.encoded("cmp r{0}, r{1}", compare_registers, (left, right), (), (left, right))
 
     def move(self, result: Variable, source: Variable) -> None:
         """Between any registers, leaving the flags as they are."""
@@ -83,7 +91,7 @@ class Assembler:
 
         def render(register: Locate) -> str:
             numbers = list(map(register, operands))
-            return _halfwords(meaning.format(*numbers), halfwords(*numbers))
+            return data(meaning.format(*numbers), halfwords(*numbers))
 
         self.listing.add(Instruction(render, tuple(writes), tuple(reads), allowed))
 
@@ -96,21 +104,18 @@ class Assembler:
         self.listing.add(Instruction(lambda _: None, (variable,), (), {variable: [number]}))
         return variable
 
-    def _plain(
-        self,
-        mnemonic: str,
-        operands: Sequence[Operand],
-        writes: tuple[Variable, ...],
-        reads: Sequence[Operand],
-    ) -> None:
+    def _plain(self, mnemonic: str, result: Variable | None, operands: Sequence[Operand]) -> None:
         def render(register: Locate) -> str:
-            shown = (f"r{register(o)}" if isinstance(o, Variable) else str(o) for o in operands)
-            return f"{mnemonic}({', '.join(shown)})"
+            placed = (Register(register(o)) if isinstance(o, Variable) else o for o in operands)
+            return arithmetic(mnemonic, None if result is None else register(result), *placed)
 
-        variables = tuple(operand for operand in reads if isinstance(operand, Variable))
-        self.listing.add(
-            Instruction(render, writes, variables, dict.fromkeys(writes + variables, LOW))
-        )
+        writes = () if result is None else (result,)
+        reads = tuple(operand for operand in operands if isinstance(operand, Variable))
+        self.listing.add(Instruction(render, writes, reads, self._short(*writes, *reads)))
+
+    def _short(self, *variables: Variable) -> dict[Variable, Sequence[int]]:
+        """Low registers give a shorter instruction, and on ARMv6-M the only one."""
+        return dict.fromkeys(variables, _LOW_FIRST if self.wide else LOW)
 
     # ---- Numbers and memory
 
@@ -122,6 +127,9 @@ class Assembler:
             self.op("mov", result, number)
         elif self.wide and number < 65536:
             self.op("movw", result, number)
+        elif self.wide and number & 0xFFFF:
+            self.op("movw", result, number & 0xFFFF)
+            self.update("movt", result, number >> 16)
         elif number & 255:
             self.constant(result, number & ~255)
             self.update("add", result, number & 255)
@@ -132,80 +140,111 @@ class Assembler:
 
     def offset(self, result: Variable, base: Variable, distance: int) -> None:
         """result = base + distance, from any register."""
-        total = Variable("total") if distance else base
-        if distance >= 256:
-            self.constant(total, distance)
-            self.encoded("add r{0}, r{1}", _high_op(0x4400), (total, base), (total,), (total, base))
-        elif distance:
+        mnemonic, size = "add" if distance > 0 else "sub", abs(distance)
+        total = result if result is base and size < 256 else Variable("total")
+        if not distance:
+            total = base
+        elif self.wide and size <= WIDE_OFFSET:
+            self.op(mnemonic, result, base, size)
+            return
+        elif size < 256:
             self.move(total, base)
-            self.update("add", total, distance)
+            self.update(mnemonic, total, size)
+        else:
+            self.constant(total, distance)
+            self.add_any(total, base)
         self.move(result, total)
 
+    def add_any(self, total: Variable, term: Variable) -> None:
+        """total += term, in any registers, leaving the flags as they are."""
+        operands = total, term
+        self.encoded("add r{0}, r{1}", on_any_registers(0x4400), operands, (total,), operands)
+
     def load(self, result: Variable, place: Place) -> None:
-        kind, pointer = place.type, _pointer(place)
-        needs_sign = kind.is_signed and kind.size < 4
+        kind = place.type
         if place.advances and kind.size == 4 and not self.wide:
-            self.load_many(pointer, [result])
-        elif self.wide and (place.advances or needs_sign):
-            self._wide_access("ldr" + "s" * needs_sign, _LOADS[kind], result, place)
-        else:
-            self._narrow_access("ldr", result, place)
-            if needs_sign:
-                opcode = _SIGN_EXTENSIONS[kind.size]
-                meaning = f"sxt{_SUFFIXES[kind.size]} r{{0}}, r{{0}}"
-                self.encoded(
-                    meaning, lambda r: [opcode | r << 3 | r], [result], [result], [result], True
-                )
+            self.load_many(_pointer(place), [result])
+            return
+        self._access(True, result, place)
+        if kind.is_signed and kind.size < 4 and not self.wide:
+            opcode, name = _SIGN_EXTENSIONS[kind.size]
+            self.encoded(
+                name + " r{0}, r{0}",
+                lambda r: [opcode | r << 3 | r],
+                [result],
+                [result],
+                [result],
+                True,
+            )
 
     def store(self, place: Place, value: Variable) -> None:
         if place.advances and place.type.size == 4:
             self.store_many(_pointer(place), [value])
-        elif place.advances and self.wide:
-            self._wide_access("str", _STORES[place.type.size], value, place)
         else:
-            self._narrow_access("str", value, place)
+            self._access(False, value, place)
 
-    def load_many(self, pointer: Variable, results: Sequence[Variable]) -> None:
-        """Words, moving the pointer on. Several must be `in_register`s that ascend."""
+    def load_many(self, pointer: Variable, results: Sequence[Variable], moves: bool = True) -> None:
+        """Words. Several must be `in_register`s that ascend. Only ARMv7-M can leave the pointer."""
         if self.wide and len(results) == 1:
-            self.load(results[0], Place(pointer, Type.I32, advances=True))
+            self._access(True, results[0], Place(pointer, Type.I32, advances=moves))
         else:
-            encode = (lambda p, *rs: [0xE8B0 | p, _mask(rs)]) if self.wide else _many(0xC800)
-            operands = pointer, *results
-            self.encoded(
-                _listed("ldm", results), encode, operands, operands, [pointer], not self.wide
+            self._many("ldm", pointer, results, moves)
+
+    def store_many(self, pointer: Variable, values: Sequence[Variable], moves: bool = True) -> None:
+        self._many("stm", pointer, values, moves)
+
+    def load_pair(self, first: Variable, second: Variable, place: Place) -> None:
+        """Two aligned words, on ARMv7-M. If the place advances, it moves on by both."""
+        pointer = _pointer(place)
+        writes = first, second, *[pointer] * place.advances
+        self._add(
+            lambda r: pair(r(first), r(second), r(pointer), 4 * place.offset, place.advances),
+            writes,
+            (pointer,),
+        )
+
+    def _many(
+        self, mnemonic: str, pointer: Variable, words: Sequence[Variable], moves: bool
+    ) -> None:
+        loaded, stored = (words, ()) if mnemonic == "ldm" else ((), words)
+        self._add(
+            lambda r: many(mnemonic, r(pointer), list(map(r, words)), moves),
+            (*loaded, *[pointer] * moves),
+            (pointer, *stored),
+            self._short(pointer, *words),
+        )
+
+    def _access(self, is_load: bool, number: Variable, place: Place) -> None:
+        pointer, kind, distance = _pointer(place), place.type, place.offset * place.type.size
+        if not self.wide:
+            kind = Type(kind.value.upper())  # `load` restores any sign
+        if not 0 <= distance <= (WIDE_OFFSET if self.wide else 31 * kind.size):
+            self.constant(index := Variable("index"), distance)
+            self._add(
+                lambda r: indexed(is_load, kind, r(number), r(pointer), r(index)),
+                (number,) * is_load,
+                (pointer, index, *[number] * (not is_load)),
+                dict.fromkeys((number, pointer, index), LOW),
             )
-
-    def store_many(self, pointer: Variable, values: Sequence[Variable]) -> None:
-        operands = pointer, *values
-        self.encoded(_listed("stm", values), _many(0xC000), operands, [pointer], operands, True)
-
-    def _narrow_access(self, mnemonic: str, number: Variable, place: Place) -> None:
-        pointer, size = _pointer(place), place.type.size
-        text = f"{mnemonic}{_SUFFIXES[size]}(r{{}}, [r{{}}, {place.offset * size}])"
-        writes, reads = ((number,), (pointer,)) if mnemonic == "ldr" else ((), (number, pointer))
-        allowed = {number: LOW, pointer: LOW}
-        self.listing.add(
-            Instruction(lambda r: text.format(r(number), r(pointer)), writes, reads, allowed)
+            return
+        moves = place.advances and self.wide
+        self._add(
+            lambda r: access(is_load, kind, r(number), r(pointer), distance, moves),
+            (*[number] * is_load, *[pointer] * moves),
+            (pointer, *[number] * (not is_load)),
+            self._short(number, pointer),
         )
-        if place.advances:
-            self.update("add", pointer, size)
+        if place.advances and not moves:
+            self.update("add", pointer, kind.size)
 
-    def _wide_access(self, mnemonic: str, opcode: int, number: Variable, place: Place) -> None:
-        pointer, size = _pointer(place), place.type.size
-        if place.advances:
-            address, low_bits, writes = f"[r{{1}}], {size}", _POST_INCREMENT | size, [pointer]
-        else:
-            opcode |= 0x80
-            address, low_bits, writes = f"[r{{1}}, {place.offset * size}]", place.offset * size, []
-        is_load = mnemonic != "str"
-        self.encoded(
-            f"{mnemonic}{_SUFFIXES[size]} r{{0}}, {address}",
-            lambda t, n: [opcode | n, t << 12 | low_bits],
-            (number, pointer),
-            writes + [number] * is_load,
-            [pointer] + [number] * (not is_load),
-        )
+    def _add(
+        self,
+        render: Callable[[Locate], str],
+        writes: tuple[Variable, ...],
+        reads: tuple[Variable, ...],
+        allowed: Mapping[Variable, Sequence[int]] | None = None,
+    ) -> None:
+        self.listing.add(Instruction(render, writes, reads, allowed))
 
     # ---- Control
 
@@ -240,29 +279,36 @@ class Assembler:
     def until_advanced(self, pointer: Variable, distance: int) -> Iterator[None]:
         """Repeat the block until it has moved `pointer` on by `distance` bytes."""
         sum_, end = Variable("sum"), Variable("end")
-        self.constant(sum_, distance)
-        self.op("add", sum_, sum_, pointer)
+        self.offset(sum_, pointer, distance)
         self.move(end, sum_)
         with self.loop_while("ne"):
             yield
-            self.encoded("cmp r{0}, r{1}", _compare, (pointer, end), (), (pointer, end))
+            self.compare(pointer, end)
 
     # ---- The whole function
 
     def text(self) -> str:
         """Allocate the registers, and write the body."""
-        places = allocate(
-            self.listing, _REGISTERS, _on_stack("ldr", 0x9800), _on_stack("str", 0x9000)
-        )
+        short = _LOW_FIRST if self.wide else LOW
+        registers = (*_HIGH_FIRST, *(_SAVED if self.wide else ()))
+        places = allocate(self.listing, registers, _on_stack(True, short), _on_stack(False, short))
         lines = self.listing.rendered(places)
         if (words := max(places.values()) + 1 - _SLOTS.start) > 0:
-            grow = _halfwords(f"sub sp, {4 * words}", [0xB080 | words])
-            shrink = _halfwords(f"add sp, {4 * words}", [0xB000 | words])
+            grow = data(f"sub sp, {4 * words}", [0xB080 | words])
+            shrink = data(f"add sp, {4 * words}", [0xB000 | words])
             lines = [grow, *lines, shrink]
-        if set(_SAVED) & set(places.values()):  # all of them: a push of just one is undefined
-            saved = ", ".join(f"r{register}" for register in _SAVED)
-            lines = [f"push({{{saved}}})", *lines, f"pop({{{saved}}})"]
+        if set(_SAVED) & set(places.values()):
+            lines = self._with_saved(lines)
         return "".join(f"{line}\n" for line in self._with_branches(lines))
+
+    def _with_saved(self, lines: list[Any]) -> list[Any]:
+        """All four, since a push of just one is undefined. ARMv6-M can push only low ones."""
+        pushed = _SAVED if self.wide else range(4, 8)
+        pairs = [(low, high) for low, high in zip(pushed, _SAVED, strict=True) if low != high]
+        listed = ", ".join(f"r{register}" for register in pushed)
+        before = [*(f"mov(r{low}, r{high})" for low, high in pairs), f"push({{{listed}}})"]
+        after = [f"pop({{{listed}}})", *(f"mov(r{high}, r{low})" for low, high in pairs)]
+        return [*before, *lines, *after]
 
     def _with_branches(self, lines: list[str | _Label | _Branch]) -> Iterator[str]:
         at = {line: number for number, line in enumerate(lines) if isinstance(line, _Label)}
@@ -271,12 +317,14 @@ class Assembler:
                 yield f"label({line.name})"
             elif not isinstance(line, _Branch):
                 yield line
-            elif line.condition and self._may_be_far(lines, number, at[line.label]):
+            elif not line.condition or not self._may_be_far(lines, number, at[line.label]):
+                yield f"b{line.condition}({line.label.name})"
+            elif self.wide:
+                yield f"b{line.condition}_w({line.label.name})"
+            else:
                 skip = self.label("near").name
                 yield from (f"b{_OPPOSITE[line.condition]}({skip})", f"b({line.label.name})")
                 yield f"label({skip})"
-            else:
-                yield f"b{line.condition}({line.label.name})"
 
     def _may_be_far(self, lines: list[str | _Label | _Branch], *ends: int) -> bool:
         between = lines[min(ends) : max(ends)]
@@ -289,39 +337,12 @@ def _pointer(place: Place) -> Variable:
     return place.base
 
 
-def _halfwords(meaning: str, halfwords: Sequence[int]) -> str:
-    return f"data(2, {', '.join(f'0x{half:04X}' for half in halfwords)})  # {meaning}"
-
-
-def _mask(registers: Sequence[int]) -> int:
-    assert list(registers) == sorted(registers), "memory is in the order of the registers"
-    return sum(1 << register for register in registers)
-
-
-def _many(opcode: int) -> Callable[..., list[int]]:
-    return lambda pointer, *registers: [opcode | pointer << 8 | _mask(registers)]
-
-
-def _listed(mnemonic: str, variables: Sequence[Variable]) -> str:
-    registers = ", ".join(f"r{{{number}}}" for number in range(1, len(variables) + 1))
-    return f"{mnemonic} r{{0}}!, {{{{{registers}}}}}"
-
-
-def _high_op(opcode: int) -> Callable[[int, int], list[int]]:
-    return lambda first, second: [opcode | first >> 3 << 7 | second << 3 | first & 7]
-
-
-def _compare(left: int, right: int) -> list[int]:
-    return _high_op(0x4500 if max(left, right) > 7 else 0x4280)(left, right)
-
-
-def _on_stack(mnemonic: str, opcode: int) -> Callable[[Variable, Variable], Instruction]:
-    def access(variable: Variable, slot: Variable) -> Instruction:
+def _on_stack(is_load: bool, allowed: Sequence[int]) -> Callable[[Variable, Variable], Instruction]:
+    def instruction(variable: Variable, slot: Variable) -> Instruction:
         def render(locate: Locate) -> str:
-            r, word = locate(variable), locate(slot) - _SLOTS.start
-            return _halfwords(f"{mnemonic} r{r}, [sp, {4 * word}]", [opcode | r << 8 | word])
+            return on_stack(is_load, locate(variable), locate(slot) - _SLOTS.start)
 
-        load = Instruction(render, (variable,), (slot,), {variable: LOW, slot: _SLOTS})
-        return load if mnemonic == "ldr" else replace(load, writes=(slot,), reads=(variable,))
+        written, read = (variable, slot) if is_load else (slot, variable)
+        return Instruction(render, (written,), (read,), {variable: allowed, slot: _SLOTS})
 
-    return access
+    return instruction

@@ -2,6 +2,7 @@
 
 from host_tools.compiler.code import Integers, Place, Product, Type, Variable
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
+from host_tools.compiler.targets.thumb_arithmetic import accumulate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 
 _HELD = 8, 9, 10, 11  # the registers for values, on ARMv7-M
@@ -10,7 +11,7 @@ _HELD = 8, 9, 10, 11  # the registers for values, on ARMv7-M
 class Multiply:
     """ARMv6-M, the Cortex-M0 and M0+. It cannot load a signed or unaligned weight cheaply."""
 
-    wide = False
+    wide = has_dsp = False
     value_type = Type.I32
 
     def __init__(self, asm: Assembler, product: Product) -> None:
@@ -46,29 +47,18 @@ class MultiplyAccumulate(Multiply):
             for at, total in enumerate(sums, i * len(sums)):
                 weight = Variable("weight")
                 self.asm.load(weight, Place(weights, self.kind, at))
-                self._accumulate("mla", 0xFB00, total, weight, value)
+                accumulate(self.asm, "mla", total, weight, value, total)
 
     def _hold(self, values: Variable, words: int) -> list[Variable]:
         held = [self.asm.in_register(number) for number in _HELD[:words]]
         self.asm.load_many(values, held)
         return held
 
-    def _accumulate(
-        self, mnemonic: str, opcode: int, total: Variable, weight: Variable, value: Variable
-    ) -> None:
-        operands = total, weight, value
-        self.asm.encoded(
-            mnemonic + " r{0}, r{1}, r{2}, r{0}",
-            lambda t, w, v: [opcode | w, t << 12 | t << 8 | v],
-            operands,
-            writes=[total],
-            reads=operands,
-        )
-
 
 class DualMultiply(MultiplyAccumulate):
     """ARMv7E-M, the Cortex-M4, M7 and M33, where smlad does two 16-bit products at once."""
 
+    has_dsp = True
     value_type = Type.I16
 
     def __init__(self, asm: Assembler, product: Product) -> None:
@@ -88,19 +78,20 @@ class DualMultiply(MultiplyAccumulate):
                 loaded = Variable("weights")
                 self.asm.load(loaded, Place(weights, Type.I32, at))
                 if self.per_word == 2:
-                    self._accumulate("smlad", 0xFB20, total, loaded, pairs[word])
+                    accumulate(self.asm, "smlad", total, loaded, pairs[word], total)
                     continue
                 for half in 0, 1:
-                    widened = self._alternate_bytes(loaded, half)
-                    self._accumulate("smlad", 0xFB20, total, widened, pairs[2 * word + half])
+                    widened = alternate_bytes(self.asm, loaded, half)
+                    accumulate(self.asm, "smlad", total, widened, pairs[2 * word + half], total)
 
-    def _alternate_bytes(self, word: Variable, first: int) -> Variable:
-        pair = Variable("pair")
-        self.asm.encoded(
-            f"sxtb16 r{{0}}, r{{1}}, ror {8 * first}",
-            lambda d, m: [0xFA2F, 0xF080 | d << 8 | first << 4 | m],
-            (pair, word),
-            writes=[pair],
-            reads=[word],
-        )
-        return pair
+
+def alternate_bytes(asm: Assembler, word: Variable, first: int) -> Variable:
+    pair = Variable("pair")
+    asm.encoded(
+        f"sxtb16 r{{0}}, r{{1}}, ror {8 * first}",
+        lambda d, m: [0xFA2F, 0xF080 | d << 8 | first << 4 | m],
+        (pair, word),
+        writes=[pair],
+        reads=[word],
+    )
+    return pair

@@ -6,7 +6,8 @@ statement. On Xtensa, 1.25 stores the wrong register at a constant index other t
 1.28, -x overwrites x; and 1.26 and 1.27 corrupt an index that is in a register, so none is.
 """
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from host_tools.compiler import literals
@@ -17,6 +18,7 @@ from host_tools.compiler.code import (
     Binary,
     Block,
     Buffer,
+    Fetch,
     Function,
     Load,
     Place,
@@ -29,16 +31,27 @@ from host_tools.compiler.code import (
     Storage,
     Store,
     Type,
+    Until,
     Variable,
     expression,
+    find,
 )
+from host_tools.compiler.patches import Machine
 from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.registers import busiest
 from host_tools.compiler.targets.source import Part, SourceWriter
-from host_tools.compiler.targets.target import FEW_WEIGHTS, Code, blocks, weight_type
+from host_tools.compiler.targets.target import (
+    ARGUMENTS,
+    FEW_WEIGHTS,
+    Code,
+    Routine,
+    blocks,
+    weight_type,
+)
 
 _UNROLL = 16  # products for each turn of the inner loop
 _RESIZABLE = {"inputs": "inputs", "outputs": "results"}  # and so may move; with their locals
+_NEAR_INDEX = 32  # Thumb miscompiles a larger constant one before 1.26
 _REGISTERS = "a", "b"  # only a function's first two locals are sure of one
 
 # int() refuses a float, but would cut a long integer short. Nothing checks a pointer's bounds.
@@ -82,11 +95,26 @@ def _run({registers}, plan):
 {body}    return answers
 """
 
+# Only the first arguments get registers, so those are the function's own to use.
+_STEP = """\
+@micropython.viper
+def {name}(a: int, b: int, arena: ptr8, weights: ptr8, table: ptr8, given{kind}) -> bool:
+{body}    return True
+"""
+
+_IS_ODD = """\
+@micropython.viper
+def _is_odd(data: ptr8) -> int:
+    return int(data) & 3
+"""
+
 
 @dataclass(frozen=True)
 class Viper:
     word_bits: int
     value_type = Type.I32
+    machine = Machine()
+    is_odd = _IS_ODD
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function, self.word_bits)
@@ -111,27 +139,38 @@ class Viper:
         )
         return Code(text, *plans, is_native=True, arguments="0, _plan")
 
+    def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
+        writer, fetches = _StepWriter(self.word_bits, offsets), any(find(body, Fetch))
+        if fetches:
+            writer.line("least, most = _SMALL")
+        writer.block(with_pointers(body, auto_advance=False))
+        text = writer.text(busiest(writer.listing, _REGISTERS, {}))
+        return Routine(
+            _STEP.format(name=name, kind="" if fetches else ": ptr8", body=text), "0, 0, "
+        )
 
-class _Writer(SourceWriter):
-    def __init__(self, function: Function, word_bits: int) -> None:
+
+class _Statements(SourceWriter):
+    def __init__(self, word_bits: int) -> None:
         super().__init__()
         self.word_bits = word_bits
-        self._check = with_pointers(function.check, auto_advance=False)
-        self.arena = plan_arena(function)
-        self.buffers = {"arena_at": "_values"}  # each of the plan's addresses, and its object
-        self.weights: dict[str, str] = {}  # each of its lists of blocks
-        self._names: dict[Buffer, str] = {}
-        self.argument, self._arena = Variable("argument"), Variable("arena")
-        self.assign(function.given, self.argument)
-        self.assign(self._arena, "int(arena_at)")
+
+    @abstractmethod
+    def start_of(self, buffer: Buffer) -> tuple[Part, int]:
+        """An address, and the bytes from there to the buffer."""
+
+    @abstractmethod
+    def special(self, statement: Statement) -> None:
+        """Write a statement whose meaning depends on the function around it."""
 
     def statement(self, statement: Statement) -> None:
         match statement:
             case Store(Place(Variable() as pointer, kind, offset), value):
-                address = pointer + offset * kind.size if offset else pointer
-                self.line(f"ptr{8 * kind.size}(", address, ")[0] = ", value)
-            case Point(pointer, place):
-                self.assign(pointer, *self._address(place))
+                self.line(f"ptr{8 * kind.size}(", pointer + offset * kind.size, ")[0] = ", value)
+            case Point(pointer, Place(base, kind, offset)):
+                start, distance = (base, 0) if isinstance(base, Variable) else self.start_of(base)
+                distance += offset * kind.size
+                self.assign(pointer, start, *[f" + {distance}"] * bool(distance))
             case Saturate(variable, bits, signed):
                 high, excess = 2**bits - 1, variable >> bits
                 with self.suite("if ", excess + 1 >> 1 if signed else excess):
@@ -141,9 +180,50 @@ class _Writer(SourceWriter):
                     )
             case Repeat(pointer, distance, body):
                 end = Variable("end")
-                self.assign(end, pointer + distance)
-                with self.listing.loop(), self.suite("while ", end - pointer):
-                    self.block(body)
+                self.block((Assign(end, pointer + distance), Until(pointer, end, body)))
+            case _:
+                self.special(statement)
+
+    def load(self, load: Load) -> list[Part]:
+        place = load.place
+        assert isinstance(place.base, Variable)
+        bits, is_near = 8 * place.type.size, 0 <= place.offset < _NEAR_INDEX
+        address = place.base if is_near else place.base + place.offset * place.type.size
+        parts: list[Part] = [f"ptr{bits}(", address, f")[{place.offset * is_near}]"]
+        spare = self.word_bits - bits  # a load has no sign
+        return [*parts, f" << {spare} >> {spare}"] if spare and place.type.is_signed else parts
+
+
+class _StepWriter(_Statements):
+    def __init__(self, word_bits: int, offsets: Mapping[Buffer, int]) -> None:
+        super().__init__(word_bits)
+        self.offsets = offsets
+
+    def start_of(self, buffer: Buffer) -> tuple[Part, int]:
+        return f"int({ARGUMENTS[buffer.storage]})", self.offsets.get(buffer, 0)
+
+    def special(self, statement: Statement) -> None:
+        assert isinstance(statement, Fetch), statement
+        self.line("item = given[", statement.index, "]")
+        with self.suite("if item < least or item > most"):
+            self.line("return False")
+        self.assign(statement.variable, "int(item)")
+
+
+class _Writer(_Statements):
+    def __init__(self, function: Function, word_bits: int) -> None:
+        super().__init__(word_bits)
+        self._check = with_pointers(function.check, auto_advance=False)
+        self.arena = plan_arena(function)
+        self.buffers = {"arena_at": "_values"}  # each of the plan's addresses, and its object
+        self.weights: dict[str, str] = {}  # each of its lists of blocks
+        self._names: dict[Buffer, str] = {}
+        self.argument, self._arena = Variable("argument"), Variable("arena")
+        self.assign(function.given, self.argument)
+        self.assign(self._arena, "int(arena_at)")
+
+    def special(self, statement: Statement) -> None:
+        match statement:
             case Product():
                 self._product(statement)
             case Refuse():
@@ -155,29 +235,17 @@ class _Writer(SourceWriter):
             case _:
                 raise NotImplementedError(statement)
 
-    def load(self, load: Load) -> list[Part]:
-        place = load.place
-        assert isinstance(place.base, Variable)
-        bits = 8 * place.type.size
-        parts: list[Part] = [f"ptr{bits}(", place.base, f")[{place.offset}]"]
-        spare = self.word_bits - bits  # a load has no sign
-        return [*parts, f" << {spare} >> {spare}"] if spare and place.type.is_signed else parts
-
-    def _address(self, place: Place) -> list[Part]:
-        base, offset = place.base, place.offset * place.type.size
-        if isinstance(base, Variable):
-            return [base + offset if offset else base]
-        if base.storage == Storage.SCRATCH:
-            offset += self.arena.offsets[base]
-            return [self._arena + offset if offset else self._arena]
-        if base.name in _RESIZABLE:
-            return [f"int(ptr32({_RESIZABLE[base.name]}))" + f" + {offset}" * bool(offset)]
-        if base not in self._names:
-            is_table = base.storage == Storage.TABLE
-            name = f"table_{len(self.buffers)}" if is_table else base.name
-            self._names[base] = f"{name}_at"
-            self.buffers[f"{name}_at"] = literals.table(base) if is_table else base.name
-        return [f"int({self._names[base]})" + f" + {offset}" * bool(offset)]
+    def start_of(self, buffer: Buffer) -> tuple[Part, int]:
+        if buffer.storage == Storage.SCRATCH:
+            return self._arena, self.arena.offsets[buffer]
+        if buffer.name in _RESIZABLE:
+            return f"int(ptr32({_RESIZABLE[buffer.name]}))", 0
+        if buffer not in self._names:
+            is_table = buffer.storage == Storage.TABLE
+            name = f"table_{len(self.buffers)}" if is_table else buffer.name
+            self._names[buffer] = f"{name}_at"
+            self.buffers[f"{name}_at"] = literals.table(buffer) if is_table else buffer.name
+        return f"int({self._names[buffer]})", 0
 
     def _product(self, product: Product) -> None:
         is_few = product.weights.size <= FEW_WEIGHTS and max(product.weights.shape) <= _UNROLL

@@ -6,14 +6,13 @@ from contextlib import closing
 
 import microbit
 import pytest
-from compiler_cases import other_inputs, random_model, small, whole_inputs
+from compiler_cases import back_ends, other_inputs, random_model, small, whole_inputs
 from runtimes import ScriptError, missing
 
 pytest.importorskip("numpy")
 
 import micronn
 from host_tools.compiler.module import compile_model
-from host_tools.compiler.targets.architectures import reported_by
 
 # Floats travel as bytes, because a board does not read their digits exactly.
 RUN_CASES = """
@@ -32,14 +31,6 @@ for name, whole, others in {cases!r}:
         print(list(model.forward_fixed(x)), list(model.forward_fixed(tuple(x))))
     del sys.modules[name], model
 """
-
-
-def back_ends(runtime):
-    """None for the portable one, then every architecture that the runtime executes."""
-    reported = reported_by(runtime.mpy)
-    arch, thumbs = reported and reported.name, ["armv6m", "armv7m", "armv7emsp"]
-    older = {"armv6m": 1, "armv7m": 2, "armv7em": 2, "armv7emsp": 3, "armv7emdp": 3}
-    return [None] + (thumbs[: older[arch]] if arch in older else [arch] * bool(arch))
 
 
 def write(folder, name, model, arch, as_mpy=False):

@@ -23,7 +23,7 @@ from host_tools.compiler.code import (  # noqa: E402
     Variable,
     find,
 )
-from host_tools.compiler.lowering import lower  # noqa: E402
+from host_tools.compiler.lowering.network import lower  # noqa: E402
 from host_tools.compiler.targets.architectures import ARCHITECTURES  # noqa: E402
 from host_tools.compiler.targets.python import Python  # noqa: E402
 from host_tools.graph.networks import graph_of  # noqa: E402

@@ -8,7 +8,8 @@ import ast
 import operator
 import struct
 from array import array
-from types import SimpleNamespace
+from functools import cache
+from types import FunctionType, SimpleNamespace
 
 import unicorn
 from unicorn import arm_const as arm
@@ -20,19 +21,21 @@ CPUS = {
     "armv7m": arm.UC_CPU_ARM_CORTEX_M3,
     "armv7emsp": arm.UC_CPU_ARM_CORTEX_M4,
 }
-CODE, RETURN, STACK, HEAP, END = 0x1000, 0x10000, 0x20000, 0x21000, 0x120000
+CODE, RETURN, STACK, HEAP, END = 0x1000, 0x70000, 0x80000, 0x81000, 0x180000
+WRITABLE = array | bytearray | memoryview
 PROLOGUE = b"\xf2\xb5"  # push {r1, r4-r7, lr}
-ARGUMENTS = [arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R1]
+ARGUMENTS = [getattr(arm, f"UC_ARM_REG_R{number}") for number in range(4)]
 PRESERVED = [getattr(arm, f"UC_ARM_REG_R{number}") for number in range(4, 12)]
 
 
-def load(source, arch, odd_bytes=False):
+def load(source, arch, odd_bytes=False, file=""):
     """The module's namespace. `odd_bytes` puts bytes at odd addresses, as freezing may."""
     tree, emulator = ast.parse(source), Emulator(arch, odd_bytes)
     scope = {  # enough of viper for the functions around the assembler
-        "micropython": SimpleNamespace(viper=lambda same: same, native=lambda same: same),
+        "micropython": SimpleNamespace(viper=_viper, native=lambda same: same),
         "ptr32": lambda buffer: memoryview(buffer).cast("B").cast("i"),
-        "int": operator.index,
+        "ptr8": None,
+        "__file__": str(file),
     }
     for node in list(tree.body):
         if "micropython.asm_thumb" in map(ast.unparse, getattr(node, "decorator_list", ())):
@@ -40,6 +43,21 @@ def load(source, arch, odd_bytes=False):
             scope[node.name] = emulator.function(node)
     exec(compile(tree, arch, "exec", optimize=1), scope)  # without the check of the processor
     return SimpleNamespace(**scope)
+
+
+def _viper(function):
+    """Its `int` refuses a float."""
+    scope = ChainedScope(function.__globals__)
+    return FunctionType(function.__code__, scope, closure=function.__closure__)
+
+
+class ChainedScope(dict):
+    def __init__(self, module):
+        super().__init__(int=operator.index, __builtins__=module["__builtins__"])
+        self.module = module
+
+    def __missing__(self, name):
+        return self.module[name]
 
 
 class Emulator:
@@ -51,11 +69,15 @@ class Emulator:
         self.next_code = CODE
 
     def function(self, node):
+        start = cache(lambda: self._assemble(node))
+        return lambda *arguments: self._call(start(), arguments, returns_object=bool(node.returns))
+
+    def _assemble(self, node):
         mpy = compile_mpy("kernel", ast.unparse(node), self.arch)
         start, code = self.next_code, mpy[mpy.index(PROLOGUE) :]
         self.cpu.mem_write(start, code)
         self.next_code += len(code) + len(code) % 2
-        return lambda *arguments: self._call(start, arguments, returns_object=bool(node.returns))
+        return start
 
     def _call(self, start, arguments, returns_object):
         self.free, self.access, self.placed, self.objects, self.words = HEAP, {}, {}, {}, {}
@@ -70,7 +92,7 @@ class Emulator:
         assert self.cpu.reg_read(arm.UC_ARM_REG_SP) == HEAP
         assert [self.cpu.reg_read(register) for register in PRESERVED] == PRESERVED
         for buffer, address in self.placed.values():
-            if isinstance(buffer, array):
+            if isinstance(buffer, WRITABLE):
                 view = memoryview(buffer).cast("B")
                 view[:] = self.cpu.mem_read(address, len(view))
         result = self.cpu.reg_read(arm.UC_ARM_REG_R0)
@@ -98,7 +120,7 @@ class Emulator:
     def _buffer(self, buffer):
         if id(buffer) not in self.placed:
             odd = self.odd_bytes and isinstance(buffer, bytes)
-            address = self._store(bytes(buffer), odd, writable=isinstance(buffer, array))
+            address = self._store(bytes(buffer), odd, writable=isinstance(buffer, WRITABLE))
             self.placed[id(buffer)] = buffer, address
         return self.placed[id(buffer)][1]
 

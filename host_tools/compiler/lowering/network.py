@@ -1,4 +1,4 @@
-"""From a graph to the low-level form. Each operation's code is written here, for every target."""
+"""An integer network, as one function."""
 
 import numpy as np
 
@@ -23,10 +23,10 @@ from host_tools.compiler.code import (
     Type,
     Variable,
 )
+from host_tools.compiler.lowering.softmax import decayed, highest, in_4096ths
 from host_tools.graph import network_operations as ops
 from host_tools.graph.network_evaluator import hundredth, precise_product
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
-from micronn_kernels import decay
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
 _PRODUCT_OVERRUN = 3  # numbers
@@ -199,20 +199,11 @@ class _Lowering:
 
     def _highest(self, x: Tensor) -> tuple[Variable, Variable]:
         """The highest number and its place, found once. A single number competes with a zero."""
-        if x in self.highest:
-            return self.highest[x]
-        code = self.code
-        code.add(Comment("Choose the class"))
-        best, unit = code.let("best", 0), code.let("unit", int(x.size == 1))
-        top = code.let("top", 0 if x.size == 1 else -(2 ** (x.bits + 1)))
-        with code.each(x.size) as i:
-            value = code.let("value", Load(self.buffers[x].at(i)))
-            with code.when(value > top):
-                code.assign(top, value)
-                code.assign(best, unit)
-            code.assign(unit, unit + 1)
-        self.highest[x] = top, best
-        return top, best
+        if x not in self.highest:
+            self.code.add(Comment("Choose the class"))
+            floor = 0 if x.size == 1 else -(2 ** (x.bits + 1))
+            self.highest[x] = highest(self.code, self.buffers[x].at(), x.size, floor)
+        return self.highest[x]
 
     # ---- Operations on one number at a time, which share a loop
 
@@ -249,7 +240,7 @@ class _Lowering:
         shares = self._buffer_for(Tensor("exponentials", x.shape, 15), dying)
         total = self.totals[operation] = code.let("total", 0)
         with code.each(x.size) as i:
-            share = self._decay(top - Load(self.buffers[x].at(i)))
+            share = decayed(code, top - Load(self.buffers[x].at(i)))
             code.assign(total, total + share)
             code.store(shares.at(i), share)
         return shares
@@ -271,8 +262,7 @@ class _Lowering:
             case ops.Squash():
                 return self._squash(operation, self.code.let("value", x))
             case ops.Softmax():
-                total = self.totals[operation]
-                return ((x << 12) + (total >> 1)) // total
+                return in_4096ths(x, self.totals[operation])
             case ops.Offset(offsets=offsets):
                 return x + self._columns(index, offsets)[0] if offsets.any() else x
         raise NotImplementedError(operation)
@@ -316,18 +306,12 @@ class _Lowering:
         size = code.let("power", value)
         with code.when(value < 0):
             code.assign(size, 0 - value)
-        small = self._decay(size)
+        small = decayed(code, size)
         sigmoid = code.let("sigmoid", (small << 15) // (small + 16384))
         with code.when(value > 0):
             code.assign(sigmoid, 32768 - sigmoid)
         curve = sigmoid + sigmoid - 32768 if operation.activation == "tanh" else sigmoid
         return (curve >> 14 - operation.point) + 1 >> 1
-
-    def _decay(self, power: Expression) -> Variable:
-        """The engine's own exponential, traced."""
-        powers = [self.code.saturated("power", power, 16, False)]
-        decay(1, 0, powers)
-        return self.code.let("share", powers[0])
 
 
 def _global_table(name: str, kind: Type, numbers: Integers) -> Buffer:

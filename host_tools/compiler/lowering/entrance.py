@@ -1,0 +1,158 @@
+"""A graph's first and last steps: from whole numbers to codes, and from codes to answers."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from host_tools.compiler.builder import Builder
+from host_tools.compiler.code import (
+    Buffer,
+    Expression,
+    Fetch,
+    Integers,
+    Load,
+    Refuse,
+    Step,
+    Storage,
+    Strides,
+    Type,
+    Variable,
+)
+from host_tools.compiler.lowering.rescaling import SMALL, Ends, first_reaching, rescaler
+from host_tools.compiler.lowering.softmax import highest
+from host_tools.compiler.lowering.tables import columns
+from host_tools.compiler.patches import Machine, constants
+from host_tools.graph import operations as ops
+from host_tools.graph.evaluator import quotient
+from host_tools.graph.scaling import Scaling, rounded
+from host_tools.graph.tensors import Coding
+
+_SATURATING_BITS = 19  # a step of one reading that is this large leaves every coding
+
+
+def code_type(coding: Coding) -> Type:
+    """Of the module's `codes`, which are not stored less the lowest."""
+    kinds = Type.U8, Type.I8, Type.U16, Type.I16
+    fits = (
+        k
+        for k in kinds
+        if np.iinfo(k.value).min <= coding.low <= coding.high <= np.iinfo(k.value).max
+    )
+    return next(fits, Type.I32)
+
+
+def from_codes(coding: Coding, target: Buffer) -> Step:
+    code, kind = Builder(), code_type(coding)
+    given = Buffer("codes", kind, target.count, Storage.GIVEN)
+    with code.each(target.count) as i:
+        stored = Load(given.at(i)) - coding.low
+        is_full = coding.count == 256**kind.size
+        code.store(target.at(i), stored if is_full else Ends.of(coding).clamped(code, stored))
+    return Step("Read codes", code.block)
+
+
+class Entrance:
+    """The steps that quantise whole numbers, each from its own kind of GIVEN buffer."""
+
+    def __init__(self, machine: Machine, operation: ops.Quantise, target: Buffer) -> None:
+        self.machine, self.target, self.coding = machine, target, operation.output.codes
+        self.scales, self.zeros = np.broadcast_arrays(
+            *map(np.ravel, (operation.scales, operation.zeros))
+        )
+        ends = np.repeat([[self.coding.low + 1], [self.coding.high]], len(self.scales), axis=1)
+        above_lowest, self.highest = first_reaching(self._unlimited, ends, SMALL - 1)
+        self.lowest = above_lowest - 1  # readings beyond these two change nothing
+
+    def _unlimited(self, readings: Integers) -> Integers:
+        steps = rounded(quotient(readings.astype(float), self.scales))
+        return steps.astype(np.int64) + self.zeros
+
+    def from_bytes(self) -> Step:
+        if len(self.scales) > 1:
+            return self._step("Read bytes", partial(self._load, Type.U8))
+        code, coding = Builder(), self.coding
+        results = self._unlimited(np.arange(256)).clip(coding.low, coding.high) - coding.low
+        table = code.pointer(constants("table", results, self.target.type).at())
+        with code.each(self.target.count) as i:
+            byte = self._load(Type.U8, code, ((i, 1),))
+            code.store(self.target.at(i), Load(table.moved(0, ((byte, 1),))))
+        return Step("Read bytes", code.block)
+
+    def from_words(self) -> Step:
+        return self._step("Read `inputs`", partial(self._load, Type.I32))
+
+    def from_list(self) -> Step:
+        def unboxed(code: Builder, at: Strides) -> Variable:
+            word = self._load(Type.I32, code, at)
+            with code.when((word & 1) < 1):  # only a small integer has its lowest bit set
+                code.add(Refuse())
+            return code.let("reading", word >> 1)
+
+        return self._step("Read a list", unboxed)
+
+    def from_sequence(self) -> Step:
+        def fetched(code: Builder, _: Strides) -> Variable:
+            index, reading = code.held("index", 0), Variable("reading")
+            code.add(Fetch(reading, index))
+            code.assign(index, index + 1)
+            return reading
+
+        return self._step("Read any sequence", fetched)
+
+    def _load(self, kind: Type, code: Builder, at: Strides) -> Variable:
+        given = Buffer("readings", kind, self.target.count, Storage.GIVEN)
+        return code.let("reading", Load(given.along(at)))
+
+    def _step(self, title: str, read: Callable[[Builder, Strides], Variable]) -> Step:
+        code, channels = Builder(), len(self.scales)
+        shape = self.target.count // channels, channels
+        with code.over(shape, (channels, 1), (0, channels > 1)) as (at, channel):
+            reading = read(code, at)
+            code.clamp(reading, *columns(code, channel, self.lowest, self.highest))
+            code.store(self.target.along(at), self._quantised(code, channel, reading))
+        return Step(title, code.block)
+
+    def _quantised(self, code: Builder, channel: Strides, reading: Variable) -> Expression:
+        fractions, exponents = np.frexp(self.scales)
+        if (fractions == 0.5).all():
+            return self._shifted(code, channel, reading, exponents - 1)
+        (zero,) = self.zeros
+        ends = Ends(int(zero) - self.coding.low, 0, self.coding.count - 1)
+        largest = int(max(-self.lowest.min(), self.highest.max()))
+        scaling = Scaling(1 / self.scales, rounds_twice=False)
+        return rescaler(
+            code, self.machine, (), scaling, largest, ends, lambda x: self._unlimited(x) - zero
+        )(reading)
+
+    def _shifted(
+        self, code: Builder, channel: Strides, reading: Variable, powers: Integers
+    ) -> Expression:
+        """For scales that are powers of two. A fine one counts from a reading within its range."""
+        right, rounds = powers.clip(0, 31), powers > 0
+        middle = np.where(rounds, 0, (self.lowest + self.highest) // 2)
+        reach = np.where(rounds, SMALL, 2**_SATURATING_BITS // 2)
+        there = (self._unlimited(middle) - self.coding.low).clip(-reach, reach)
+        left = (-powers).clip(0, _SATURATING_BITS)
+        centre, raised, sooner, last, start = columns(
+            code, channel, middle, left, right - rounds, rounds, there
+        )
+        value: Expression = code.let("value", reading - centre << raised)
+        if rounds.any():
+            value = (value + (value >> 31 & 0 - last) >> sooner) + last >> last
+        return Ends.of(self.coding).clamped(code, value + start)
+
+
+def to_outputs(coding: Coding, source: Buffer) -> Step:
+    code, given = Builder(), Buffer("outputs", Type.I32, source.count, Storage.GIVEN)
+    with code.each(source.count) as i:
+        code.store(given.at(i), Load(source.at(i)) + coding.low)
+    return Step("Give the output codes", code.block)
+
+
+def to_choice(source: Buffer, boundary: int) -> Step:
+    """The first of the highest codes. A single one competes with the stored `boundary`."""
+    code = Builder()
+    _, best = highest(code, source.at(), source.count, boundary if source.count == 1 else -1)
+    code.store(Buffer("choice", Type.I32, 1, Storage.GIVEN).at(), best)
+    return Step("Choose the class", code.block)
