@@ -18,7 +18,7 @@ class Arena:
 def plan_arena(function: Function) -> Arena:
     """The scaled inputs are at the very start, where the module around the code writes them."""
     lives = lives_in(function.body)
-    lives[function.values] = range(lives[function.values].stop)
+    lives[function.values] = range(lives.get(function.values, range(1)).stop)
     return _placed(sorted(lives, key=lambda b: (b is not function.values, -size_of(b))), lives, {})
 
 
