@@ -45,6 +45,8 @@ def integer_form(source: ModelSource, bits: int | None = None) -> Any:
     if bits not in (None, 8, 16):
         raise ValueError(f"bits must be 8 or 16, not {bits}")
     model = open_model(source)
+    if isinstance(model, GraphModel):
+        return model.integer_form(bits)
     if model.bits:
         if bits not in (None, model.bits):
             raise ValueError(
@@ -52,7 +54,7 @@ def integer_form(source: ModelSource, bits: int | None = None) -> Any:
                 "start from its float form, or leave out --bits"
             )
         return model
-    if not getattr(model, "ranges", None):
+    if not model.ranges:
         raise ValueError(
             "the model has not seen the sample inputs that quantising needs: "
             "import it with --calibrate DATA.csv, or call its calibrate(xs)"
@@ -71,6 +73,8 @@ def faithful_form(source: ModelSource, bits: int | None = None) -> Any:
         return integer
     if integer.bits == 8 and loss_of(model, 16)[0] <= ALLOWED_LOSS:
         advice = "16 bits keep it, so leave out --bits"
+    elif isinstance(model, GraphModel):
+        advice = "leave out any rows that are far from the rest, or tame them before the model"
     else:  # a board's floats have 24 bits, and so do the finest outputs
         advice = "take any large offset or shared part off the readings, and train again"
     if not is_measured:
@@ -79,8 +83,10 @@ def faithful_form(source: ModelSource, bits: int | None = None) -> Any:
     raise ValueError(f"{integer.bits} bits {verb} {described_loss(model, loss)}: {advice}")
 
 
-def loss_of(net: micronn.Network, bits: int) -> tuple[float, bool]:
+def loss_of(net: Any, bits: int) -> tuple[float, bool]:
     """What a width loses, and whether that was measured on data and not just estimated."""
+    if isinstance(net, GraphModel) and net.calibration:
+        return net.calibration.form(bits).loss, True
     notes = Notes.of(net)
     if len(notes.losses) == 2 and notes.measured == digest_of(net):
         return notes.losses[bits == 16], True

@@ -23,10 +23,13 @@ class Notes:
     # each was read with, if any, and its largest value. They settle a later cell such as 1.610.
     marks: list[str] = field(default_factory=list)
     largest: list[float] = field(default_factory=list)
+    shape: list[int] = field(default_factory=list)  # of an imported model's input
+    pixels: bool = False  # whether the inputs are an image's bytes, from 0 to 255
     # What 8 and 16 bits lose of the float form, and a digest of the numbers that were measured.
     losses: list[float] = field(default_factory=list)
     precision: int = 0  # that 16 bits need, which micronn_ranges reads
-    pace: float = 1.0  # the share of the usual pace at which it is safe to learn
+    pace: float = 1.0  # the multiple of the usual pace at which it is safe to learn
+    grain: float = 1.0  # below 1 where rare large outputs dwarf the ordinary ones
     measured: str = ""
     # The recipe, which micronn_sense reads on the board.
     window: int = 0

@@ -1,7 +1,7 @@
 """A model that is a graph: it runs in NumPy here, and compiled on a board."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,15 @@ from host_tools.files import replacing
 from host_tools.graph import file
 from host_tools.graph import operations as ops
 from host_tools.graph.checks import check_graph
-from host_tools.graph.evaluator import evaluate
+from host_tools.graph.losses import Results
+from host_tools.graph.measuring import Calibration, calibrate
+from host_tools.graph.running import tensors_of, values_of
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
+from host_tools.notes import Notes
+from host_tools.progress import Progress, quietly
 from micronn import check_length
 
-_BLOCK_VALUES = 2_000_000
+_GROSS_LOSS = 0.05  # which `quantize` itself refuses
 
 
 @dataclass
@@ -26,6 +30,7 @@ class GraphModel:
     labels: list[str | int] | None = None
     boundary: float = 0.5  # above which a single output means the second label
     notes: str = field(default="", repr=False)
+    calibration: Calibration | None = field(default=None, repr=False)  # of a real graph
 
     @property
     def sizes(self) -> list[int]:
@@ -35,9 +40,9 @@ class GraphModel:
     @property
     def bits(self) -> int:
         """8 or 16 for an integer graph, and 0 for one that has any real arithmetic."""
-        first, *middle, last = self.graph.operations
+        first, last = self.graph.operations[0], self.graph.operations[-1]
         is_framed = isinstance(first, ops.Quantise) and isinstance(last, ops.Dequantise)
-        if not is_framed or not all(operation.output.coding for operation in middle):
+        if not is_framed or not all(op.output.coding for op in self.graph.operations[:-1]):
             return 0
         return 8 if first.output.codes.count <= 256 else 16
 
@@ -48,11 +53,12 @@ class GraphModel:
 
     def run(self, rows: np.ndarray, tensor: Tensor | None = None) -> np.ndarray:
         """The outputs, or another tensor, as [row, place], for finite readings as [row, input]."""
-        tensor = tensor or self.graph.output
-        size = max(_BLOCK_VALUES // sum(op.output.size for op in self.graph.operations), 1)
-        blocks = (rows[start : start + size] for start in range(0, len(rows), size))
-        results = [evaluate(self.graph, block)[tensor] for block in blocks]
-        return np.concatenate(results).reshape(len(rows), -1)
+        limits = self.calibration.limits if self.calibration else ()
+        return values_of([tensor or self.graph.output], self.graph, rows, limits)[0]
+
+    def results(self, rows: np.ndarray) -> Results:
+        outputs = self.run(rows)
+        return Results(outputs, self.classes(outputs))
 
     def classes(self, outputs: Reals) -> Integers:
         """For each row of outputs, the index of its label."""
@@ -95,6 +101,43 @@ class GraphModel:
         varies = np.ptp(wanted, axis=0) > 0
         return float(np.where(varies, 1 - missed / np.where(varies, spread, 1), missed == 0).mean())
 
+    def calibrate(self, xs: Any, progress: Progress = quietly) -> None:
+        """Make and measure its integer forms. From then on, it saturates where they do."""
+        if any(tensor.coding for tensor in tensors_of(self.graph)):
+            raise ValueError(
+                "the model is quantised already: import it with --dequantize to redo that"
+            )
+        rows, classes = as_rows(xs, self.sizes[0]), self.classes if self.labels else None
+        self.calibration = calibrate(self.graph, rows, classes, Notes.of(self).pixels, progress)
+
+    def quantize(self, xs: Any = None, bits: int | None = None) -> "GraphModel":
+        """The integer graph, calibrated on `xs` if given. It has 8 bits if those are faithful."""
+        if xs is not None and not self.bits:
+            self.calibrate(xs)
+        integer = self.integer_form(bits)
+        if self.calibration and (loss := self.calibration.form(bits).loss) > _GROSS_LOSS:
+            advice = ": use 16 bits" * (self.calibration.wide.loss <= _GROSS_LOSS)
+            raise ValueError(f"{integer.bits} bits lose {loss:.1%} of this model{advice}")
+        return integer
+
+    def integer_form(self, bits: int | None = None) -> "GraphModel":
+        """As `quantize`, whatever it loses."""
+        if bits not in (None, 8, 16):
+            raise ValueError(f"bits must be 8 or 16, not {bits}")
+        if self.bits and bits in (None, self.bits):
+            return self
+        if self.bits:
+            raise ValueError(
+                f"the model is already in {self.bits}-bit integers and cannot become {bits}-bit: "
+                "leave out --bits, or import it with --dequantize and --calibrate"
+            )
+        if not self.calibration:
+            raise ValueError(
+                "the model has not seen the sample inputs that quantising needs: "
+                "import it with --calibrate DATA, or call its calibrate(xs)"
+            )
+        return replace(self, graph=self.calibration.form(bits).graph, calibration=None)
+
     def save(self, path: str | Path) -> None:
         """Write a .unn file, whole or not at all."""
         data = self.to_bytes()
@@ -132,6 +175,21 @@ class GraphModel:
             )
         if not np.isfinite(self.boundary):
             raise ValueError("its boundary is not a number")
+        if self.calibration:
+            self._check_calibration(self.calibration)
+
+    def _check_calibration(self, calibration: Calibration) -> None:
+        for form in calibration.narrow, calibration.wide:
+            integer = replace(self, graph=form.graph, calibration=None)
+            integer.check()
+            if self.bits or not integer.bits or integer.sizes != self.sizes or not form.loss >= 0:
+                raise ValueError("an integer form does not fit the model")
+        known = set(tensors_of(self.graph))
+        for limit in calibration.limits:
+            shape = np.broadcast_shapes(limit.lows.shape, limit.highs.shape, limit.tensor.shape)
+            is_sound = limit.tensor in known and (limit.lows <= limit.highs).all()
+            if shape != limit.tensor.shape or not is_sound:
+                raise ValueError("a limit does not fit its tensor")
 
     def _wanted_classes(self, ys: np.ndarray) -> Integers:
         """From labels, or from vectors such as one-hot rows."""

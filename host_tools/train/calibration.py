@@ -53,10 +53,13 @@ def _calibrate(net: micronn.Network, data: Any, missing: Missing = ()) -> list[s
     Returns remarks on what was left out of a table.
     """
     remarks: list[str] = []
+    y = None
     if isinstance(data, pd.DataFrame) or table_files(data):
-        data, remarks = _read_inputs(net, data, missing)
-    # The data is finer than a quantised file's one range for each tensor, so that goes.
-    fidelity.calibrate(net, _checked(data, net.sizes[0]))
+        data, y, remarks = _read_inputs(net, data, missing)
+    if isinstance(net, GraphModel):
+        net.calibrate(_checked(data, net.sizes[0]))
+    else:  # the data is finer than a quantised file's one range for each tensor, so that goes
+        fidelity.calibrate(net, _checked(data, net.sizes[0]), y=y)
     return remarks
 
 
@@ -68,12 +71,14 @@ def from_sklearn(estimator: Any) -> micronn.Network:
     from host_tools.importers import scikit
 
     net = scikit.from_sklearn(estimator)
-    net.calibrate = partial(_widen, net)  # type: ignore[method-assign]
+    if not isinstance(net, GraphModel):
+        net.calibrate = partial(_widen, net)  # type: ignore[method-assign]
     return net
 
 
-def _widen(net: micronn.Network, xs: Any) -> None:
-    fidelity.calibrate(net, _checked(xs, net.sizes[0]), widen=True)
+def _widen(net: micronn.Network, xs: Any, ys: Any = None) -> None:
+    y = None if ys is None or net.labels else np.asarray(ys, float).reshape(len(xs), -1)
+    fidelity.calibrate(net, _checked(xs, net.sizes[0]), widen=True, y=y)
 
 
 def _checked(data: Any, size: int) -> Array:
@@ -95,7 +100,8 @@ def _checked(data: Any, size: int) -> Array:
 
 def _read_inputs(
     net: micronn.Network, source: TableSource, missing: Missing
-) -> tuple[Array, list[str]]:
+) -> tuple[Array, Array | None, list[str]]:
+    """The inputs, the answers if the table has them as numbers, and remarks."""
     notes = Notes.of(net)
     table = read_table(source, notes.columns, missing, net.labels or ())
     # skl2onnx rewrites a column's name as an identifier: take back the table's spelling.
@@ -111,15 +117,18 @@ def _read_inputs(
         notes.columns = names
         notes.targets = [table.names[column] for column in targets[:1]]
     inputs = Inputs(table, columns, asked=columns, numeric=True)
-    _clear_placeholders(net, inputs, targets)
+    answers = _clear_placeholders(net, inputs, targets)
     rows, complete = inputs.complete({})
     notes.missing = inputs.placeholders()
     net.notes = notes.to_json()
-    return rows[complete], table.remarks
+    return rows[complete], None if answers is None else answers[complete], table.remarks
 
 
-def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> None:
-    """The right answers, where the table has them, help to tell a real event from a placeholder."""
+def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> Array | None:
+    """The right answers, where the table has them, help to tell a real event from a placeholder.
+
+    Returns those of a regressor.
+    """
     table = inputs.table
     spare = [*targets, table.added_labels, table.own_columns[-1]]
     answers = next((c for c in spare if c is not None and c not in inputs.columns), None)
@@ -128,8 +137,10 @@ def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]
     elif answers is not None and table.is_numeric(answers):
         table.trusted.add(answers)  # nothing is learnt from them
         inputs.clear_placeholders([answers])
+        return table.numbers(answers)[:, None]
     else:
         inputs.clear_placeholders()
+    return None
 
 
 def _label_columns(net: micronn.Network, table: Table) -> list[int]:

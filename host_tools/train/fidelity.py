@@ -1,32 +1,24 @@
 """Calibrating a float network on all of its data, and measuring what each integer form loses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 import micronn
 from host_tools.data.splits import some_rows
 from host_tools.graph.floats import FloatPass
+from host_tools.graph.losses import Comparison, Measure, losses_of, with_rare_rows
 from host_tools.models import digest_of
 from host_tools.notes import add_to_notes
 from host_tools.train.pace import noise_of, pace_classifier, pace_regressor
-from host_tools.train.results import Results, run
+from host_tools.train.results import run
 from micronn_integer import IntegerNetwork
-from micronn_quantize import ALLOWED_LOSS, NEGLIGIBLE_LOSS, PRECISIONS, form
+from micronn_quantize import ALLOWED_LOSS, PRECISIONS, form
 from micronn_ranges import kept_span, set_ranges
 
 _BLOCK_VALUES = 2_000_000
 _MEASURED_PRODUCTS = 100_000_000  # these limit the rows on which the forms are compared
 _MEASURED_ROWS = 20_000
-_ROWS_OF_A_RARE_CLASS = 50
-_NEGLIGIBLE_BLUR, _ALLOWED_BLUR = 0.005, 0.1
-
-
-@dataclass(frozen=True)
-class _Measure:
-    loss: float  # of accuracy, or the worst error as a share of a regressor's range
-    blur: float = 0  # a regressor's usual error, as a share of the spread of its ordinary outputs
 
 
 def calibrate(
@@ -49,11 +41,7 @@ def calibrate(
 
     comparison = _Comparison(net, x, extreme_rows)
     precision, wide = _least_precision(net, comparison)
-    narrow = comparison.of(form(net, 8, 1)[0])
-    # Rare large outputs stretch the range, and must not excuse the loss of the ordinary ones.
-    is_blurred = narrow.blur > _ALLOWED_BLUR > 10 * wide.blur
-    losses = [max(narrow.loss, narrow.blur * is_blurred), wide.loss]
-    losses = [float(f"{loss:.3g}") for loss in losses]
+    losses = losses_of(comparison.of(form(net, 8, 1)[0]), wide)
     add_to_notes(net, precision=precision, losses=losses, measured=digest_of(net))
     _set_pace(net, comparison, y)
 
@@ -101,60 +89,29 @@ def _as_wide_as_their_kind(net: micronn.Network, spans: np.ndarray) -> np.ndarra
     return spans
 
 
-def _least_precision(net: micronn.Network, comparison: "_Comparison") -> tuple[int, _Measure]:
+def _least_precision(net: micronn.Network, comparison: "_Comparison") -> tuple[int, Measure]:
     """The quickest 16-bit form that loses next to nothing, or that more bits would not help."""
     tried = []
     for precision in PRECISIONS[16]:
         model, estimate = form(net, 16, precision)
         measure = comparison.of(model)
         # Rows that were learnt have wider margins than new ones will, so the estimate counts too.
-        excess = max(
-            measure.loss / comparison.negligible,
-            measure.blur / _NEGLIGIBLE_BLUR,
-            estimate / ALLOWED_LOSS,
-        )
+        excess = max(comparison.excess(measure), estimate / ALLOWED_LOSS)
         if excess < 1:
             return precision, measure
         tried.append((measure.loss > ALLOWED_LOSS, excess * 2**precision, precision, measure))
     return min(tried)[2:]
 
 
-class _Comparison:
+class _Comparison(Comparison):
     """The float form's results on a sample of the rows, to which the rare ones are added."""
 
     def __init__(self, net: micronn.Network, x: np.ndarray, extreme_rows: np.ndarray) -> None:
         products = int(np.dot(net.sizes[:-1], net.sizes[1:]))
         sample = some_rows(len(x), min(max(_MEASURED_PRODUCTS // products, 200), _MEASURED_ROWS))
-        rare = [extreme_rows]
-        if net.labels and len(sample) < len(x):
-            classes = run(net, x).classes
-            rare += [np.flatnonzero(classes == c)[:_ROWS_OF_A_RARE_CLASS] for c in set(classes)]
-        self.sample, self.sampled = sample, len(sample)
-        self.x = x[np.concatenate([sample, np.setdiff1d(np.concatenate(rare), sample)])]
-        self.wanted, self.classifies = run(net, self.x), bool(net.labels)
-        outputs = self.wanted.outputs
-        # An output that never varies is measured against its size, or that of the others.
-        spread = np.ptp(outputs, axis=0)
-        self.spread = np.where(spread > 0, spread, abs(outputs).max() or 1)
-        ordinary = np.ptp(np.quantile(outputs[: self.sampled], [0.1, 0.9], axis=0), axis=0)
-        self.ordinary = np.where(ordinary > 0, ordinary, self.spread)
-        # One row may always be a near tie, which more precision would not settle for new data.
-        tie = min(1.5 / self.sampled, ALLOWED_LOSS) if net.labels else 0
-        self.negligible = max(NEGLIGIBLE_LOSS, tie)
+        classes = run(net, x).classes if net.labels and len(sample) < len(x) else None
+        self.sample, self.x = sample, x[with_rare_rows(sample, extreme_rows, classes)]
+        super().__init__(run(net, self.x), len(sample), bool(net.labels))
 
-    def of(self, model: IntegerNetwork) -> _Measure:
-        got = run(model, self.x)
-        return self._of_classes(got) if self.classifies else self._of_values(got)
-
-    def _of_classes(self, got: Results) -> _Measure:
-        """Every changed answer counts as lost, and so does a rare class that is much changed."""
-        classes, changed = self.wanted.classes, got.classes != self.wanted.classes
-        lost, rows = np.bincount(classes, changed), np.bincount(classes)
-        is_lost = (lost > 1) & (lost > rows / 5)
-        of_rare = (lost[is_lost] / rows[is_lost]).sum() / np.count_nonzero(rows)
-        return _Measure(max(float(changed[: self.sampled].mean()), float(of_rare)))
-
-    def _of_values(self, got: Results) -> _Measure:
-        errors = abs(got.outputs - self.wanted.outputs)
-        blur = np.median(errors[: self.sampled], axis=0) / self.ordinary
-        return _Measure(float((errors.max(axis=0) / self.spread).max()), float(blur.max()))
+    def of(self, model: IntegerNetwork) -> Measure:
+        return self.measure(run(model, self.x))

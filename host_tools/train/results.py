@@ -1,15 +1,17 @@
 """A model's results for many rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 import micronn
 from host_tools.graph.floats import FloatPass
+from host_tools.graph.losses import Results
+from host_tools.graph.model import GraphModel
 from host_tools.graph.network_evaluator import evaluate
 from host_tools.graph.networks import graph_of
-from host_tools.models import Model, integer_form
+from host_tools.graph.running import tensors_of
+from host_tools.models import AnyModel, Model, integer_form
 from host_tools.progress import Progress, quietly
 from micronn_integer import IntegerNetwork
 from micronn_sense import Sensor
@@ -18,16 +20,15 @@ _BLOCK_VALUES = 1_000_000
 _ROWS_BETWEEN_REPORTS = 500
 
 
-@dataclass(frozen=True)
-class Results:
-    outputs: np.ndarray  # [row, output], as `forward` gives them
-    classes: np.ndarray  # a classifier's choices, as indices into its labels
-
-
-def run(model: Model, x: np.ndarray, progress: Progress = quietly) -> Results:
+def run(model: AnyModel, x: np.ndarray, progress: Progress = quietly) -> Results:
     """An integer model gives the board's own bits."""
-    run_block = _in_floats(model) if isinstance(model, micronn.Network) else _in_integers(model)
-    size, blocks = max(_BLOCK_VALUES // sum(model.sizes), 1), []
+    run_block: Callable[[np.ndarray], Results]
+    if isinstance(model, GraphModel):
+        run_block, values = model.results, sum(tensor.size for tensor in tensors_of(model.graph))
+    else:
+        run_block = _in_floats(model) if isinstance(model, micronn.Network) else _in_integers(model)
+        values = sum(model.sizes)
+    size, blocks = max(_BLOCK_VALUES // values, 1), []
     for start in range(0, len(x), size):
         blocks.append(run_block(x[start : start + size]))
         progress(min(1, (start + size) / len(x)))

@@ -55,3 +55,46 @@ def every_operation():
     x = net.clip(net.prelu(net.plus(x, [-1, -0.5, 0, -2]), [0.1, 0.2, -0.3, 1.5]), -1, 3)
     x = net.combine(ops.Add, net.constant(net.weights(3, 2, 4)), x, subtracts=True)
     return net.model(net.add(ops.Softmax, [net.full(x, 3)]), ["a", "b", 7])
+
+
+def random_model(seed):
+    """A regressor of a few random steps, and rows for it in random units."""
+    random = np.random.default_rng(seed)
+    shape = tuple(map(int, random.integers([1, 3, 1], [6, 8, 4])))
+    net, rows = Net(*shape, seed=seed), random.normal(size=(120, *shape))
+    x = net.input
+    if random.random() < 0.5:
+        spreads = 10 ** random.uniform(-3, 3, shape[-1])
+        centres = spreads * random.uniform(-1000, 1000, shape[-1])
+        x, rows = net.plus(net.times(x, 1 / spreads), -centres / spreads), rows * spreads + centres
+    for _ in range(random.integers(1, 7)):
+        x = _random_step(net, x)
+    return net.model(net.full(x, 2) if random.random() < 0.7 else x), rows.reshape(120, -1)
+
+
+def _random_step(net, x):
+    random, channels = net.random, x.shape[-1]
+    limits = [RELU, (0, 6), (-1, 1), (-np.inf, np.inf)][random.integers(4)]
+    window, after = same_padding(x.shape, ops.Window((2, 2), (1, int(random.integers(1, 3)))))
+    curve = str(random.choice(["elu", "gelu", "hard_swish", "sigmoid", "swish", "tanh"]))
+    steps = [
+        lambda: net.conv(x, int(random.integers(2, 6)), limits=limits),
+        lambda: net.conv(x, 4, (1, 1), limits=limits),
+        lambda: net.conv(x, 2 * channels, depthwise=True, limits=limits),
+        lambda: net.pool(ops.MaxPool, x, window, after),
+        lambda: net.pool(ops.AveragePool, x, window, after, limits=limits),
+        lambda: net.mean(x, [int(random.integers(3))]),
+        lambda: net.combine(ops.Add, x, net.conv(x, channels), limits=limits),
+        lambda: net.combine(ops.Multiply, x, net.curve(net.conv(x, channels, (1, 1)), "sigmoid")),
+        lambda: net.concatenate([net.conv(x, 2, limits=limits), x], -1),
+        lambda: net.pad(x, [(1, 0), (0, 2), (0, 1)], float(random.choice([0, 0.5]))),
+        lambda: net.transpose(x, random.permutation(3)),
+        lambda: net.slice(x, np.s_[::-1, ::2, :]),
+        lambda: net.take(x, random.integers(channels, size=3)),
+        lambda: net.times(x, random.choice([-2, -1, 0.5, 1.5], channels)),
+        lambda: net.plus(x, random.normal(0, 0.5, x.shape[random.integers(3) :])),
+        lambda: net.prelu(x, random.uniform(-0.3, 0.3, channels)),
+        lambda: net.clip(net.conv(x, 3), *limits),
+        lambda: net.curve(x, curve),
+    ]
+    return steps[random.integers(len(steps))]()

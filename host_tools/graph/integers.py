@@ -1,0 +1,213 @@
+"""Turns real operations into integer ones, on codings that have been chosen already."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from host_tools.graph import operations as ops
+from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.evaluator import CURVES, interpolated
+from host_tools.graph.scaling import Scaling, rounded
+from host_tools.graph.tensors import Coding, Graph, Integers, Operation, Reals, Tensor
+
+SOFTMAX_CODING = Coding(1 / ops.SOFTMAX_ONE, 0, 0, ops.SOFTMAX_ONE)
+
+_MOST_LIFT = 20  # as in LiteRT
+_SEGMENT_BITS = 6, 7, 8, 9, 10  # the lengths of table to try, for codes of more than a byte
+_LOOKUP_ERROR = 1 / 4096  # of the span of a table's results
+_LEAST_FACTOR = 2.0**-30
+
+
+def integer_graph(
+    graph: Graph, codings: Mapping[Tensor, Coding], steps: Mapping[Tensor, Reals] | None = None
+) -> Graph:
+    """A real graph on the codings of its tensors. A move or a pool without one keeps its input's.
+
+    `steps` has, by a layer's output, what 1 is worth in its whole weights.
+    """
+    builder = GraphBuilder(graph.input)
+    coded = {graph.input: quantised(builder, codings[graph.input])}
+    for operation in graph.operations:
+        inputs, output = [coded[x] for x in operation.inputs], operation.output
+        coding = codings.get(output) or inputs[0].codes
+        coded[output] = add_integer(
+            builder, operation, inputs, coding, 8, (steps or {}).get(output)
+        )
+    last = coded[graph.output]
+    scales, zeros = np.array([last.codes.scale]), np.array([float(last.codes.zero)])
+    return builder.graph(builder.add(ops.Dequantise, [last], scales=scales, zeros=zeros))
+
+
+def quantised(builder: GraphBuilder, coding: Coding) -> Tensor:
+    """The graph's input, in that coding."""
+    scales, zeros = np.array([coding.scale]), np.array([coding.zero])
+    return builder.add(ops.Quantise, [builder.input], coding=coding, scales=scales, zeros=zeros)
+
+
+def add_integer(
+    builder: GraphBuilder,
+    operation: Operation,
+    inputs: Sequence[Tensor],
+    coding: Coding,
+    weight_bits: int = 8,
+    weight_scales: Reals | None = None,
+    means: Reals | None = None,
+) -> Tensor:
+    """Append what a real operation does, from tensors of codes to a tensor with this coding.
+
+    A Softmax has a coding of its own. With the `means` of a layer's input channels, its biases
+    make up for the rounding of its weights.
+    """
+    kind, shape = type(operation), operation.output.shape
+    if isinstance(operation, ops.Constant):
+        return builder.constant(codes_of(operation.values, coding), coding)
+    source = inputs[0].codes
+    if isinstance(operation, ops.Curve):
+        return builder.add(ops.Lookup, inputs, shape, coding, **_lookup(operation, source, coding))
+    if isinstance(operation, ops.Softmax):
+        scaling = _scaling(source.scale * 4096)
+        return builder.add(kind, inputs, shape, SOFTMAX_CODING, scaling=scaling)
+    if isinstance(operation, ops.Concatenate):
+        return builder.concatenate([recoded(builder, x, coding) for x in inputs], operation.axis)
+
+    changes: dict[str, Any] = {}
+    kept = isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool)
+    own = source if kept else coding
+    if isinstance(operation, ops.Limited):
+        changes["limits"] = _limits(operation.limits, own)
+    if isinstance(operation, ops.Pad):
+        changes["value"] = int(codes_of(operation.value, own))
+    elif isinstance(operation, ops.Weighted):
+        changes |= _weighted(operation, source, coding, weight_bits, weight_scales, means)
+    elif isinstance(operation, ops.Scaled):
+        changes |= _scaled(operation, inputs, coding, weight_bits)
+    coded = replace(operation, output=replace(operation.output, coding=own))
+    return recoded(builder, builder.copy(coded, inputs, **changes), coding)
+
+
+def recoded(builder: GraphBuilder, x: Tensor, coding: Coding) -> Tensor:
+    """The same real numbers, in that coding."""
+    if x.coding == coding:
+        return x
+    return builder.add(ops.Clip, [x], coding=coding, scaling=_scaling(x.codes.scale / coding.scale))
+
+
+def codes_of(values: Any, coding: Coding) -> Integers:
+    codes = np.clip(np.divide(values, coding.scale), -(2**20), 2**20)
+    return (rounded(codes) + coding.zero).clip(coding.low, coding.high).astype(np.int64)
+
+
+def reach_of(coding: Coding) -> int:
+    """The furthest that a code can be from the zero."""
+    return max(coding.high - coding.zero, coding.zero - coding.low)
+
+
+def worst_sums(weights: np.ndarray, biases: np.ndarray, source: Coding) -> np.ndarray:
+    """The largest size of each unit's sum, with its bias or without, for any codes."""
+    rows = weights.reshape(len(weights), -1)
+    ups, downs = rows.clip(0).sum(axis=1), -rows.clip(None, 0).sum(axis=1)
+    above, below = source.high - source.zero, source.zero - source.low
+    highest, lowest = ups * above + downs * below, ups * below + downs * above
+    return np.maximum(highest + biases.clip(0), lowest - biases.clip(None, 0))
+
+
+def weighed(operation: ops.Weighted, weights: np.ndarray, channels: Reals) -> Reals:
+    """Weights in the layout of this layer's, each times the number of the channel that it reads."""
+    if isinstance(operation, ops.Depthwise):
+        return weights * channels.repeat(len(weights) // len(channels))[:, None, None]
+    return weights * channels
+
+
+def by_unit(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A number for each unit, shaped to broadcast over its weights."""
+    return values.reshape(-1, *[1] * (weights.ndim - 1))
+
+
+def unit_sums(weights: np.ndarray) -> np.ndarray:
+    return weights.reshape(len(weights), -1).sum(axis=1)
+
+
+def _scaling(factors: Any) -> Scaling:
+    return Scaling(np.atleast_1d(np.asarray(factors, float)))
+
+
+def _limits(limits: tuple[float, float], coding: Coding) -> tuple[float, float]:
+    """Only those that the coding does not see to."""
+    low, high = codes_of(np.array(limits), coding).tolist()
+    return low if low > coding.low else -math.inf, high if high < coding.high else math.inf
+
+
+def _weighted(
+    operation: ops.Weighted,
+    source: Coding,
+    coding: Coding,
+    bits: int,
+    steps: Reals | None,
+    means: Reals | None,
+) -> dict[str, Any]:
+    """Each unit's weights are as fine as their bits and its largest sum allow."""
+    real, biases = operation.weights, operation.biases / source.scale
+    if steps is None:
+        steps = abs(real).reshape(len(real), -1).max(axis=1) / (2 ** (bits - 1) - 1)
+    steps = np.maximum(steps, worst_sums(real, biases, source) / ops.LARGEST_SUM)
+    steps = np.maximum(steps, _LEAST_FACTOR * coding.scale / source.scale)
+    while True:
+        weights = rounded(real / by_unit(steps, real))
+        whole_biases = biases / steps
+        if means is not None:
+            errors = real / by_unit(steps, real) - weights
+            whole_biases += unit_sums(weighed(operation, errors, means / source.scale))
+        excess = worst_sums(weights, rounded(whole_biases), source) / ops.LARGEST_SUM
+        if not excess.max() > 1:
+            break
+        steps = np.where(excess > 1, steps * excess * 1.001, steps)  # rounding went upwards
+    return {
+        "weights": weights.astype(np.int64),
+        "biases": rounded(whole_biases).astype(np.int64),
+        "scaling": _scaling(steps * source.scale / coding.scale),
+    }
+
+
+def _scaled(
+    operation: ops.Scaled, inputs: Sequence[Tensor], coding: Coding, bits: int
+) -> dict[str, Any]:
+    scales = [x.codes.scale for x in inputs]
+    factor, reach = math.prod(scales) / coding.scale, max(reach_of(x.codes) for x in inputs)
+    match operation:
+        case ops.Mean():
+            factor *= operation.output.size / inputs[0].size
+        case ops.Add():
+            lift, common = min(30 - reach.bit_length(), _MOST_LIFT), 2 * max(scales)
+            alignments = tuple(_scaling(scale / common) for scale in scales)
+            scaling = _scaling(common / 2**lift / coding.scale)
+            return {"lift": lift, "alignments": alignments, "scaling": scaling}
+        case ops.Prelu(slopes=slopes):
+            most = min(2 ** (bits - 1) - 1, ops.LARGEST_SUM // reach)
+            step = (abs(slopes).max() or 1) / most
+            whole = rounded(slopes / step).astype(np.int64)
+            return {"slopes": whole, "below": _scaling(factor * step), "scaling": _scaling(factor)}
+    return {"scaling": _scaling(factor)}
+
+
+def _lookup(curve: ops.Curve, source: Coding, coding: Coding) -> dict[str, Any]:
+    """For bytes, each result. Otherwise, the shortest table that follows the curve."""
+
+    def results(count: int, step: int = 1) -> Integers:
+        x = (step * np.arange(count) + source.low - source.zero) * source.scale
+        with np.errstate(all="ignore"):
+            return codes_of(np.nan_to_num(CURVES[curve.name](x, curve.parameter)), coding)
+
+    exact = results(source.count)
+    if source.count <= 256:
+        return {"table": exact}
+    for segment_bits in _SEGMENT_BITS:
+        bits = max((source.count - 1).bit_length() - segment_bits, 0)
+        table = results((source.count - 1 >> bits) + 2, 2**bits)
+        at, rest = divmod(np.arange(source.count), 2**bits)
+        errors = abs(interpolated(table[at], table[at + 1], rest, bits) - exact)
+        if errors.max() <= max(_LOOKUP_ERROR * np.ptp(exact), 1):
+            break
+    return {"table": table, "step_bits": bits}

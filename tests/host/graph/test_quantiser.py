@@ -1,0 +1,162 @@
+"""Real graphs become integer ones that the compiler can take, and that keep their results."""
+
+import numpy as np
+import pytest
+from graph_cases import RELU, Net, every_operation, random_model
+
+from host_tools.graph import operations as ops
+from host_tools.graph.evaluator import evaluate
+from host_tools.graph.integers import integer_graph, reach_of, worst_sums
+from host_tools.graph.model import GraphModel
+from host_tools.graph.running import tensors_of
+from host_tools.graph.tensors import Coding
+from host_tools.models import faithful_form
+
+
+def noise(*shape, seed=1):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def error_of(model, wanted, rows):
+    """The worst, as a share of each output's range."""
+    return (abs(model.run(rows) - wanted).max(axis=0) / np.ptp(wanted, axis=0)).max()
+
+
+def assert_compilable(model, bits):
+    model.check()
+    first, *middle, last = model.graph.operations
+    assert model.bits == bits
+    assert not any(isinstance(op, ops.Quantise | ops.Dequantise) for op in middle)
+    assert (first.scales.size == 1 and bits == 8) or (np.frexp(first.scales)[0] == 0.5).all()
+    assert last.scales.size == 1 or not model.labels
+    for op in middle:
+        reaches, worst = [reach_of(x.codes) for x in op.inputs], 0
+        if isinstance(op, ops.Weighted):
+            assert abs(op.weights).max() < 2 ** (bits - 1)
+            worst = worst_sums(op.weights, op.biases, op.inputs[0].codes)
+        elif isinstance(op, ops.Mean):
+            worst = reaches[0] * op.inputs[0].size // op.output.size
+        elif isinstance(op, ops.Add):
+            worst = max(reaches) << op.lift
+        elif isinstance(op, ops.Multiply):
+            worst = np.prod(reaches)
+        elif isinstance(op, ops.Prelu):
+            worst = reaches[0] * abs(op.slopes).max()
+        scaling = getattr(op, "below", None) or getattr(op, "scaling", None)
+        assert np.max(worst * np.maximum(scaling.factors if scaling else 1, 1)) <= ops.LARGEST_SUM
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graphs_keep_their_results_in_any_units(seed):
+    model, rows = random_model(seed)
+    wanted = model.run(rows)
+    model.calibrate(rows)
+    span = np.ptp(wanted, axis=0).max()
+    assert abs(model.run(rows) - wanted).max() < 1e-6 * span
+    for bits, allowed in (8, 0.15), (16, 0.005):
+        integer = model.integer_form(bits)
+        assert_compilable(integer, bits)
+        assert abs(integer.run(rows) - wanted).max() < allowed * span
+    # Far beyond the calibration, every form saturates alike.
+    far = rows.mean(axis=0) + 30 * (rows[:20] - rows.mean(axis=0))
+    assert abs(model.integer_form(16).run(far) - model.run(far)).max() < 0.1 * span
+
+
+def test_a_faithful_classifier_takes_8_bits_and_its_relus_start_at_the_lowest_code():
+    model = every_operation()
+    integer = model.quantize(noise(600, 72))
+    assert_compilable(integer, 8)
+    assert abs(integer.run(rows := noise(300, 72, seed=2)) - model.run(rows)).max() < 0.05
+    relu = next(op for op in integer.graph.operations if isinstance(op, ops.Convolution)).output
+    assert relu.codes.zero == relu.codes.low and integer.output_codes.codes.high == ops.SOFTMAX_ONE
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize("padded", [False, True])
+def test_unequal_units_survive_at_both_ends(channels_first, padded):
+    centres, spreads = np.array([101_325, 0.005, -40]), np.array([50, 0.001, 3])
+    net = Net(3, 1, 12) if channels_first else Net(1, 12, 3)
+    x = net.transpose(net.input, [1, 2, 0]) if channels_first else net.input
+    x = net.plus(net.times(x, 1 / spreads), -centres / spreads)
+    x = net.full(net.conv(x, 8, (1, 3), padded=padded, limits=RELU), 3)
+    model = net.model(net.plus(net.times(x, [1e4, 1e-3, 1]), [0, 0, 5e5]))
+    rows = noise(500, 12, 3) * spreads + centres
+    rows = (rows.transpose(0, 2, 1) if channels_first else rows).reshape(500, -1)
+    wanted = model.run(rows)
+    model.calibrate(rows)
+    assert error_of(model.integer_form(8), wanted, rows) < 0.03
+    assert error_of(faithful_form(model, 16), wanted, rows) < 0.001
+
+
+def test_hidden_channels_of_unequal_scales_survive_8_bits():
+    net, scales = Net(6, 6, 1), np.array([1e-3, 1, 1e3, 30])
+    x = net.clip(net.times(net.conv(net.input, 4), scales), *RELU)
+    x = net.conv(net.pool(ops.MaxPool, x, ops.Window((2, 2))), 4, depthwise=True)
+    model = net.model(net.full(net.times(net.mean(x, [0, 1]), 1 / scales), 2))
+    wanted = model.run(rows := noise(300, 36))
+    model.calibrate(rows)
+    assert error_of(model.integer_form(8), wanted, rows) < 0.03
+
+
+def vibration_model():
+    net = Net(1, 32, 3)
+    x = net.conv(net.conv(net.input, 8, (1, 5), limits=RELU), 8, (1, 3), limits=RELU)
+    return net.model(net.full(net.mean(x, [0, 1]), 1))
+
+
+def test_rare_large_readings_are_kept_and_so_are_the_ordinary_rows():
+    model, rows = vibration_model(), noise(1000, 96)
+    for row in range(6):  # each at a place of its own
+        rows[row, 10 * row : 10 * row + 3] = 100 * (row + 1)
+    wanted = model.run(rows)
+    model.calibrate(rows)
+    integer = faithful_form(model)
+    assert integer.bits == 16 and error_of(integer, wanted, rows) < 0.005
+    assert error_of(integer, wanted[6:], rows[6:]) < 0.03
+    with pytest.raises(ValueError, match=r"8 bits lose .* range: 16 bits keep it"):
+        faithful_form(model, 8)
+
+
+def test_a_lone_glitch_saturates_in_every_form():
+    model, rows = vibration_model(), noise(500, 96)
+    wanted = model.run(rows)
+    rows[0, 7] = 1e9
+    integer = model.quantize(rows, 16)
+    assert error_of(integer, wanted[1:], rows[1:]) < 0.005
+    assert integer.predict(rows[0]) == pytest.approx(model.predict(rows[0]), abs=0.01)
+
+
+def test_a_few_rows_that_happen_to_agree_do_not_prove_8_bits():
+    net = Net(8, 8, 1)
+    x = net.full(net.conv(net.input, 4, limits=RELU), 20)
+    model, rows = net.model(x, list(range(20))), noise(2000, 64)
+    model.calibrate(rows)
+    assert model.calibration.narrow.loss > 0.015
+    for start in range(0, 200, 20):
+        assert model.quantize(rows[start : start + 20]).bits == 16
+
+
+def test_given_codings_and_weight_steps_are_kept():
+    net = Net(4, 4, 2)
+    steps, whole = np.array([0.01, 0.002]), np.arange(-250, 250, 14).reshape(2, 3, 3, 2)
+    y = net.convolution(net.input, whole * steps[:, None, None, None], 0.3, ops.Window((3, 3)))
+    graph = net.graph(net.concatenate([net.reshape(y, [8]), net.reshape(net.input, [32])], 0))
+    codings = {net.input: Coding(0.01, 3, -128, 127), y: Coding(0.2, -5, -128, 127)}
+    integer = integer_graph(graph, codings | {graph.output: Coding(0.25, 0, -128, 127)}, {y: steps})
+    assert (integer.operations[1].weights == whole).all()
+    assert all(tensor.coding for tensor in tensors_of(integer)[1:-1])
+    rows = noise(50, 32).clip(-1, 1)
+    assert abs(GraphModel(integer).run(rows) - evaluate(graph, rows)[graph.output]).max() < 0.4
+
+
+def test_what_cannot_be_quantised_is_named():
+    model = every_operation()
+    with pytest.raises(ValueError, match="--calibrate"):
+        model.quantize()
+    with pytest.raises(ValueError, match="71 values, but 72"):
+        model.quantize(noise(5, 71))
+    with pytest.raises(ValueError, match="already in 8-bit"):
+        model.quantize(noise(600, 72), 8).quantize(bits=16)
+    net = Net(3)
+    with pytest.raises(ValueError, match="infinite or NaN"):
+        net.model(net.curve(net.input, "log")).quantize(noise(5, 3))
