@@ -75,6 +75,14 @@ class GraphBuilder:
         values = np.atleast_1d(np.asarray(values, np.int64 if coding else float))
         return self.add(ops.Constant, [], values.shape, coding, values=values)
 
+    def quantise(self, x: Tensor, coding: Coding) -> Tensor:
+        scales, zeros = np.array([coding.scale]), np.array([coding.zero])
+        return self.add(ops.Quantise, [x], coding=coding, scales=scales, zeros=zeros)
+
+    def dequantise(self, x: Tensor) -> Tensor:
+        scales, zeros = np.array([x.codes.scale]), np.array([x.codes.zero], float)
+        return self.add(ops.Dequantise, [x], scales=scales, zeros=zeros)
+
     # ---- Moving numbers
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:

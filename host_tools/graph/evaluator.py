@@ -33,8 +33,11 @@ CURVES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "gelu_tanh": lambda x, _: x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2,
     "hard_swish": lambda x, _: x * np.clip(x + 3, 0, 6) / 6,
     "log": lambda x, _: np.log(x),
+    "log_sigmoid": lambda x, _: -np.logaddexp(0, -x),
+    "mish": lambda x, _: x * np.tanh(np.logaddexp(0, x)),
     "power": lambda x, exponent: x**exponent,
     "sigmoid": lambda x, _: _sigmoid(x),
+    "softplus": lambda x, _: np.logaddexp(0, x),
     "swish": lambda x, _: x * _sigmoid(x),
     "tanh": lambda x, _: np.tanh(x),
 }

@@ -17,12 +17,13 @@ class Scaling:
 
     factors: Reals
     rounds_twice: bool = True
+    spare_bits: int = 0  # how many fewer than 31 the first product takes
 
     def __call__(self, x: Integers) -> Integers:
         if not self.rounds_twice:
             return rounded(x * self.factors).astype(np.int64)
         multipliers, shifts = self.fixed_point
-        raised = x << np.maximum(-shifts, 0)
+        raised = (x << np.maximum(-shifts, 0)).clip(1 - 2**31, 2**31 - 1)  # far beyond any code
         return rounded_shift(high_product(raised, multipliers), np.maximum(shifts, 0))
 
     @property
@@ -32,7 +33,8 @@ class Scaling:
         multipliers = rounded(np.ldexp(fractions, 31)).astype(np.int64)
         carries = multipliers >> 31
         shifts = -exponents - carries
-        return np.where(shifts > 31, 0, multipliers >> carries), np.where(shifts > 31, 0, shifts)
+        multipliers, shifts = multipliers >> carries + self.spare_bits, shifts - self.spare_bits
+        return np.where(shifts > 31, 0, multipliers), np.where(shifts > 31, 0, shifts)
 
 
 def rounded(x: np.ndarray) -> np.ndarray:

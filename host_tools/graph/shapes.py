@@ -34,6 +34,11 @@ def same_padding(source: Shape, window: Window, odd_first: bool = False) -> tupl
     return replace(window, before=(top, left)), (rows - top, columns - left)
 
 
+class MixedBatch(ValueError):
+    def __init__(self, size: int, fault: str = "it mixes") -> None:
+        super().__init__(f"{fault} the samples of a batch of {size}")
+
+
 @dataclass(frozen=True)
 class Batch:
     """The samples that a file's tensors hold, one after another."""
@@ -54,7 +59,7 @@ class Batch:
             lengths.append(length // common)
             left //= common
         if left > 1 or len(lengths) < len(shape):
-            raise ValueError(f"shape {list(shape)} mixes the {self.size} samples of a batch")
+            raise MixedBatch(self.size)
         return tuple(lengths)
 
     def drop(self, shape: Sequence[int]) -> Shape:
@@ -69,6 +74,6 @@ class Batch:
             if values.shape[axis] == length != own:
                 first, *others = np.split(values, length // own, axis)
                 if any((other != first).any() for other in others):
-                    raise ValueError("a constant differs between the samples of a batch")
+                    raise MixedBatch(self.size, "a constant differs between")
                 values = first
         return values.reshape(values.shape[-len(self.drop(shape)) :] or (1,))
