@@ -51,7 +51,7 @@ def add_on(name: str) -> "Any":
             pass
     _tidy_heap()
     try:
-        module = __import__(name)
+        module = _import_packed(name)
     except ImportError as error:
         sys.modules.pop(name, None)  # before 1.21, a failed import leaves half a module
         if "'%s'" % name in str(error):
@@ -65,6 +65,20 @@ def add_on(name: str) -> "Any":
         module = sys.modules[name] = _as_bytecode(name, path)
     _tidy_heap()
     return module
+
+
+def _import_packed(name: str) -> "Any":
+    # An import makes as much garbage as code, which leaves holes all through that code. Where RAM
+    # is short, collecting after each kilobyte lets the code fill them.
+    heap: Any = gc
+    if not hasattr(gc, "threshold") or heap.mem_free() > 100_000:
+        return __import__(name)
+    usual = heap.threshold()
+    try:
+        heap.threshold(1024)
+        return __import__(name)
+    finally:
+        heap.threshold(usual)
 
 
 def _tidy_heap() -> None:
