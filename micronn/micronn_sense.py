@@ -49,7 +49,7 @@ class Window:
         self.size, self.hop, self.stride, self._limits = size, hop, stride, scales
         wholes = [isinstance(scale, int) for scale in scales]
         self._ring = _kernels.Ring(self.scales, wholes, size, hop, stride)
-        self.push = self._ring.push
+        self.push = self._ring.pusher()
         self._features = array("i", [0] * (len(FEATURES) * len(scales)))
 
     def features(self) -> "Any":

@@ -94,59 +94,69 @@ class Ring:
                 return features
         raise RuntimeError(_REENTERED)
 
-    @micropython.viper
-    def push(self, reading: object) -> bool:
-        """Take a number for each channel. Returns whether an answer is due."""
-        state = ptr32(uint(self.state_at))
-        stamp = state[_STAMP]
-        if stamp & 1:
-            raise RuntimeError(_REENTERED)
-        way = state[_WAY]
-        try:
-            state[_STAMP] = stamp + 1
-            spare = state[_SPARE] + 1
-            step = state[_SIZE] + 2
-            while True:
-                left = state[_CHANNELS]
-                total = _FIELDS
-                try:
-                    reading[-1]  # which refuses a dict or a set
-                    for number in self.scale(reading, self.parts) if way else reading:
-                        left -= 1
-                        if left >> 30:
-                            break
-                        value = int(uint(number) >> 0)  # which refuses a float
-                        # Machine code has kept only the low word of a long integer. This gives
-                        # it the object's own word, which is odd only for a small integer. A test
-                        # through Python's operators would add a fifth to the time of a push.
-                        tag = number if state[_IS_NATIVE] else 1
-                        if (value >> 16) + 1 >> 1 or not tag & 1:
-                            value = int(_saturated(number))
-                        value = (value << 2) + _ZERO
-                        slot = spare + total
-                        state[total] = value - state[slot] + state[total]
-                        state[slot] = value
-                        total += step
-                except (TypeError, LookupError):
-                    left = 1
-                if not left:
-                    break
-                if way == _LAST_TRY:
-                    raise ValueError(_NOT_NUMBERS)
-                reading = _listed(reading, self.gaps)
-                way = _LAST_TRY
+    def pusher(self) -> "Any":
+        """The window's push, as a closure, which finds its state sooner than a method would."""
+        state_at = self.state_at
 
-            slot = _SPARE
-            state[slot] = spare if step - spare - 1 else 0
-            slot = _WAIT
-            state[slot] = wait = state[_WAIT] - 1
-            if not wait:
-                state[slot] = state[_HOP]
-                slot = _IS_FULL
-                state[slot] = 1
-        finally:
-            state[_STAMP] = stamp + 2 & 0xFFFF
-        return wait == 0
+        @micropython.viper
+        def push(reading: object) -> bool:
+            """Take a number for each channel. Returns whether an answer is due."""
+            state = ptr32(uint(state_at))
+            stamp = state[_STAMP]
+            if stamp & 1:
+                raise RuntimeError(_REENTERED)
+            way = state[_WAY]
+            try:
+                state[_STAMP] = stamp + 1
+                spare = state[_SPARE] + 1
+                step = state[_SIZE] + 2
+                while True:
+                    left = state[_CHANNELS]
+                    total = _FIELDS
+                    try:
+                        reading[-1]  # which refuses a dict or a set
+                        for number in self.scale(reading, self.parts) if way else reading:
+                            if not left:  # there are too many
+                                left = 1
+                                break
+                            left -= 1
+                            value = int(uint(number) >> 0)  # which refuses a float
+                            # Machine code has kept only the low word of a long integer. This gives
+                            # it the object's own word, which is odd only for a small integer. A
+                            # test through Python's operators would add a fifth to a push.
+                            tag = number if state[_IS_NATIVE] else 1
+                            if (value >> 16) + 1 >> 1 or not tag & 1:
+                                value = int(_saturated(number))
+                            value = (value << 2) + _ZERO
+                            slot = spare + total
+                            state[total] = value - state[slot] + state[total]
+                            state[slot] = value
+                            total += step
+                    except (TypeError, LookupError):
+                        left = 1
+                    if not left:
+                        break
+                    if way == _LAST_TRY:
+                        raise ValueError(_NOT_NUMBERS)
+                    reading = _listed(reading, self.gaps)
+                    way = _LAST_TRY
+
+                if not state[_SIZE] + 1 - spare:
+                    spare = 0
+                slot = _SPARE
+                state[slot] = spare
+                slot = _WAIT
+                wait = state[_WAIT] - 1
+                state[slot] = wait
+                if not wait:
+                    state[slot] = state[_HOP]
+                    slot = _IS_FULL
+                    state[slot] = 1
+            finally:
+                state[_STAMP] = stamp + 2 & 0xFFFF
+            return wait == 0
+
+        return push
 
     def _scale_from_origins(self, reading: "Any", parts: "Any") -> "Any":
         if len(reading) == len(self.gaps):
