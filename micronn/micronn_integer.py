@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from micronn import Answer, Floats, Rows, Vector
+    from micronn import Answer, Rows, Vector
 
 _SUM_BITS = 29  # for the number of products in a sum, a weight and a value to share
 
@@ -149,8 +149,8 @@ class IntegerNetwork(Model):
 
         # Kernels take the place of methods, which would cost as much as a small network does.
         forward = kernels.Pass(self)
-        self.calls = forward.calls
         self.forward_fixed = forward.entry(self.outputs)
+        self.results = forward.entry(self.outputs, self._points)
         if self.classes:
             self.predict = forward.entry(self.classes)  # type: ignore[method-assign]
         if backprop:
@@ -186,23 +186,6 @@ class IntegerNetwork(Model):
     def points(self) -> "Vector":
         """forward_fixed gives whole numbers: result i is outputs[i] / 2 ** points[i]."""
         return array("i", list(self._points))
-
-    def results(self, x: "Vector") -> "Floats":
-        """A new list of the outputs, in the units of the targets."""
-        results = self._outputs_for(x)
-        for i in range(len(self._points)):
-            power = -self._points[i]
-            results[i] = ldexp(results[i], power)
-        return results
-
-    def _outputs_for(self, x: "Vector") -> "Any":
-        calls = self.calls
-        for _ in range(8):  # until no interrupt has predicted before the outputs were copied
-            before = calls[0]
-            outputs = list(self.forward_fixed(x))
-            if calls[0] - before & 0xFFFFFF == 1:
-                return outputs
-        raise RuntimeError(IN_USE)
 
     def predict(self, x: "Vector") -> "Answer":
         """A classifier's label; a regressor's value, or list of values."""

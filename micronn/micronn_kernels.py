@@ -1,8 +1,8 @@
 """The integer form's forward pass, as kernels: see micronn_loader.py."""
 
-# A model keeps its words in one array, the arena, so that a kernel needs only that one address.
-# Viper is slow to open an array or to find a global, so addresses and other kernels arrive as
-# arguments. A kernel finds the rest in the plan, with which the arena starts.
+# A model keeps its words in one array, the arena. Viper is slow to open an array or to find a
+# global, so addresses and other kernels arrive as arguments. A kernel finds the rest in its plan,
+# which is a part of the arena.
 #
 # A 64-bit machine loads a word without its sign. There `pad` is 32, and shifting by it puts the
 # sign back. Viper tests `a - b` in half the instructions of `a != b`.
@@ -38,16 +38,22 @@ _CENTRES = const(3)
 _ZOOMS = const(4)
 _COUNT = const(5)
 _LIMIT = const(6)
-_LAYERS = const(7)
 
-# From _LAYERS on, a plan has a record of these fields for each layer.
+# These come next.
+_RECORDS = const(7)  # where they start
+_OUTPUTS = const(8)  # where the last layer's values start
+_OUTPUT_COUNT = const(9)
+_OUTPUT_CENTRES = const(10)
+_SHARES = const(11)  # where softmax works, so that a pass that only chooses cannot disturb it
+_PLAN = const(12)
+
+# After the plan comes a record of these fields for each layer.
 _FIRST = const(0)  # of its values
 _STOP = const(1)
 _HIGH = const(2)
 _ACTIVATION = const(3)
 _WEIGHT_BITS = const(4)
-_IS_LAST = const(5)
-_RECORD = const(6)
+_RECORD = const(5)
 
 # What an activation does with a sum below zero, or one that is too large.
 _RELU = const(0)
@@ -78,7 +84,7 @@ class Arena:
 
     def __init__(self, model: "IntegerNetwork", passes: int, more: int) -> None:
         slots = model.slots
-        more += passes * (_LAYERS + _RECORD * len(model.layers) + 1 + slots)
+        more += passes * (_PLAN + _RECORD * len(model.layers) + slots)
         self.words = words = zeros(_NUMBERS + 2 * slots + 4 + more)
         words[_PAD] = pad_for(address)
         words[_WEIGHT_BYTES] = model.bits // 8 if NATIVE and not model.precise else 0
@@ -99,26 +105,28 @@ class Arena:
 
 @micropython.viper
 def _scale_whole(i: int, value: int, source: ptr32) -> object:
-    # Only the first two arguments are sure of a register. They arrive as where the plan starts,
-    # and the arena's address.
+    # Only the first two arguments are sure of a register. They arrive as the addresses of the plan
+    # and the arena.
+    plan = ptr32(i)
     arena = ptr32(value)
     pad = arena[_PAD]
-    plan = i
-    values = arena[i + _VALUES]
-    centres = arena[i + _CENTRES]
-    zooms = arena[i + _ZOOMS]
-    high = arena[i + _LIMIT]
+    values = plan[_VALUES]
+    centres = plan[_CENTRES]
+    zooms = plan[_ZOOMS]
+    high = plan[_LIMIT]
     low = -1 - high
-    i = arena[i + _COUNT]
-    adds_up = arena[_IS_PRECISE] - 1  # a mask: precise values are too large for that
+    is_precise = arena[_IS_PRECISE]
     total = 0
+    i = plan[_COUNT]
     while i:
         i -= 1
         value = source[0 + i]
         zoom = arena[zooms + i]
+        centre = arena[centres + i]
         if pad:
             value = value << 32 >> 32
             zoom = zoom << 32 >> 32
+            centre = centre << 32 >> 32
         if zoom >> 4:
             if zoom < 0:
                 value >>= 0 - zoom
@@ -129,14 +137,14 @@ def _scale_whole(i: int, value: int, source: ptr32) -> object:
         if (value >> 30 ^ value) >> 29 - zoom:  # zooming would overflow
             value = low if value < 0 else high
         else:
-            value = (value << zoom) - arena[centres + i]
-            if pad:
-                value = value << 32 >> 32
+            value = (value << zoom) - centre
             if (value >> 30 ^ value) & low:
                 value = low if value < 0 else high
         arena[values + i] = value
-        total += value & adds_up
-    arena[plan + _TOTAL] = total
+        if not is_precise:  # precise values are too large to add up
+            total += value
+    i = _TOTAL
+    plan[0 + i] = total
 
 
 @micropython.viper
@@ -194,52 +202,54 @@ class Intake:
     def __init__(
         self, name: str, model: "IntegerNetwork", layer: "Layer", plan: int, work: int
     ) -> None:
-        words, arena_at = model.arena.words, model.arena.addresses[0]
-        words[plan + _VALUES] = start = work + layer.first
-        words[plan + _CENTRES] = _NUMBERS + layer.first
-        words[plan + _ZOOMS] = _NUMBERS + model.slots + layer.first
-        words[plan + _COUNT] = layer.size
-        words[plan + _LIMIT] = layer.high
-        self.values = values = memoryview(words)[start : start + layer.size]
-        self.parts = _copy_whole, values, layer.size, _scale_whole, plan, arena_at
+        words, arena_at = memoryview(model.arena.words), model.arena.addresses[0]
+        fields, start = words[plan:], work + layer.first
+        fields[_VALUES] = start
+        fields[_CENTRES] = _NUMBERS + layer.first
+        fields[_ZOOMS] = _NUMBERS + model.slots + layer.first
+        fields[_COUNT] = layer.size
+        fields[_LIMIT] = layer.high
+        self.values = values = words[start : start + layer.size]
+        self.parts = _copy_whole, values, layer.size, _scale_whole, address(fields), arena_at
         centres, zooms = layer.slots_in(model.offsets), layer.slots_in(model.shifts)
-        self.for_floats = name, values, centres, zooms, layer.high, words
+        self.for_floats = name, values, centres, zooms, fields, model.precise
 
     @micropython.viper
     def read(self, x: object) -> object:
-        copy, values, count, scale, plan, arena_at = self.parts
+        copy, values, count, scale, plan_at, arena_at = self.parts
         if copy(x, values, count, -0x40000000, 0x3FFFFFFF):
-            scale(plan, arena_at, values)
+            scale(plan_at, arena_at, values)
         else:
-            self._read_floats(x, plan)
+            self._read_floats(x)
 
     def give_up(self) -> None:
         raise RuntimeError(IN_USE)
 
-    def _read_floats(self, x: "Vector", plan: int) -> None:
-        name, values, centres, zooms, high, words = self.for_floats
+    def _read_floats(self, x: "Vector") -> None:
+        name, values, centres, zooms, plan, precise = self.for_floats
         x = None if isinstance(x, NOT_SEQUENCES) else x
-        scale_floats(x, values, centres, zooms, high, name)
-        words[plan + _TOTAL] = 0 if words[_IS_PRECISE] else sum(values)
+        scale_floats(x, values, centres, zooms, plan[_LIMIT], name)
+        plan[_TOTAL] = 0 if precise else sum(values)
 
 
 # ---- Layers
 
 
 @micropython.viper
-def _weigh(total: int, value_at: uint, weights_at: uint, others: object) -> int:
+def _weigh(total: int, value_at: int, weights_at: uint, others: object) -> int:
     # Runs the layers, and returns the class that the last one chooses. The first two arguments
     # arrive as _scale_whole's do.
+    plan = ptr32(total)
     arena = ptr32(value_at)
     weight = ptr16(weights_at)
     pad = arena[_PAD]
     weight_bytes = arena[_WEIGHT_BYTES]
     is_wide = weight_bytes >> 1
-    first = work = arena[total + _VALUES]
-    to_bias = arena[total + _CENTRES] - work
-    to_shift = arena[total + _ZOOMS] - work
-    passed_on = arena[total + _TOTAL]
-    layer = total + _LAYERS
+    first = work = plan[_VALUES]
+    to_bias = plan[_CENTRES] - work
+    to_shift = plan[_ZOOMS] - work
+    passed_on = plan[_TOTAL]
+    layer = plan[_RECORDS]
     position = 0
     while True:
         begin = first
@@ -252,8 +262,8 @@ def _weigh(total: int, value_at: uint, weights_at: uint, others: object) -> int:
         excess = passed_on << arena[layer + _WEIGHT_BITS]  # each weight has 2 ** weight_bits added
         passed_on = 0
         if weight_bytes:
-            begin_at = uint(arena) + (begin << 2)
-            end_at = uint(arena) + (first << 2)
+            begin_at = (begin << 2) + int(arena)
+            end_at = (first << 2) + int(arena)
         elif arena[_IS_PRECISE]:
             others[0].weigh(first - work, work)
             unit = stop
@@ -302,17 +312,17 @@ def _weigh(total: int, value_at: uint, weights_at: uint, others: object) -> int:
                 passed_on += total
             unit += 1
 
-        if arena[layer + _IS_LAST]:
+        if not plan[_OUTPUTS] - first:
             break
         if not is_unbounded:
             passed_on = int(others[first - work].apply()) & arena[_IS_PRECISE] - 1
         layer += _RECORD
 
     # The class is that of the first of the highest sums, or for a single sum its sign.
+    if not plan[_OUTPUT_COUNT] - 1:
+        return int(total > 0)
     unit -= 1
     best = unit
-    if not unit - first:
-        return int(total > 0)
     while unit - first:
         unit -= 1
         rival = arena[unit]
@@ -345,34 +355,68 @@ def decay(stop: int, first: int, powers_at: uint) -> int:
     return total
 
 
+# The next three kernels each give a pass's answer, and take the same arguments. The first two of
+# those arrive as the class, and the plan's address.
+
+
 @micropython.viper
-def _give(unit: int, address: uint, outputs: ptr32, parts: object) -> object:
-    # Fills the outputs. The first two arguments arrive as the class, and the arena's address.
-    arena_at, last, curve, decay = parts
-    arena = ptr32(address)
-    layer = int(last)
-    first = arena[layer]
-    count = arena[layer + _STOP] - first
-    centres = arena[layer + _RECORD]
-    total = 0
-    if curve:
-        curve.apply()
-    elif decay:  # softmax, whose probabilities are in 4096ths
-        top = arena[first + unit]
-        unit = first + count
-        while unit - first:
-            unit -= 1
-            power = top - arena[0 + unit] & 0x3FFFFFFF  # which needs no signs
-            arena[0 + unit] = 65535 if power >> 16 else power
-        total = int(decay(first + count, first, arena_at))
-    unit = count
+def _give_chances(unit: int, value: int, arena_at: object, out: object, decay: object) -> object:
+    # Softmax, whose probabilities are in 4096ths.
+    plan = ptr32(value)
+    arena = ptr32(uint(arena_at))
+    outputs = ptr32(out)
+    first = plan[_OUTPUTS]
+    shares = plan[_SHARES]
+    top = arena[first + unit]
+    unit = plan[_OUTPUT_COUNT]
     while unit:
         unit -= 1
-        share = arena[first + unit]
-        if total:
-            share = ((share << 12) + (total >> 1)) // total
-            arena[first + unit] = share
-        outputs[0 + unit] = arena[centres + unit] + share
+        value = top - arena[first + unit] & 0x3FFFFFFF  # which needs no signs
+        if value >> 16:
+            value = 65535
+        arena[shares + unit] = value
+    unit = plan[_OUTPUT_COUNT]
+    total = int(decay(shares + unit, shares, arena_at))
+    if not total:  # an interrupt has changed the scores, so the pass will be repeated
+        return out
+    half = total >> 1
+    while unit:
+        unit -= 1
+        value = ((arena[shares + unit] << 12) + half) // total
+        arena[first + unit] = value  # for learning
+        outputs[0 + unit] = value
+    return out
+
+
+@micropython.viper
+def _give_values(unit: int, plan_at: uint, arena_at: uint, out: object, curve: object) -> object:
+    plan = ptr32(plan_at)
+    arena = ptr32(arena_at)
+    outputs = ptr32(out)
+    if curve:
+        curve.apply()
+    first = plan[_OUTPUTS]
+    centres = plan[_OUTPUT_CENTRES]
+    unit = plan[_OUTPUT_COUNT]
+    while unit:
+        unit -= 1
+        outputs[0 + unit] = arena[centres + unit] + arena[first + unit]
+    return out
+
+
+@micropython.viper
+def _give_floats(
+    best: object, plan_at: object, arena_at: object, parts: object, curve: object
+) -> object:
+    # A new list of the outputs, in the units of the targets.
+    give, outputs, points = parts
+    give(best, plan_at, arena_at, outputs, curve)
+    results = []
+    i = 0
+    for point in points:
+        results.append(ldexp(outputs[i], 0 - int(point)))
+        i += 1
+    return results
 
 
 # ---- The whole pass
@@ -382,13 +426,13 @@ class Pass:
     """A plan, and the buffer of values that it works in."""
 
     def __init__(self, model: "IntegerNetwork") -> None:
-        arena = model.arena
-        self.plan = arena.used
-        self.calls = arena.take(_LAYERS)  # a view, whose first word is _CALLS
-        records = arena.take(_RECORD * len(model.layers) + 1)
+        arena, last = model.arena, model.layers[-1]
+        start = arena.used
+        self.plan = plan = arena.take(_PLAN)
+        records = arena.take(_RECORD * len(model.layers))
         self.work = work = arena.used
         values = arena.take(model.slots)
-        self.model, self.intake = model, Intake("x", model, model.input_layer, self.plan, work)
+        self.model, self.intake = model, Intake("x", model, model.input_layer, start, work)
         self.others: dict[int, Any] = {0: model.precise}  # and each curve, by its first slot
         for layer in model.layers:
             records[_FIRST] = work + layer.first
@@ -396,41 +440,54 @@ class Pass:
             records[_HIGH] = layer.high
             records[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _BOUNDED)
             records[_WEIGHT_BITS] = layer.weight_bits
-            records[_IS_LAST] = layer is model.layers[-1]
             records = records[_RECORD:]
             if layer.is_bounded and layer.activation != "softmax":
                 self.others[layer.first] = add_on("micronn_curves").Curve(layer, values)
-        records[0] = _NUMBERS + model.target_layer.first  # the plan ends with the outputs' centres
+        plan[_RECORDS] = start + _PLAN
+        plan[_OUTPUTS] = work + last.first
+        plan[_OUTPUT_COUNT] = last.size
+        plan[_OUTPUT_CENTRES] = _NUMBERS + model.target_layer.first
+        plan[_SHARES] = work + model.target_layer.first
 
-    def entry(self, answers: "Any") -> "Any":
-        """A function of x that chooses among the model's classes, or else fills `answers`."""
+    def entry(self, answers: "Any", points: "Vector" = None) -> "Any":
+        """A function of x that chooses among the model's classes, or else fills `answers`.
+
+        Given their `points`, it returns those answers as a new list of floats.
+        """
         model = self.model
-        last, (arena_at, weights_at) = model.layers[-1], model.arena.addresses
-        is_softmax, curve = last.activation == "softmax", self.others.get(last.first)
-        giving = arena_at, self.work - 1 - _RECORD, curve, is_softmax and decay
-        scaling = model.inputs, len, self.intake, _scale_whole, self.plan, arena_at
-        give = answers is not model.classes and _give
-        parts: Any = scaling + (_weigh, weights_at, self.others, give, giving, answers)
+        give: Any = _give_values
+        out, curve = answers, self.others.get(model.layers[-1].first)
+        if model.activations[-1] == "softmax":
+            give, curve = _give_chances, decay
+        if points:
+            give, out = _give_floats, (give, answers, points)
+        arena_at, weights_at = model.arena.addresses
+        reading = model.inputs, len, self.intake, _scale_whole, address(self.plan), arena_at
+        answering = answers is model.classes, give, out, curve
+        parts: Any = reading + (_weigh, weights_at, self.others) + answering
 
         @micropython.viper
         def run(x: object) -> object:
-            inputs, count, intake, scale, plan, at, weigh, weights, others, give, how, out = parts
-            arena = ptr32(uint(at))
-            calls = int(plan)
+            # fmt: off
+            (inputs, count, intake, scale, plan_at, arena_at,
+             weigh, weights_at, others,
+             chooses, give, out, curve) = parts
+            # fmt: on
+            plan = ptr32(uint(plan_at))
             tries = _TRIES
-            while tries:  # until no interrupt has used the same buffer meanwhile
-                tries -= 1
-                ticket = arena[calls] + 1 & 0xFFFFFF
-                arena[calls] = ticket
-                if x is inputs and not int(count(x)) - arena[calls + _COUNT]:
-                    scale(plan, at, x)
+            while True:  # until no interrupt has used the same buffer meanwhile
+                ticket = plan[_CALLS] + 1 & 0xFFFFFF
+                plan[_CALLS] = ticket
+                if x is inputs and not plan[_COUNT] - int(count(x)):
+                    scale(plan_at, arena_at, x)
                 else:
                     intake.read(x)
-                best = weigh(plan, at, weights, others)
-                if give:
-                    give(best, at, out, how)
-                if not arena[calls] - ticket:
-                    return out if give else out[best]
-            intake.give_up()  # a kernel that names a global is slower to call
+                best = weigh(plan_at, arena_at, weights_at, others)
+                answer = out[best] if chooses else give(best, plan_at, arena_at, out, curve)
+                if not plan[_CALLS] - ticket:
+                    return answer
+                tries -= 1
+                if not tries:
+                    intake.give_up()  # a kernel that names a global is slower to call
 
         return run

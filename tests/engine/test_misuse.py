@@ -7,6 +7,7 @@ import struct
 import sys
 import threading
 import zlib
+from functools import partial
 
 import pytest
 
@@ -81,6 +82,18 @@ def test_a_handler_at_any_line_gets_and_leaves_the_right_answer(model, method):
     for line in range(400):
         assert interrupted(lambda: call(LOW), handler, line) == wanted
     assert bool(refused) == (not model.bits)
+
+
+def test_a_handler_that_predicts_leaves_the_probabilities_right():
+    model = micronn.IntegerNetwork([2, 3], [(0, 99)] * 2)
+    for unit, weight in enumerate([0, 32767, 20000]):  # scores that are far apart
+        start = model.layers[0].row_start(unit)
+        model.weights[start] = model.weights[start + 1] = weight
+    for mine, theirs in (LOW, HIGH), (HIGH, LOW), ([300, 300], LOW):
+        wanted = model.forward(mine)
+        for line in range(300):
+            got = interrupted(partial(model.forward, mine), partial(model.predict, theirs), line)
+            assert got == wanted
 
 
 def test_a_timer_that_predicts_leaves_machine_codes_answers_right(unix, flash):
