@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 import micronn
 from host_tools.data.samples import Samples
 from host_tools.data.splits import some_rows
+from host_tools.train import takes
 from micronn_cloud import Cloud
 from micronn_limits import Normal
 from micronn_ranges import set_ranges
@@ -59,6 +61,18 @@ def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
 
 
 class NumPyCloud(Cloud):
+    """It also allows for the differences between recordings, of which a board makes only one."""
+
+    @cached_property
+    def _leeway(self) -> np.ndarray:
+        return takes.leeway(self)
+
+    def floors(self, centre: Numbers) -> Numbers:
+        floors = super().floors(centre)
+        if not self.window:
+            return list(floors)
+        return np.maximum(floors, takes.floors(np.array(centre), self._leeway)).tolist()
+
     def quantiles(self, members: list[int], shares: Numbers) -> list[list[float]]:
         return np.quantile(self.x[members], shares, axis=0, method="nearest").tolist()
 

@@ -87,6 +87,19 @@ def test_a_new_take_of_a_motion_is_normal():
     assert flagged(model, takes("wave", range(5), 100)) >= 0.8
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_sensor_that_is_put_on_again_raises_no_alarm(count):
+    def mounted(seed, gain=1):
+        random = np.random.default_rng(seed)
+        table = machine(500, seed=seed, swing=gain * random.uniform(960, 1040))
+        return (table + random.integers(-300, 300, 3)).assign(recording=seed)
+
+    table = pd.concat(map(mounted, range(count)))
+    model = train(table, task="anomaly", window=64, holdout=0).model
+    assert flagged(model, pd.concat(map(mounted, range(10, 16)))) <= 0.05
+    assert flagged(model, pd.concat(mounted(seed, 1.3) for seed in range(10, 13))) >= 0.9
+
+
 def test_brief_quiet_and_loud_states_are_each_kept_and_watched():
     states = [
         (1500, {"hertz": 31, "swing": 400}),
