@@ -70,7 +70,7 @@ def _groups_rows(table: Table, column: int) -> bool:
         return True
     if distinct < 3 or (is_numeric and not _may_identify(table, column, cells)):
         return False
-    if names.names_sources(name) or names.names_only_device(name) or not is_numeric:
+    if names.names_sources(name) or not is_numeric or holds_serials(table, column):
         return True
     # A count of persons comes back to 0, and to its other values.
     runs = 1 + np.count_nonzero(np.diff(cells))

@@ -12,6 +12,7 @@ _ROWS = {"#", "id", "idx", "index", "row", "rowname", "rownames", "timestamp", "
 _TIMES = {
     *("date", "datetime", "elapsed", "epoch", "t", "tick", "ticks", "time", "timestamp", "ts"),
     *("micros", "millis", "ms", "sec", "seconds", "secs", "unix", "uptime", "us", "utc"),
+    *("clock", "heure", "hora", "mjd", "rtc", "stamp", "systick", "tiempo", "tijd", "zeit"),
 }
 _CLOCKS = {*_ROWS, *_NUMBERING, *_TIMES, "count", "counter", "frame", "line", "sample", "seq"}
 _RECORDINGS = {"participant", "recording", "session", "subject", "subj", "trial", "volunteer"}
@@ -41,6 +42,7 @@ _QUANTITIES = {
     *("position", "power", "ppb", "ppm", "pressure", "pulse", "pwm", "raw", "reading", "rpm"),
     *("size", "speed", "temp", "temperature", "uv", "voltage", "volts", "wavelength", "weight"),
     *("width", "celsius", "heat", "value", "x", "y", "z"),
+    *("encoder", "ohm", "ohms", "resistance"),
 }
 _REMARKS = {"comment", "comments", "description", "fold", "note", "notes", "remark", "remarks"}
 

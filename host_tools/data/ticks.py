@@ -13,6 +13,8 @@ _CALENDAR_RANGES = [(1.99e7 * shift, 2.04e7 * shift) for shift in (1, 1e4, 1e6)]
 _FEWEST_DATES = 10
 _FEWEST_TICKS = 100  # fewer even steps are more often an experiment's settings
 _TREND_PIECES = 20
+_COMPARED_READINGS = 16
+_SPREADSHEET_DAYS = 36_526, 51_136  # the years 2000 to 2039
 
 
 def holds_dates(table: Table, column: int) -> bool:
@@ -39,7 +41,8 @@ def steady_clocks(table: Table, columns: list[int], y: np.ndarray) -> list[int]:
     rising = [column for column in columns if _rises_evenly(table, column)]
     if len(rising) == len(columns) or _drift_together(table, rising, y):
         return []
-    return [column for column in rising if not _is_swept(table, column, y)]
+    readings = [c for c in columns if c not in rising and table.is_numeric(c)][:_COMPARED_READINGS]
+    return [column for column in rising if not _is_swept(table, column, readings, y)]
 
 
 def _drift_together(table: Table, columns: list[int], y: np.ndarray) -> bool:
@@ -61,11 +64,15 @@ def _rises_evenly(table: Table, column: int) -> bool:
     ticks = steps[steps > 0]
     is_rising = len(ticks) >= max(_FEWEST_TICKS - 1, 0.95 * len(steps))
     # Values that come round, as the hour of the day does, will come again in new data.
-    return is_rising and _are_even(ticks) and 2 * len(np.unique(values)) > len(values)
+    if not is_rising or 2 * len(np.unique(values)) <= len(values):
+        return False
+    # A loop takes a varying time, but never next to none, as the gaps in a sorted column do.
+    is_looping = not (ticks % 1).any() and np.quantile(ticks, 0.05) > max(np.median(ticks) / 3, 2)
+    return bool(is_looping) or _are_even(ticks)
 
 
-def _is_swept(table: Table, column: int, y: np.ndarray) -> bool:
-    """A sweep is named as a quantity, or accounts for most of the target."""
+def _is_swept(table: Table, column: int, readings: list[int], y: np.ndarray) -> bool:
+    """A sweep is named as a quantity, or accounts for most of the target, as no reading does."""
     if names.names_quantity(table.names[column]) or names.names_frequency(table.names[column]):
         return True
     values = table.numbers(column)
@@ -74,18 +81,61 @@ def _is_swept(table: Table, column: int, y: np.ndarray) -> bool:
         return False
     if y.ndim == 1 and not (known % 1).any():  # classes are often recorded one after another
         return False
-    return any(_share_explained(values, target) > 0.5 for target in np.atleast_2d(y.T))
+    for target in np.atleast_2d(y.T):
+        rows = np.flatnonzero(~np.isnan(values) & ~np.isnan(target))
+        rows = rows[np.argsort(values[rows], kind="stable")]
+        if len(rows) < _TREND_PIECES or _trend(target := _tamed(target[rows])) <= 0.5:
+            continue
+        if y.ndim == 2 and _trend(target) > 0.98 and _is_one_way(target):
+            return True  # a calibration, whose counts may look like anything
+        others = [_tamed(table.numbers(other)[rows]) for other in readings]
+        causes = np.column_stack([np.ones(len(rows)), *others])
+        rest = target - causes @ np.linalg.lstsq(causes, target)[0]
+        is_needed = rest.var() > target.var() / 4 or (y.ndim == 2 and _trend(rest) > 0.5)
+        if is_needed and not _looks_like_a_clock(known) and not _wanders(target, causes):
+            return True
+    return False
 
 
-def _share_explained(values: np.ndarray, target: np.ndarray) -> float:
-    """How much of a target's variance its means over stretches of the values account for."""
-    known = ~np.isnan(values) & ~np.isnan(target)
-    target = target[known][np.argsort(values[known])]
-    if len(target) < _TREND_PIECES:
-        return 0
-    target = target.clip(*np.quantile(target, [0.02, 0.98]))  # placeholders are still among them
-    within = np.mean([piece.var() for piece in np.array_split(target, _TREND_PIECES)])
-    return float(1 - within / target.var()) if within else 1
+def _looks_like_a_clock(values: np.ndarray) -> bool:
+    """Settings start at a round number and rise in exact steps, and seldom get very large."""
+    if (values % 1).any():
+        return bool(_SPREADSHEET_DAYS[0] <= values[0] <= values[-1] <= _SPREADSHEET_DAYS[1])
+    steps = np.diff(values)
+    has_odd_start = values[0] > 1000 and values[0] % 10 and values[0] % np.median(steps)
+    return bool(has_odd_start or values.max() > 100_000 or np.ptp(steps[steps > 0]) > 1)
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Without gaps or extremes, for placeholders are still among the values."""
+    if np.isnan(values).all():
+        return np.zeros(len(values))
+    low, middle, high = np.nanquantile(values, [0.02, 0.5, 0.98])
+    return np.where(np.isnan(values), middle, values).clip(low, high)
+
+
+def _trend(values: np.ndarray) -> float:
+    """How much of their variance the means of stretches of the values account for."""
+    within = np.mean([piece.var() for piece in np.array_split(values, _TREND_PIECES)])
+    return float(1 - within / values.var()) if within else 1
+
+
+def _is_one_way(values: np.ndarray) -> bool:
+    steps = np.diff([piece.mean() for piece in np.array_split(values, _TREND_PIECES)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _wanders(target: np.ndarray, causes: np.ndarray) -> bool:
+    """Whether what the causes leave of a target is a random walk.
+
+    Over four times the distance that bends twice as much. Noise bends the same, and a curve more.
+    """
+    rest = target - causes @ np.linalg.lstsq(np.diff(causes, axis=0), np.diff(target))[0]
+    near, middle, far = (
+        np.mean(abs(rest[2 * k :] - 2 * rest[k:-k] + rest[: -2 * k])) for k in (1, 2, 4)
+    )
+    goes_as_far = near * len(rest) ** 0.5 > 1.2 * rest.std()
+    return bool(goes_as_far and middle > 1.2 * near and 1.5 * near < far < 2.5 * near)
 
 
 def _are_even(steps: np.ndarray) -> bool:

@@ -53,10 +53,26 @@ def test_a_clock_is_told_by_its_values(name, values):
 
 
 @pytest.mark.parametrize(
+    ("values", "target"),
+    [
+        (183_422 + 250 * ROWS, A + ROWS / 50),
+        (20 * ROWS + RANDOM.integers(4, size=300), A + 3 * np.sin(ROWS / 30)),
+        (RANDOM.integers(20, 60, 300).cumsum(), A + ROWS / 50),
+        (45000 + ROWS / 96, A + ROWS / 50),
+        (ROWS / 10, A + B.cumsum()),
+    ],
+    ids=["uptime", "jitter", "loop", "spreadsheet", "random walk"],
+)
+def test_a_clock_is_no_sweep_though_the_target_drifts(values, target):
+    assert make_samples(read_table(table("k", values, target))).notes.columns == ["a"]
+
+
+@pytest.mark.parametrize(
     ("name", "values", "target"),
     [
         ("setting", 10 * ROWS, np.sqrt(ROWS) + A / 9),
         ("setting", ROWS / 7, np.sin(ROWS / 20) + A / 9),
+        ("ch0", (1234 + 37 * ROWS + 2 * B).round(), np.sqrt(ROWS) + A / 9),
         ("rpm", 60 * ROWS, DRIFTING),
         ("freq_hz", 1e9 + 1e6 * ROWS, DRIFTING),
         ("sorted", np.sort(B), DRIFTING),
@@ -85,6 +101,30 @@ def test_serial_numbers_are_groups_and_no_inputs(name, form, count):
     parsed = read_table(table(name, [form.format(4100 + 7 * n, n) for n in devices], LABELS))
     assert make_samples(parsed).notes.columns == ["a"]
     assert recording_column(parsed) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "count"),
+    [("sensor", 1, 20), ("sensor", 10231, 4), ("unit", 4107, 3), ("k", 550_101, 20)],
+)
+@pytest.mark.parametrize("order", [ROWS, np.random.default_rng(1).permutation(300)], ids="ab")
+def test_plain_numbers_of_devices_are_groups(name, first, count, order):
+    devices = order * count // 300
+    parsed = read_table(table(name, first + devices, LABELS[devices]))
+    assert make_samples(parsed).notes.columns == ["a"]
+    assert recording_column(parsed) == 0
+
+
+@pytest.mark.parametrize("name", ["sensor", "motor", "gear"])
+@pytest.mark.parametrize(
+    "levels",
+    [range(1, 7), [1000, 1500, 2250, 3000], [1, 2, 5, 10, 20, 50], range(10_013, 12_000, 137)],
+    ids=str,
+)
+def test_settings_are_no_numbers_of_devices(name, levels):
+    values = np.array(levels)[ROWS * len(levels) // 300]
+    parsed = read_table(table(name, values, values / values.std() + A / 3))
+    assert make_samples(parsed).notes.columns == [name, "a"]
 
 
 @pytest.mark.parametrize(
