@@ -1,7 +1,9 @@
 """Makes an imported integer graph cheaper, and fit for a board, without changing any code."""
 
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +21,7 @@ def tidy(graph: Graph) -> Graph:
     graph = merge_lookups(graph)
     builder = GraphBuilder(graph.input)
     new = {graph.input: graph.input}
+    readers = Counter(x for operation in graph.operations for x in operation.inputs)
     for operation in graph.operations:
         inputs = [new[x] for x in operation.inputs]
         if operation.output.coding and isinstance(operation, ops.Weighted | ops.Mean):
@@ -27,7 +30,7 @@ def tidy(graph: Graph) -> Graph:
             result = _absorb_padding(builder, operation, inputs[0])
         elif isinstance(operation, ops.Reshape):
             result = builder.reshape(inputs[0], operation.output.shape)
-        elif isinstance(operation, ops.Slice) and len(graph.readers(operation.inputs[0])) == 1:
+        elif isinstance(operation, ops.Slice) and readers[operation.inputs[0]] == 1:
             result = _absorb_crop(builder, operation, inputs[0])
         else:
             result = builder.copy(operation, inputs)
@@ -122,7 +125,7 @@ def _shift_of_sums(layer: ops.Weighted, scaling: Scaling, low: int, high: int) -
     if first == last:
         return (first << _STEP_BITS) - low
     coarse, sums = replace(scaling, factors=np.array(2.0**-_STEP_BITS)), range(-(2**32), 2**32)
-    old, new = (bisect_right(sums, first, key=lambda n, s=s: code(s, n)) for s in (scaling, coarse))  # type: ignore[misc]
+    old, new = (bisect_right(sums, first, key=partial(code, s)) for s in (scaling, coarse))
     return new - old
 
 

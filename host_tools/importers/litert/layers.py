@@ -9,6 +9,7 @@ import numpy as np
 import tflite
 
 from host_tools.graph import operations as ops
+from host_tools.graph.builder import MAX_TENSOR_VALUES
 from host_tools.graph.shapes import MixedBatch, Shape, same_padding
 from host_tools.graph.tensors import Tensor
 from host_tools.importers.litert import geometry
@@ -108,6 +109,10 @@ def _slide(step: Step, options: Any, window: ops.Window, operate: Callable[..., 
     if spare:
         raise MixedBatch(step.batch.size)
     window, after = same_padding(shape, window) if is_same else (window, (0, 0))
+    if count > 1 and step.has(1) and count * step.known(1).stored.size > MAX_TENSOR_VALUES:
+        raise ValueError(
+            f"its weights for {count} frames are over the limit of {MAX_TENSOR_VALUES:,}"
+        )
     images = builder.reshape(x.tensor, (count * shape[0], *shape[1:]))
     results = []
     for top in range(0, images.shape[0], shape[0]):  # several, in a layer applied to each frame

@@ -27,7 +27,8 @@ DTYPES = {
     TensorType.INT32: "<i4",
     TensorType.INT64: "<i8",
 }
-_MAX_OPERANDS = 4096
+_MAX_OPERANDS = 256
+_MAX_SCALES = 65_536
 _NEW_CODE_SLOT = 10
 _EMPTY_TABLE = struct.pack("<HHi", 4, 4, 4)
 
@@ -150,7 +151,7 @@ class ModelFile:
 
     def shape(self, index: int) -> Shape:
         """As recorded, which only an input's and a constant's need be."""
-        return tuple(_numbers(self._tensor(index), "Shape", MAX_AXES + 1))
+        return tuple(_numbers(self._tensor(index), "Shape", MAX_AXES))
 
     def format(self, index: int) -> Format:
         tensor = self._tensor(index)
@@ -162,6 +163,8 @@ class ModelFile:
         dtype, table = np.dtype(DTYPES[tensor.Type()]), tensor.Quantization()
         if dtype.kind not in "iu" or not table or not table.ScaleLength():
             return Format(dtype, np.zeros(0), np.zeros(0, np.int64))
+        if table.ScaleLength() > _MAX_SCALES:
+            raise ValueError(f"a tensor is over the limit of {_MAX_SCALES:,} scales")
         scales = _vector(table, "Scale").astype(float)
         zeros = _vector(table, "ZeroPoint") if table.ZeroPointLength() else np.zeros(1, np.int64)
         if not np.isfinite(scales).all() or scales.min() < 0:
@@ -211,5 +214,7 @@ def _vector(table: Any, field: str) -> np.ndarray:
 def _numbers(table: Any, field: str, limit: int = _MAX_OPERANDS) -> list[int]:
     numbers = _vector(table, field)
     if len(numbers) > limit:
-        raise ValueError(f"a list of {len(numbers):,} for {field.lower()} is over {limit:,} long")
+        raise ValueError(
+            f"a list of {field.lower()} has {len(numbers):,} items; the limit is {limit}"
+        )
     return numbers.tolist()

@@ -131,5 +131,5 @@ def axis_of(shape: Sequence[int], axis: int) -> int:
 
 def inexact() -> ValueError:
     return ValueError(
-        "it is supported on real numbers only; import the float model, or pass dequantize=True"
+        "it is supported on real numbers only; import the float model, or use --dequantize"
     )

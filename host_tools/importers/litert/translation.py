@@ -1,22 +1,21 @@
 """Walks a file's operators in order, and builds its graph."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.model import GraphModel
 from host_tools.graph.shapes import Batch, MixedBatch
 from host_tools.graph.tensors import Coding, Graph, Tensor
-from host_tools.graph.tidying import tidy
 from host_tools.importers.litert.elementwise import CONVERSIONS, ELEMENTWISE
 from host_tools.importers.litert.folding import FOLDS, ON_SHAPES, fold
 from host_tools.importers.litert.layers import CONVOLUTIONS, LAYERS, probabilities
 from host_tools.importers.litert.moves import MOVES, RESHAPES
 from host_tools.importers.litert.schema import DAMAGED, Format, Known, ModelFile, Operator
 from host_tools.importers.litert.selection import COMPARISONS, SELECTS, select
-from host_tools.importers.litert.step import Live, Step, Value, axis_of
+from host_tools.importers.litert.step import CLAMPS, Live, Step, Value, axis_of
 from host_tools.importers.refusals import unsupported
 
 HANDLERS = ELEMENTWISE | LAYERS | MOVES
@@ -24,26 +23,17 @@ SUPPORTED = {*HANDLERS, *COMPARISONS, *SELECTS, "ARG_MAX"}
 _STATEFUL = ("LSTM", "RNN", "SVDF", "WHILE", "VAR_HANDLE", "_VARIABLE", "TensorList")
 _WITHIN_DILATION = {*ELEMENTWISE, *CONVOLUTIONS, *RESHAPES, "BATCH_TO_SPACE_ND"}
 _MAY_HIDE_A_CLAMP = {*CONVOLUTIONS, "ADD", "BATCH_MATMUL", "FULLY_CONNECTED", "MUL", "SUB"}
-_MAX_FOLDED_VALUES = 50_000_000
+_MAX_CONSTANT_VALUES = 32_000_000  # counted each time that they are read or made
 
 
-def translate(file: ModelFile, dequantize: bool) -> "Translation":
-    """An integer graph where the file works on bytes throughout, and otherwise a real one."""
+def translate(file: ModelFile, keeps_codes: bool) -> "Translation":
+    """Without `keeps_codes`, every tensor is real."""
     _check_operators(file.operators)
     if (len(file.inputs), len(file.outputs)) != (1, 1):
         raise ValueError(
             "the model must have one input and one output, "
             f"not {len(file.inputs)} and {len(file.outputs)}"
         )
-    if not dequantize and file.computes_on_bytes():
-        translation = _for_one_sample(file, keeps_codes=True)
-        translation.graph = tidy(translation.graph)
-        if GraphModel(translation.graph).bits:
-            return translation
-    return _for_one_sample(file, keeps_codes=False)
-
-
-def _for_one_sample(file: ModelFile, keeps_codes: bool) -> "Translation":
     try:
         return Translation(file, Batch.of_input(file.shape(file.inputs[0])), keeps_codes)
     except MixedBatch:  # so the first axis was no batch, but part of the one sample
@@ -66,7 +56,7 @@ class Translation:
     def __init__(self, file: ModelFile, batch: Batch, keeps_codes: bool) -> None:
         self._file, self._batch, self._keeps_codes = file, batch, keeps_codes
         self._values: dict[int, Value] = {}
-        self._folded = 0
+        self._constant_values = 0
         self.ranges: dict[Tensor, tuple[float, float]] = {}
         self._comparisons: dict[int, Step] = {}
         self._ending = ""  # the name of an operator that only conversions may follow
@@ -119,6 +109,7 @@ class Translation:
                 operator, inputs=[comparison.operator.inputs[0], *operator.inputs[1:]]
             )
         inputs = [self._value(index) for index in operator.inputs]
+        self._count_constants(inputs)
         source, result = (self._file.format(at[0]) for at in (operator.inputs, operator.outputs))
         step = Step(
             operator, inputs, source, result, self._coding(result), self._builder, self._batch
@@ -144,11 +135,14 @@ class Translation:
             self._store(index, self._clamped(step, value))
 
     def _fold(self, step: Step) -> None:
-        results: list[Known] = fold(step)
+        results = fold(step)
         self._values.update(zip(step.operator.outputs, results, strict=False))
-        self._folded += sum(result.stored.size for result in results)
-        if self._folded > _MAX_FOLDED_VALUES:
-            raise ValueError(f"its constants are over the limit of {_MAX_FOLDED_VALUES:,} values")
+        self._count_constants(results)
+
+    def _count_constants(self, values: Sequence[Value | None]) -> None:
+        self._constant_values += sum(x.stored.size for x in values if isinstance(x, Known))
+        if self._constant_values > _MAX_CONSTANT_VALUES:
+            raise ValueError(f"the model is over the limit of {_MAX_CONSTANT_VALUES:,} weights")
 
     def _end(self, step: Step) -> None:
         """A final ARG_MAX is left to `predict`, and a final log of probabilities is left out."""
@@ -170,11 +164,18 @@ class Translation:
         if step.coding or not step.format.is_quantised or step.name not in _MAY_HIDE_A_CLAMP:
             return result
         low, high = _range(step.format.coding)
-        limits = 0, 6 if abs(high - 6) < 1e-4 else np.inf
-        maker = self._builder.makers.get(result.tensor)
-        if low or (isinstance(maker, ops.Limited) and maker.limits in (limits, (0, 6))):
+        top = 6 if abs(high - 6) < 1e-4 else np.inf
+        held = getattr(self._builder.makers.get(result.tensor), "limits", CLAMPS["NONE"])
+        is_unsigned = step.name in ("ADD", "MUL") and all(
+            map(self._is_unsigned, step.operator.inputs)
+        )
+        if low < 0 or ((is_unsigned or held[0] == 0) and held[1] <= top):
             return result
-        return replace(result, tensor=self._builder.clip(result.tensor, *limits))
+        return replace(result, tensor=self._builder.clip(result.tensor, 0, top))
+
+    def _is_unsigned(self, index: int) -> bool:
+        stored_as = self._file.format(index)
+        return stored_as.is_quantised and _range(stored_as.coding)[0] == 0
 
     def _store(self, index: int, value: Live) -> None:
         stored_as, builder = self._file.format(index), self._builder

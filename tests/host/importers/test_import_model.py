@@ -14,6 +14,7 @@ pytest.importorskip("tflite")
 
 import micronn  # noqa: E402
 from host_tools import import_model  # noqa: E402
+from host_tools.importers import read_model  # noqa: E402
 from host_tools.train import calibration  # noqa: E402
 
 EXPORTED = Path(__file__).parent / "exported"
@@ -61,7 +62,9 @@ def test_calibration_rows(rows):
 
 
 def test_data_replaces_recorded_ranges():
-    assert_measured(import_model(EXPORTED / "sigmoid_int8.tflite", calibrate=XS / 9), XS / 9)
+    net = read_model(EXPORTED / "sigmoid_int8.tflite", dequantize=True)
+    calibration.calibrate(net, XS / 9)
+    assert_measured(net, XS / 9)
 
 
 def test_extremes_of_a_long_table_are_measured():

@@ -7,48 +7,31 @@ import pytest
 np = pytest.importorskip("numpy")
 pytest.importorskip("tflite")
 pytest.importorskip("pandas")
-litert = pytest.importorskip("ai_edge_litert.interpreter")
-flatbuffers = pytest.importorskip("flatbuffers")
+pytest.importorskip("ai_edge_litert")
 
 from ai_edge_litert import schema_py_generated as schema  # noqa: E402
+from tflite_files import interpret, outputs_of, packed  # noqa: E402
 
+import micronn  # noqa: E402
 from host_tools import import_model  # noqa: E402
+from host_tools.importers import read_model  # noqa: E402
 
 EXPORTED = Path(__file__).parent / "exported"
 XS = np.random.default_rng(1).uniform(-1.5, 1.5, (40, 6))
+QUANTISED = ["classifier_uint8", "sigmoid_int8", "uneven_per_channel"]
 
 
-def interpret(path, xs):
-    """The interpreter's outputs in real units."""
-    interpreter = litert.Interpreter(str(path))
-    interpreter.allocate_tensors()
-    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-    scale, zero = source["quantization"]
-    outputs = []
-    for x in np.round(np.divide(xs, scale) + zero) if scale else np.array(xs):
-        interpreter.set_tensor(source["index"], x.astype(source["dtype"]).reshape(source["shape"]))
-        interpreter.invoke()
-        outputs.append(interpreter.get_tensor(result["index"]).ravel().astype(float))
-    scale, zero = result["quantization"]
-    return (np.array(outputs) - zero) * (scale or 1)
-
-
-def forward(net, xs):
-    return np.array([net.forward(x) for x in np.asarray(xs).tolist()])
-
-
-def error_of(path, xs=XS):
+def error_of(path, xs=XS, dequantize=False):
     """The largest difference from the interpreter, and the spread of its outputs."""
-    expected = interpret(path, xs)
-    return np.abs(forward(import_model(path), xs) - expected).max(), np.ptp(expected)
+    expected = np.float32(interpret(path.read_bytes(), xs))
+    outputs = np.float32(outputs_of(read_model(path, dequantize=dequantize), xs))
+    return np.abs(outputs - expected).max(), np.ptp(expected)
 
 
 def edited(name, folder, edit):
     model = schema.ModelT.InitFromPackedBuf((EXPORTED / name).read_bytes())
     edit(model.subgraphs[0], model)
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    (folder / name).write_bytes(builder.Output())
+    (folder / name).write_bytes(packed(model))
     return folder / name
 
 
@@ -69,26 +52,36 @@ def test_float(name, sizes, labels):
 
 
 @pytest.mark.parametrize(
-    "name", ["classifier_uint8", "sigmoid_int8", "uneven_per_channel", "uneven_hybrid"]
+    ("name", "labels"), list(zip(QUANTISED, ([0, 1, 2], [0, 1], None), strict=True))
 )
-def test_quantised_within_its_own_rounding(name):
-    error, spread = error_of(EXPORTED / f"{name}.tflite")
+def test_quantised_keeps_its_codes(name, labels):
+    model = import_model(EXPORTED / f"{name}.tflite")
+    assert (model.bits, model.labels) == (8, labels)
+    assert error_of(EXPORTED / f"{name}.tflite", XS * 2)[0] == 0
+
+
+@pytest.mark.parametrize("name", [*QUANTISED, "uneven_hybrid"])
+def test_dequantised_within_its_own_rounding(name):
+    assert isinstance(read_model(EXPORTED / f"{name}.tflite", dequantize=True), micronn.Network)
+    error, spread = error_of(EXPORTED / f"{name}.tflite", dequantize=True)
     assert error < max(0.02 * spread, 2 / 256)
 
 
 def test_row_scales_that_differ_a_hundredfold_are_kept():
-    rows, _ = import_model(EXPORTED / "uneven_per_channel.tflite").get_weights()[0]
+    rows, _ = read_model(EXPORTED / "uneven_per_channel.tflite", dequantize=True).get_weights()[0]
     sizes = np.abs(rows).max(axis=1) / np.geomspace(0.1, 10, 176)
     assert sizes.max() < 4 * sizes.min()
 
 
-@pytest.mark.parametrize("name", ["classifier_uint8", "sigmoid_int8", "uneven_per_channel"])
+@pytest.mark.parametrize("name", QUANTISED)
 @pytest.mark.parametrize(("bits", "share"), [(16, 0.01), (8, 0.03)])
 def test_recorded_ranges_are_enough_to_quantise(name, bits, share):
-    net = import_model(EXPORTED / f"{name}.tflite")
+    net = read_model(EXPORTED / f"{name}.tflite", dequantize=True)
     np.testing.assert_allclose(net.ranges[0], [[-2] * 6, [2] * 6], atol=0.03)
-    expected = forward(net, XS)
-    assert np.abs(forward(net.quantize(bits=bits), XS) - expected).max() < share * np.ptp(expected)
+    expected = outputs_of(net, XS)
+    assert np.abs(outputs_of(net.quantize(bits=bits), XS) - expected).max() < share * np.ptp(
+        expected
+    )
 
 
 def test_hybrid_records_no_ranges():
@@ -100,7 +93,9 @@ def test_relu_implied_by_a_range_from_zero(tmp_path):
     def drop_relu(graph, model):
         graph.operators[1].builtinOptions.fusedActivationFunction = 0
 
-    error, spread = error_of(edited("uneven_per_channel.tflite", tmp_path, drop_relu))
+    error, spread = error_of(
+        edited("uneven_per_channel.tflite", tmp_path, drop_relu), dequantize=True
+    )
     assert error < 0.02 * spread
 
 
@@ -126,17 +121,16 @@ def test_weights_stored_after_the_flatbuffer(tmp_path):
 
 
 def test_unknown_operator_is_named(tmp_path):
-    def use_elu(graph, model):
+    def use_sine(graph, model):
         code = model.operatorCodes[graph.operators[1].opcodeIndex]
-        code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.ELU
+        code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.SIN
 
-    with pytest.raises(ValueError, match=r"cannot import ELU; supported: .*FULLY_CONNECTED"):
-        import_model(edited("sigmoid_float.tflite", tmp_path, use_elu))
+    with pytest.raises(ValueError, match=r"cannot import SIN; supported: .*FULLY_CONNECTED"):
+        import_model(edited("sigmoid_float.tflite", tmp_path, use_sine))
 
 
-def test_residual_is_refused():
-    with pytest.raises(ValueError, match=r"ADD: .*residual"):
-        import_model(EXPORTED / "residual.tflite")
+def test_residual():
+    assert error_of(EXPORTED / "residual.tflite")[0] < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -149,17 +143,30 @@ def test_residual_is_refused():
         ("ad01_hybrid", np.random.default_rng(0).normal(-25, 5, (3, 640)), 1.5),
     ],
 )
-def test_published_models(shared, name, xs, tolerance):
-    assert error_of(shared / "models" / f"{name}.tflite", xs)[0] < tolerance
+def test_published_models_as_networks(shared, name, xs, tolerance):
+    assert error_of(shared / "models" / f"{name}.tflite", xs, dequantize=True)[0] < tolerance
 
 
 @pytest.mark.parametrize(
-    ("name", "operator"),
+    "name",
     [
-        ("trained_lstm_int8", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-        ("micro_speech_quantized", "DEPTHWISE_CONV_2D"),
+        "ad01_int8",
+        "hello_world_int8",
+        "kws_ref_model",
+        "micro_speech_quantized",
+        "pretrainedResnet_quant",
+        "vww_96_int8",
     ],
 )
-def test_published_models_that_are_refused(shared, name, operator):
-    with pytest.raises(ValueError, match=f"{operator}; supported: .*FULLY_CONNECTED"):
-        import_model(shared / "models" / f"{name}.tflite")
+def test_published_models_keep_their_codes(shared, name):
+    path = shared / "models" / f"{name}.tflite"
+    model = read_model(path)
+    coding = model.graph.operations[0].output.coding
+    codes = np.random.default_rng(0).normal(coding.zero, [[5], [60]], (2, model.sizes[0]))
+    xs = (codes - coding.zero) * coding.scale
+    np.testing.assert_array_equal(model.run(xs), interpret(path.read_bytes(), xs))
+
+
+def test_published_recurrent_model_is_refused(shared):
+    with pytest.raises(ValueError, match=r"recurrent .*_SEQUENCE_LSTM; supported: .*FULLY_CONN"):
+        import_model(shared / "models" / "trained_lstm_int8.tflite")
