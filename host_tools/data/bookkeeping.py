@@ -6,7 +6,7 @@ from host_tools.data import names
 from host_tools.data.cells import is_missing, name_key
 from host_tools.data.serials import holds_serials
 from host_tools.data.tables import Table
-from host_tools.data.ticks import holds_dates
+from host_tools.data.ticks import are_even, holds_dates
 
 COUNTS_ROWS = "it numbers or times the rows"
 _NAMES_RECORDINGS = "it names recordings, which --group holds out whole"
@@ -129,4 +129,4 @@ def _ticks_evenly(values: np.ndarray) -> bool:
     steps = np.diff(np.unique(values))
     if len(steps) < 0.9 * len(values) - 1:
         return False
-    return bool(values.min() > 1e9 or np.mean(abs(steps / np.median(steps) - 1) < 0.2) > 0.8)
+    return bool(values.min() > 1e9 or are_even(steps))

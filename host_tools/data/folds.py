@@ -6,7 +6,13 @@ from typing import Literal
 import numpy as np
 
 from host_tools.data.samples import Samples
-from host_tools.data.splits import extreme_rows, originals, parted_copies, places_in_time
+from host_tools.data.splits import (
+    extreme_rows,
+    first_takes,
+    originals,
+    parted_copies,
+    places_in_time,
+)
 
 FOLDS = 5
 SMALL_TABLE = 2000
@@ -91,7 +97,8 @@ def _by_row(samples: Samples, seed: int) -> np.ndarray:
 def _by_group(samples: Samples, seed: int) -> np.ndarray:
     """A class's recordings are parted in order, for neighbours often share a day or a user."""
     assert samples.groups is not None
-    _, first_rows, groups = np.unique(samples.groups, return_index=True, return_inverse=True)
+    recordings = first_takes(samples) if samples.notes.window else samples.groups
+    _, first_rows, groups = np.unique(recordings, return_index=True, return_inverse=True)
     if not samples.labels:
         return _dealt(np.bincount(groups, samples.y[:, 0]) / np.bincount(groups), seed)[groups]
     is_pure = (samples.y[first_rows][groups] == samples.y).all()

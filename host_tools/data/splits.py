@@ -83,6 +83,16 @@ def parted_copies(samples: Samples, parts: np.ndarray) -> tuple[Samples, np.ndar
     return (samples.take(firsts), copied) if is_parted else None
 
 
+def first_takes(samples: Samples) -> np.ndarray:
+    """Each sample's group, where one that copies another whole counts as that one."""
+    rows = pd.DataFrame(np.column_stack([samples.x, samples.y]), copy=False)
+    hashes = pd.util.hash_pandas_object(rows, index=False)
+    copied = pd.factorize(hashes.groupby(samples.groups).transform("sum"))[0]
+    # Where nearly all are alike, as made-up signals are, new recordings will be so too.
+    has_variety = copied.max() + 1 >= 2 * len(samples.labels or [0])
+    return copied if has_variety else np.asarray(samples.groups)
+
+
 def extreme_rows(samples: Samples) -> np.ndarray:
     """The ends of a calibration curve, which a network could not guess."""
     values = np.column_stack([samples.y, samples.x]) if samples.x.shape[1] <= 3 else samples.y

@@ -30,11 +30,11 @@ def holds_dates(table: Table, column: int) -> bool:
     if first == last or not any(low <= first and last <= high for low, high in ranges):
         return False
     is_ordered = is_in_order(values) or is_in_order(-values)
-    return is_ordered or names.names_time(name) or _are_even(np.diff(np.unique(values)))
+    return is_ordered or names.names_time(name) or are_even(np.diff(np.unique(values)))
 
 
 def steady_clocks(table: Table, columns: list[int], y: np.ndarray) -> list[int]:
-    """The inputs that rise at an even pace beside other readings, and were not swept.
+    """The inputs that move at an even pace beside other readings, and were not swept.
 
     `y` is a classifier's codes, or a regression's targets, or has no columns.
     """
@@ -59,7 +59,7 @@ def _drift_together(table: Table, columns: list[int], y: np.ndarray) -> bool:
 def _rises_evenly(table: Table, column: int) -> bool:
     if not table.is_numeric(column):
         return False
-    values = _known(table.numbers(column))
+    values = _oldest_first(table.numbers(column))
     steps = np.diff(values)
     ticks = steps[steps > 0]
     is_rising = len(ticks) >= max(_FEWEST_TICKS - 1, 0.95 * len(steps))
@@ -68,7 +68,7 @@ def _rises_evenly(table: Table, column: int) -> bool:
         return False
     # A loop takes a varying time, but never next to none, as the gaps in a sorted column do.
     is_looping = not (ticks % 1).any() and np.quantile(ticks, 0.05) > max(np.median(ticks) / 3, 2)
-    return bool(is_looping) or _are_even(ticks)
+    return bool(is_looping) or are_even(ticks)
 
 
 def _is_swept(table: Table, column: int, readings: list[int], y: np.ndarray) -> bool:
@@ -76,7 +76,7 @@ def _is_swept(table: Table, column: int, readings: list[int], y: np.ndarray) -> 
     if names.names_quantity(table.names[column]) or names.names_frequency(table.names[column]):
         return True
     values = table.numbers(column)
-    known = _known(values)
+    known = _oldest_first(values)
     if not y.size or np.median(np.diff(known)) % 60 == 0:  # a step of whole minutes
         return False
     if y.ndim == 1 and not (known % 1).any():  # classes are often recorded one after another
@@ -138,10 +138,16 @@ def _wanders(target: np.ndarray, causes: np.ndarray) -> bool:
     return bool(goes_as_far and middle > 1.2 * near and 1.5 * near < far < 2.5 * near)
 
 
-def _are_even(steps: np.ndarray) -> bool:
+def are_even(steps: np.ndarray) -> bool:
     return (
         len(steps) >= _FEWEST_DATES - 1 and np.mean(abs(steps / np.median(steps) - 1) < 0.2) > 0.8
     )
+
+
+def _oldest_first(values: np.ndarray) -> np.ndarray:
+    """The known values, turned round if they mostly fall, as in a log with the latest on top."""
+    values = _known(values)
+    return values[::-1] if np.sign(np.diff(values)).sum() < 0 else values
 
 
 def _known(values: np.ndarray) -> np.ndarray:

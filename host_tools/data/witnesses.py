@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from host_tools.data.splits import some_rows
+
 _JUDGED_ROWS = 4000
 _BEARING = 0.3  # a correlation of ranks
 
@@ -113,9 +115,7 @@ class Hearing:
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= _JUDGED_ROWS:
-        return rows
-    return np.random.default_rng(0).choice(rows, _JUDGED_ROWS, replace=False)
+    return rows[some_rows(len(rows), _JUDGED_ROWS)]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

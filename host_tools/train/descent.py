@@ -24,6 +24,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
 # Beyond these, a loss grows only as a logarithm, so that no one row can bend the whole fit.
 LARGE_ERROR = 8.0
 _LARGE_SURPRISE = 20.0
+_LEAST_DAMPING = 1e-15  # from which one iteration can still raise it enough
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Shape:
 
     def __init__(self, scales: Sequence[np.ndarray], loud: Sequence[np.ndarray], activation: str):
         self.scales, self.loud = scales, loud
+        self.is_linear = len(scales) == 1
         self.activate, self.slope = ACTIVATIONS[activation]
         self.scale = _joined([(scale, np.ones(len(scale))) for scale in scales])
         self.is_weight = _joined([(np.ones(s.shape), np.zeros(len(s))) for s in scales])
@@ -78,11 +80,11 @@ class Shape:
         self._parts = [slice(*ends) for ends in pairwise(edges)]
 
     def start(self, seed: int) -> np.ndarray:
-        """Glorot's random parameters, but for a last layer that as yet says nothing loudly."""
+        """Glorot's random parameters, but zeros for a linear model and for large last weights."""
         random = np.random.default_rng(seed)
         limits = [np.full(s.size + len(s), (6 / sum(s.shape)) ** 0.5) for s in self.scales]
         parameters = random.uniform(-1, 1, len(self.scale)) * np.concatenate(limits)
-        parameters[self._parts[-2]] *= (self.scales[-1].ravel() <= 1) & bool(self.loud)
+        parameters[self._parts[-2]] *= (self.scales[-1].ravel() <= 1) & (not self.is_linear)
         return parameters
 
     def layers(self, parameters: np.ndarray) -> Layers:
@@ -196,7 +198,7 @@ def levenberg_marquardt(
     shape: Shape, start: np.ndarray, batch: Batch, penalty: float, iterations: int, watch: Watcher
 ) -> np.ndarray:
     """For a small regression, this comes closer in fifty iterations than L-BFGS in thousands."""
-    parameters, damping = start, 0.01 * batch.counts.sum() if shape.loud else 1e-9
+    parameters, damping = start, 1e-9 if shape.is_linear else 0.01 * batch.counts.sum()
     slow_steps = 0
     for _ in range(iterations):
         loss, gradient = shape.loss_and_gradient(parameters, batch, penalty)
@@ -209,7 +211,7 @@ def levenberg_marquardt(
             damping *= 4
         else:
             break
-        parameters, damping = parameters - step, damping / 5
+        parameters, damping = parameters - step, max(damping / 5, _LEAST_DAMPING)
         watch(parameters)
         slow_steps = slow_steps + 1 if gain < 1e-3 * loss else 0
         if slow_steps == 3:

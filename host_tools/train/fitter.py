@@ -179,7 +179,7 @@ class Fitter:
         return [len(self._varies), *hidden, len(self._target_reaches)]
 
     def _is_least_squares(self, shape: Shape) -> bool:
-        limit = _FEW_WEIGHTS * (1 if shape.loud else 3)
+        limit = _FEW_WEIGHTS * (3 if shape.is_linear else 1)
         return not self.samples.labels and shape.is_weight.sum() <= limit
 
     def _descend(

@@ -132,7 +132,8 @@ def train(
             scores = score_results(fitted.results, scored)
             remarks += unscored(scored) if validation else []
             leave_room(model, folds)
-            calibrate(model, np.vstack([training.x, held_out.x]), widen=True)
+            targets = np.concatenate([training.y, held_out.y])
+            calibrate(model, np.vstack([training.x, held_out.x]), widen=True, y=targets)
 
     integer = integer_form(model)
     shown = held_out if len(held_out) else training

@@ -10,6 +10,7 @@ from host_tools.data.columns import recording_column  # noqa: E402
 from host_tools.data.folds import Folds  # noqa: E402
 from host_tools.data.holdout import split  # noqa: E402
 from host_tools.data.order import in_order_of_time  # noqa: E402
+from host_tools.data.recipes import with_recipe  # noqa: E402
 from host_tools.data.samples import make_samples  # noqa: E402
 from host_tools.data.splits import originals  # noqa: E402
 from host_tools.data.tables import read_table  # noqa: E402
@@ -42,6 +43,7 @@ def only_text(value):
         ("k", 20240101 + ROWS // 10),
         ("k", 20 * ROWS + RANDOM.integers(2, size=300)),
         ("k", 45000 + ROWS / 24),
+        ("k", 20 * ROWS[::-1]),
     ],
     ids=only_text,
 )
@@ -155,6 +157,15 @@ def test_copies_stay_together_however_rows_are_parted(rows, is_log, group):
     assert len(pairs) >= 3
     for learnt, unseen in [*pairs, split(samples, is_log, 0.3, 0, [], quietly)]:
         assert len(unseen) and not set(learnt.rows % rows) & set(unseen.rows % rows)
+
+
+def test_a_recording_that_is_given_twice_stays_in_one_fold():
+    takes = pd.DataFrame({"a": A, "recording": ROWS // 30, "y": np.where(ROWS // 30 % 2, "p", "q")})
+    twice = pd.concat([takes, takes.assign(recording=takes["recording"] + 10)])
+    samples = with_recipe(make_samples(read_table(twice), group="recording"), 16, None)
+    windows = split(samples, True, 0, 0, [], quietly)[0]
+    first, second = Folds.of(windows, True, 0).numbers.reshape(2, -1)
+    assert set(first) == set(range(5)) and (first == second).all()
 
 
 def test_rows_that_new_data_will_repeat_are_no_copies():
