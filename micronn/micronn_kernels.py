@@ -438,7 +438,9 @@ class Pass:
             records[_FIRST] = work + layer.first
             records[_STOP] = work + layer.stop
             records[_HIGH] = layer.high
-            records[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _BOUNDED)
+            # A layer with fine bits comes from micronn_precise.py with its activation applied.
+            activation = _ACTIVATIONS.get(layer.activation, _BOUNDED)
+            records[_ACTIVATION] = _LINEAR if layer.fine_bits else activation
             records[_WEIGHT_BITS] = layer.weight_bits
             records = records[_RECORD:]
             if layer.is_bounded and layer.activation != "softmax":

@@ -3,7 +3,8 @@
 # The usual arithmetic fits a whole sum of products into 30 bits, which leaves too few for rare
 # large readings, for weights that cancel, and for very wide layers. Here a weight has 14 bits
 # whatever the width, and a value has 14 fine bits below those. At the highest precision, a weight
-# has 14 fine bits too. Each product drops its last bits before it is added.
+# has 14 fine bits too. Each product drops its last bits before it is added. A hidden sigmoid or
+# tanh has fine bits as well.
 #
 # docs/reference/arithmetic.md has the details. Learning sees only the coarse bits.
 
@@ -30,12 +31,21 @@ _DROPPED = const(7)
 _HAS_FINE_WEIGHTS = const(8)
 _ACTIVATION = const(9)
 _HIGH = const(10)
-_FIELDS = const(11)
+_CURVE = const(11)
+_FIELDS = const(12)
 
 _RELU = const(0)
 _LEAKY_RELU = const(1)
 _LINEAR = const(2)
 _ACTIVATIONS = {"relu": _RELU, "leaky_relu": _LEAKY_RELU}
+
+_SIGMOID = const(1)
+_TANH = const(2)
+_CURVES = {"sigmoid": _SIGMOID, "tanh": _TANH}
+
+_SUM_POINT = const(23)  # of a sigmoid
+_LN_2 = const(5814540)  # in the units of such a sum
+_HALF = const(0x8000000)  # in the units of its value
 
 
 @micropython.viper
@@ -128,6 +138,37 @@ def _rescale(total: int, work: int, model: object, plan: ptr32) -> object:
 
 
 @micropython.viper
+def squash(values: ptr32, first: int, stop: int, is_tanh: int, pad: int) -> object:
+    """Turn each sum into its sigmoid, or into the tanh of half of it, with 28 bits."""
+    # The compiler traces this function, so it must not branch on a sum.
+    for slot in range(first, stop):
+        total = values[slot] << pad >> pad
+        sign = total >> 30
+        size = total - (total + total & sign)
+
+        # small = one * exp(-size): a series for what is left after the whole halvings. `one` comes
+        # to a multiple of 9!, so that each coefficient is whole.
+        halvings = (size >> 14) * 5909 >> 21
+        part = size - halvings * _LN_2
+        one = small = 739
+        for power in range(9, 0, -1):
+            one *= power
+            low = ((part >> 9) * (small & 16383) >> 14) + ((part & 511) * (small >> 14) >> 9)
+            small = one - (part >> 9) * (small >> 14) - low
+        small = small >> (halvings >> 1) >> (halvings + 1 >> 1)  # one shift could be too long
+
+        # small / (one + small), by long division in two digits of 14 bits.
+        whole = small + one
+        divisor = (whole >> 14) + 1
+        digit = small // divisor
+        rest = small - digit * (whole >> 14) - (digit * (whole & 16383) >> 14)
+        rise = _HALF - (digit << 14) - (rest << 14) // divisor
+
+        rise -= rise + rise & sign
+        values[slot] = rise + rise if is_tanh else rise + _HALF
+
+
+@micropython.viper
 def _coarsen(precise: object, layer: object) -> object:
     # Rounds up, so that a live relu stays live.
     arena = ptr32(precise.model.arena.words)
@@ -142,7 +183,10 @@ def _widen(layer: "Layer", is_end: bool) -> None:
     if layer.before:
         layer.weight_bits = 14
         layer.dropped_bits = max(exponent(layer.before.size - 1) - 1, 0)
-    if layer.is_bounded:
+    if layer.activation in _CURVES and not is_end:
+        layer.point = layer.fine_bits = 14
+        layer.sum_point = _SUM_POINT + (layer.activation == "tanh")
+    elif layer.is_bounded:
         layer.point = 12 if is_end else 14
     else:
         layer.fine_bits = 9 if is_end else 14
@@ -181,15 +225,22 @@ class Precise:
         plan[_HAS_FINE_WEIGHTS] = bool(self.fine_weights)
         plan[_ACTIVATION] = _ACTIVATIONS.get(layer.activation, _LINEAR)
         plan[_HIGH] = layer.high
+        plan[_CURVE] = layer.fine_bits and _CURVES.get(layer.activation, 0)
         return plan
 
     def weigh(self, first: int, work: int) -> None:
-        """Compute the layer whose first slot this is, short of any curve."""
+        """Compute the layer whose first slot this is, short of a curve with no fine bits."""
         plan = self._plans[first]
         if not plan[_START]:
             _stretch(self.model.arena.words, work, self.spare_bits, plan)
         _add_up(work, 0, self.model, plan)
         _rescale(0, work, self.model, plan)
+        if plan[_CURVE]:
+            self._squash(plan, work)
+
+    def _squash(self, plan: "Any", work: int) -> None:
+        words = self.model.arena.words
+        squash(words, work + plan[_FIRST], work + plan[_STOP], plan[_CURVE] == _TANH, self.pad)
 
     def comparing(self, compare: "Any", work: int) -> "Any":
         """Learning's `compare`, once the values and the targets have lost their fine bits."""

@@ -7,6 +7,7 @@ import numpy as np
 from host_tools.graph import network_operations as ops
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 from micronn_kernels import decay
+from micronn_precise import squash
 
 
 def evaluate(graph: Graph, rows: np.ndarray) -> dict[Tensor, Integers]:
@@ -51,6 +52,8 @@ def _apply(operation: Operation, x: np.ndarray) -> Integers:
             return (
                 (2 * sigmoid - 32768 if activation == "tanh" else sigmoid) >> 14 - point
             ) + 1 >> 1
+        case ops.PreciseSquash(activation=activation):
+            return precise_curve(activation, x)
         case ops.Choose():
             return x.argmax(axis=1, keepdims=True) if x.shape[1] > 1 else (x > 0).astype(np.int64)
         case ops.Softmax():
@@ -66,6 +69,13 @@ def precise_product(weight: Any, fine: Any, value: Any, fine_value: Any, dropped
     if fine is not None:
         low = fine * value + low
     return weight * value + (low >> 14) + (1 << dropped >> 1) >> dropped
+
+
+def precise_curve(activation: str, x: Any) -> Any:
+    """The engine's own sigmoid or tanh. The lowering traces this."""
+    values = [x]
+    squash(values, 0, 1, activation == "tanh", 0)
+    return values[0]
 
 
 def hundredth(x: Any) -> Any:

@@ -92,6 +92,13 @@ class Squash(Elementwise):
 
 
 @dataclass(frozen=True, eq=False)
+class PreciseSquash(Elementwise):
+    """A curve whose 1 is 2 ** 28. For x, 1 is 2 ** 23, and for tanh x is doubled."""
+
+    activation: Literal["sigmoid", "tanh"]
+
+
+@dataclass(frozen=True, eq=False)
 class Offset(Elementwise):
     """x + offset."""
 

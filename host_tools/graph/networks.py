@@ -50,6 +50,8 @@ def graph_of(model: IntegerNetwork) -> Graph:
             operations.append(ops.Choose((x,), choice))
         if layer.activation == "softmax":
             x = add(ops.Softmax, name, x, layer.point + 1)
+        elif layer.is_bounded and layer.fine_bits:
+            x = add(ops.PreciseSquash, name, x, layer.point + layer.fine_bits + 1, layer.activation)
         elif layer.is_bounded:
             x = add(ops.Squash, name, x, layer.point + 1, layer.activation, layer.point)
     centres, _ = slots(model.target_layer)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import random
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ from extremes import extreme_inputs, extreme_model
 from test_runtimes import assert_same_bits_with_the_heap_locked
 
 import micronn
+from micronn_precise import squash
 
 
 def linear(weights, xs):
@@ -118,3 +120,34 @@ def test_a_load_cell_learns_a_new_zero_and_keeps_its_weights():
     assert model.score(xs, ys) < 0.8
     assert model.fit(xs, ys, steps=100).score(xs, ys) > 0.999
     assert model.weights == before
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh"])
+def test_a_hidden_curve_is_right_to_24_bits(name):
+    draw = random.Random(0)
+    sums = [round(draw.uniform(-1, 1) * 2 ** draw.randint(0, 28)) for _ in range(5000)]
+    sums += [0, -(2**28), 2**28 - 1]
+    values = sums[:]
+    squash(values, 0, len(values), name == "tanh", 0)
+    for total, value in zip(sums, values, strict=True):
+        tanh = math.tanh(total / 2**24)
+        assert abs(value / 2**28 - (tanh if name == "tanh" else (1 + tanh) / 2)) < 2**-24
+        assert abs(value) <= 2**28
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh"])
+@pytest.mark.parametrize(
+    ("hidden", "output"),
+    [
+        (([[1], [1.001]], [0, 0]), ([[-1000, 1000]], [0])),  # units that cancel
+        (([[2], [9]], [-1, -15]), ([[1, 3000]], [0])),  # the far tail of a curve, magnified
+    ],
+)
+def test_large_weights_after_a_curve_are_held(name, hidden, output):
+    net, xs = micronn.Network([1, 2, 1], name), [[x / 200] for x in range(200)]
+    net.set_weights([hidden, output])
+    net.calibrate(xs)
+    net.notes = json.dumps({"precision": 3, "losses": [0, 0]})
+    model, wanted = net.quantize(), list(map(net.predict, xs))
+    spread = max(wanted) - min(wanted)
+    assert list(map(model.predict, xs)) == pytest.approx(wanted, abs=0.002 * spread)

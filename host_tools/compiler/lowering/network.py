@@ -25,7 +25,7 @@ from host_tools.compiler.code import (
 )
 from host_tools.compiler.lowering.softmax import decayed, highest, in_4096ths
 from host_tools.graph import network_operations as ops
-from host_tools.graph.network_evaluator import hundredth, precise_product
+from host_tools.graph.network_evaluator import hundredth, precise_curve, precise_product
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
@@ -261,6 +261,8 @@ class _Lowering:
                 return self.code.saturated("value", x, bits, activation == "linear")
             case ops.Squash():
                 return self._squash(operation, self.code.let("value", x))
+            case ops.PreciseSquash(activation=activation):
+                return precise_curve(activation, self.code.let("value", x))
             case ops.Softmax():
                 return in_4096ths(x, self.totals[operation])
             case ops.Offset(offsets=offsets):
