@@ -173,21 +173,23 @@ def scale_floats(
     low = -1 - high
     most = 1e6
     least = -most
-    huge = 1e16
+    as_float = float
     fault = ""
     i = 0
     try:
-        for value in map(float, x):
-            if least <= value <= most:  # round it to single precision, as a board holds it
-                single[0] = value
-                value = single[0]
-            elif value - value:
-                fault = " holds NaN or infinity"
-                break
-            else:
-                value = max(-huge, min(value, huge))
+        for reading in x:
+            value = as_float(reading)
             if i < count:
-                value = floor(ldexp(value, zooms[i])) - centres[i]
+                if least <= value <= most or value % 1 > 0:
+                    single[0] = value  # which rounds it as a board does
+                    value = floor(ldexp(single[0], zooms[i]))
+                elif value - value:
+                    fault = " holds NaN or infinity"
+                    break
+                else:  # a large whole number, which a board's float may have rounded
+                    whole = reading if isinstance(reading, int) else int(value)
+                    value = whole << 64 >> 64 - zooms[i]
+                value -= centres[i]
                 values[i] = low if value < low else high if value > high else value
             i += 1
     except (TypeError, ValueError):

@@ -22,8 +22,8 @@ def _apply(operation: Operation, x: np.ndarray) -> Integers:
     high = 2**operation.output.bits - 1
     match operation:
         case ops.Scale(centres=centres, zooms=zooms):
-            x = x.astype(float).clip(-1e16, 1e16)
-            x = np.where(abs(x) <= 1e6, x.astype(np.float32), x)  # as a board holds it
+            x = x.astype(float).clip(-1e30, 1e30)
+            x = np.where(x % 1 > 0, x.astype(np.float32), x)  # as a board holds it
             return (np.floor(np.ldexp(x, zooms)) - centres).clip(-1 - high, high).astype(np.int64)
         case ops.Dense(weights=weights):
             # Doubles hold every sum exactly, and NumPy multiplies those much faster.

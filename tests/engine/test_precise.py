@@ -151,3 +151,29 @@ def test_large_weights_after_a_curve_are_held(name, hidden, output):
     model, wanted = net.quantize(), list(map(net.predict, xs))
     spread = max(wanted) - min(wanted)
     assert list(map(model.predict, xs)) == pytest.approx(wanted, abs=0.002 * spread)
+
+
+def counter():
+    """A model of a counter near 100 million, and of a temperature."""
+    xs = [[10**8 + i, 20.5] for i in range(100)]
+    net = micronn.Network([2, 1])
+    net.input_offset[0] = 10**8
+    net.set_weights([([[1, 0]], [0])])
+    return net, xs
+
+
+def test_a_large_whole_reading_stays_exact_beside_a_float(runtime, flash):
+    net, xs = counter()
+    net.quantize(xs).save(flash / "m.unn")
+    script = """
+import micronn
+model = micronn.load("m.unn")
+print([round(model.predict([10**8 + i, 20.5])) for i in range(100)])
+"""
+    assert runtime.run(script, flash).strip() == str(list(range(100)))
+
+
+def test_the_desktop_rounds_a_large_fraction_as_a_board_must():
+    net, xs = counter()
+    model = net.quantize(xs)
+    assert [round(model.predict([10**8 + x, 20.5])) for x in (3.5, 70.5)] == [0, 72]
