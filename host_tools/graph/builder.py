@@ -29,6 +29,13 @@ class GraphBuilder:
         self.input = source
         self.makers: dict[Tensor, Operation] = {}  # in the order in which they run
 
+    @classmethod
+    def after(cls, graph: Graph) -> "GraphBuilder":
+        """One that goes on from the operations of a graph."""
+        builder = cls(graph.input)
+        builder.makers = {operation.output: operation for operation in graph.operations}
+        return builder
+
     def graph(self, output: Tensor) -> Graph:
         """The operations that `output` needs."""
         needed, kept = {output}, []

@@ -26,6 +26,17 @@ def window_positions(source: Shape, window: Window, after: Pair) -> Shape:
     return places
 
 
+def always_meets(window: Window, source: Shape, output: Shape) -> bool:
+    """Whether the window has a tap inside the source at each of its places."""
+    for axis in 0, 1:
+        gap = window.dilations[axis]
+        starts = np.arange(output[axis]) * window.strides[axis] - window.before[axis]
+        outside = np.maximum(-(starts // gap), 0)  # the taps before the source begins
+        if ((outside >= window.size[axis]) | (starts + outside * gap >= source[axis])).any():
+            return False
+    return True
+
+
 def same_padding(source: Shape, window: Window, odd_first: bool = False) -> tuple[Window, Pair]:
     """The window, and the padding after it, that give an output for every stride of the source."""
     sides = zip(source, window.reach, window.strides, strict=False)

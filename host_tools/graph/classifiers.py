@@ -1,0 +1,98 @@
+"""What makes an imported graph a classifier: its labels, and the last step that they imply."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from host_tools.graph import operations as ops
+from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.model import GraphModel
+from host_tools.graph.passes.affines import affine_of
+from host_tools.graph.passes.rewriter import NO_LIMITS
+from host_tools.graph.tensors import Graph, Operation, Tensor
+
+
+def labelled(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
+    """Probabilities make a classifier of a model, and labels make probabilities of raw scores.
+
+    The codes of an integer graph are the file's own, so nothing is added to those.
+    """
+    if GraphModel(graph).bits:
+        return _labelled_codes(graph, labels)
+    new = GraphBuilder.after(graph)
+    output, last = graph.output, _maker(new, graph.output)
+    is_log = isinstance(last, ops.Curve) and last.name == "log"
+    if last and is_log and isinstance(_maker(new, last.inputs[0]), ops.Softmax):
+        output = last.inputs[0]
+    if _gives_chances(_maker(new, output), output.size):
+        return GraphModel(new.graph(output), _checked(labels, output.size))
+    if labels is None:
+        return GraphModel(graph)
+    labels = _checked(labels, output.size)
+    if (middle := middle_of(new, output)) is not None and (middle or output.size > 1):
+        return GraphModel(graph, labels, middle if output.size == 1 else 0.5)
+    output = new.reshape(output, [output.size])
+    output = new.add(ops.Softmax, [output]) if output.size > 1 else new.curve(output, "sigmoid")
+    return GraphModel(new.graph(output), labels)
+
+
+def _labelled_codes(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
+    model, size = GraphModel(graph), graph.output.size
+    last = _maker(GraphBuilder.after(graph), model.output_codes)
+    codes = model.output_codes.codes
+    low, high = ((code - codes.zero) * codes.scale for code in (codes.low, codes.high))
+    is_share = size == 1 and low == 0 and high < 1.01
+    is_sigmoid = is_share and isinstance(last, ops.Lookup)
+    if labels is None and not is_sigmoid and not _gives_chances(last, size):
+        return model
+    return replace(model, labels=_checked(labels, size), boundary=0 if low < 0 else 0.5)
+
+
+def _maker(graph: GraphBuilder, x: Tensor) -> Operation | None:
+    """The last operation that does more than reshape, or change the coding."""
+    maker = graph.makers.get(x)
+    if maker and isinstance(maker, (ops.Reshape, ops.Clip) if x.coding else ops.Reshape):
+        return _maker(graph, maker.inputs[0])
+    return maker
+
+
+def _gives_chances(last: Operation | None, size: int) -> bool:
+    if isinstance(last, ops.Softmax | ops.TableSoftmax):
+        return 1 < size == last.output.shape[-1]
+    return size == 1 and isinstance(last, ops.Curve) and last.name == "sigmoid"
+
+
+def middle_of(graph: GraphBuilder, x: Tensor) -> float | None:
+    """Of an output that has two ends, such as a percentage. A raw score has none."""
+    match last := _maker(graph, x):
+        case ops.Softmax() | ops.Curve(name="sigmoid"):
+            return 0.5
+        case ops.Curve(name="tanh") if x.size == 1:
+            return 0
+        case ops.Limited(limits=limits) if x.size == 1 and math.isfinite(sum(limits)):
+            low, high = limits
+            return (low + high) / 2 if low >= 0 else 0
+    affine = affine_of(graph, last)
+    if not affine or affine.limits != NO_LIMITS or (middle := middle_of(graph, affine.x)) is None:
+        return None
+    return float((middle * affine.gain + affine.shift).mean())
+
+
+def _checked(labels: Sequence[Any] | None, outputs: int) -> list[str | int]:
+    classes = max(outputs, 2)
+    plain = [_plain(label) for label in (range(classes) if labels is None else labels)]
+    if len(plain) != classes:
+        raise ValueError(f"the model needs {classes} labels, but {len(plain)} were given")
+    if len(set(plain)) < classes:
+        raise ValueError(f"in the labels {plain[:12]}, each class needs its own string or integer")
+    return plain
+
+
+def _plain(label: Any) -> str | int:
+    if isinstance(label, Real | np.bool_) and float(label).is_integer():
+        return int(label)  # type: ignore[arg-type]
+    return label.decode() if isinstance(label, bytes) else str(label)

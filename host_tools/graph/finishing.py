@@ -1,0 +1,61 @@
+"""From the graph that an importer translated to the model that the user gets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import micronn
+from host_tools.graph import passes
+from host_tools.graph.checks import check_graph
+from host_tools.graph.classifiers import labelled
+from host_tools.graph.model import GraphModel
+from host_tools.graph.stacks import Ranges, network_of
+from host_tools.graph.tensors import Graph
+from host_tools.notes import Notes
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def finish(
+    graph: Graph,
+    labels: Sequence[Any] | None = None,
+    ranges: Ranges | None = None,
+    columns: Sequence[str] = (),
+) -> micronn.Network | GraphModel:
+    """A real graph is simplified, and becomes a network if it can. An integer one stays as it is.
+
+    `ranges` are those that a quantised file records, with which a network needs no calibration.
+    `columns` names the inputs.
+    """
+    model: micronn.Network | GraphModel
+    if GraphModel(graph).bits:
+        model = labelled(graph, labels)
+    else:
+        _check_finite(graph)
+        check_graph(graph)
+        with np.errstate(all="ignore"):  # what overflows is refused
+            model = _finish_real(graph, labels, ranges or {})
+    model.notes = Notes("classify" if model.labels else "regress", list(columns)).to_json()
+    return model
+
+
+def _finish_real(
+    graph: Graph, labels: Sequence[Any] | None, ranges: Ranges
+) -> micronn.Network | GraphModel:
+    if ranges:  # which are of the tensors before any pass
+        model = labelled(graph, labels)
+        if net := network_of(model.graph, model.labels, ranges):
+            return net
+    model = labelled(passes.tidied(graph), labels)
+    stack, model.graph = model.graph, passes.folded(model.graph)
+    _check_finite(model.graph)
+    return network_of(stack, model.labels, {}) or network_of(model.graph, model.labels, {}) or model
+
+
+def _check_finite(graph: Graph) -> None:
+    for operation in graph.operations:
+        arrays = (field for field in vars(operation).values() if isinstance(field, np.ndarray))
+        is_finite = all((abs(array) <= _LARGEST).all() for array in arrays)
+        if not is_finite or np.isnan(getattr(operation, "limits", 0)).any():
+            raise ValueError("the model holds NaN or infinite weights")
