@@ -5,12 +5,15 @@ from array import array
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import micronn
 from host_tools.files import replacing
 from host_tools.graph import file as graph_file
+from host_tools.graph.checks import check_for_a_board
+from host_tools.graph.inputs import input_ends
 from host_tools.graph.model import GraphModel
+from host_tools.graph.operations import Quantise
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, best_form
@@ -66,6 +69,8 @@ def faithful_form(source: ModelSource, bits: int | None = None) -> Any:
     """As `integer_form`, but refuses to lose over a point of accuracy, or 1% of a range."""
     model = open_model(source)
     integer = integer_form(model, bits)
+    if isinstance(integer, GraphModel):
+        check_for_a_board(integer.graph)
     if model.bits:
         return integer
     loss, is_measured = loss_of(model, integer.bits)
@@ -105,8 +110,19 @@ def digest_of(net: micronn.Network) -> str:
     return hashlib.sha256(numbers).hexdigest()[:8]
 
 
-def input_limits(model: IntegerNetwork, share: float = 1) -> list[tuple[float, float]]:
+def input_shape(model: AnyModel) -> list[int]:
+    """Of one sample, as far as it is known."""
+    if isinstance(model, GraphModel):
+        return model.shape
+    return Notes.of(model).shape_of(model.sizes[0]) or model.sizes[:1]
+
+
+def input_limits(model: IntegerNetwork | GraphModel, share: float = 1) -> list[tuple[float, float]]:
     """For each input, the (low, high) at which it saturates, or that `share` of the way there."""
+    if isinstance(model, GraphModel):
+        lows, highs = input_ends(cast(Quantise, model.graph.operations[0]))
+        beyond = (share - 1) / 2 * (highs - lows)
+        return list(zip((lows - beyond).tolist(), (highs + beyond).tolist(), strict=True))
     layer = model.input_layer
     reaches = [(layer.high >> spare) * share for spare in model.spare_bits(layer)]
     scaling = zip(layer.slots_in(model.offsets), reaches, layer.slots_in(model.shifts), strict=True)

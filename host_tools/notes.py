@@ -1,6 +1,7 @@
 """What the host keeps in a model's notes: its columns in the table, and its recipe."""
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, get_args
@@ -66,6 +67,12 @@ class Notes:
     def readings(self, model: Any) -> int:
         """How many columns the model takes."""
         return len(self.words) or (len(self.scales) if self.window else model.sizes[0])
+
+    def shape_of(self, size: int) -> list[int]:
+        """`shape`, if it fits that many inputs."""
+        return (
+            self.shape if math.prod(self.shape) == size and min(self.shape, default=0) > 0 else []
+        )
 
     def to_json(self) -> str:
         defaults = asdict(Notes())

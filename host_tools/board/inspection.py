@@ -5,12 +5,17 @@ from itertools import pairwise
 from typing import Any
 
 from host_tools.board.footprint import footprint
+from host_tools.compiler.graph_module import compile_graph
+from host_tools.compiler.mpy import compile_mpy
 from host_tools.graph import operations as ops
 from host_tools.graph.file import NAME_OF
 from host_tools.graph.model import GraphModel
+from host_tools.graph.running import multiply_adds
 from host_tools.graph.tensors import Operation, Tensor
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
+
+_USUAL_ARCH = "armv7m"
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
@@ -50,22 +55,39 @@ def _of_network(model: Any) -> dict[str, Any]:
 
 
 def _of_graph(model: GraphModel) -> dict[str, Any]:
-    graph = model.graph
-    layers = [_layer(op) for op in graph.operations if not isinstance(op, ops.Constant)]
+    """Its layers are those that a board runs, once it is calibrated."""
+    integer = model.integer_form() if model.bits or model.calibration else None
+    operations = (integer or model).graph.operations
+    layers = [_layer(op) for op in operations if not isinstance(op, ops.Constant | ops.Reshape)]
+    forms = {bits: model.calibration.form(bits) for bits in (8, 16) if model.calibration}
     return {
         "form": "graph",
-        "input_shape": list(graph.input.shape),
+        "board_bits": integer.bits if integer else None,
+        "losses": {str(bits): form.loss for bits, form in forms.items()},
+        "input_shape": model.shape,
+        "pixels": Notes.of(model).pixels,
         "parameters": sum(layer["parameters"] for layer in layers),
         "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
         "layers": layers,
+        **(_needs(integer) if integer else dict.fromkeys(("arena", "least_ram"))),
     }
 
 
+def _needs(model: GraphModel) -> dict[str, int]:
+    """With the weights in a file, the module needs the least RAM, and as much flash."""
+    compiled = compile_graph(model, _USUAL_ARCH, weights_file=True)
+    code = len(compile_mpy("model", compiled.source, _USUAL_ARCH))
+    flash, least_ram = code + len(compiled.weights), code + int(compiled.buffers)
+    ram = flash + compiled.arena
+    needs = {"flash": flash, "ram": ram, "model_flash": flash, "model_ram": ram}
+    return needs | {"arena": compiled.arena, "least_ram": least_ram}
+
+
 def _layer(operation: Operation) -> dict[str, Any]:
-    output, parameters, multiply_adds, stored = operation.output, 0, 0, 0
+    output, parameters, stored = operation.output, 0, 0
     if isinstance(operation, ops.Weighted):
         weights, biases = operation.weights, operation.biases
-        parameters, multiply_adds = weights.size + biases.size, output.size * weights[0].size
+        parameters = weights.size + biases.size
         width = 4 if not output.coding else 1 if -128 <= weights.min() <= weights.max() < 128 else 2
         stored = width * weights.size + 4 * biases.size
     window = getattr(operation, "window", None)
@@ -75,7 +97,7 @@ def _layer(operation: Operation) -> dict[str, Any]:
         "strides": window and list(window.strides),
         "shape": list(output.shape),
         "parameters": parameters,
-        "multiply_adds": multiply_adds,
+        "multiply_adds": multiply_adds(operation),
         "weight_bytes": stored,
         "output_bytes": _bytes_of(output),
     }

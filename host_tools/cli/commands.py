@@ -19,7 +19,7 @@ from host_tools.cli.board_commands import Force
 from host_tools.progress import Progress
 from host_tools.terminal import say
 
-_EXTRA_OF_MODULE = {"matplotlib": "plot", "onnx": "import", "tflite": "import"}
+_EXTRA_OF_MODULE = {"matplotlib": "plot", "onnx": "import", "PIL": "import", "tflite": "import"}
 
 app = typer.Typer(
     help="Train small neural networks and put them on MicroPython boards.",
@@ -28,8 +28,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of any form.")]
 DataPaths = Annotated[list[Path], Argument(metavar="DATA...", help="Tables, or folders of them.")]
+Samples = Annotated[
+    list[Path], Argument(metavar="DATA...", help="Tables, NumPy files, images, or folders of them.")
+]
+Pixels = Annotated[
+    str | None,
+    Option(
+        metavar="SCALE",
+        help="How pixels were scaled in training: 0..255, 0..1, -1..1, imagenet, or MEAN/SPREAD.",
+    ),
+]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Missing = Annotated[
@@ -123,12 +133,14 @@ def train(
 
 
 @app.command()
-def predict(model: ModelPath, data: DataPaths, missing: Missing = None) -> None:
-    """Print a prediction for each row of a table, as CSV."""
+def predict(
+    model: ModelPath, data: Samples, missing: Missing = None, pixels: Pixels = None
+) -> None:
+    """Print a prediction for each row or image, as CSV."""
     from host_tools.cli import reports
 
     with _progress("Predicting") as progress:
-        predictions = host_tools.predict(model, _one_or_all(data), progress, missing or ())
+        predictions = host_tools.predict(model, _one_or_all(data), progress, missing or (), pixels)
     say(*predictions.attrs["remarks"], file=sys.stderr)
     reports.write_predictions(predictions)
 
@@ -136,17 +148,18 @@ def predict(model: ModelPath, data: DataPaths, missing: Missing = None) -> None:
 @app.command("eval")
 def evaluate(
     model: ModelPath,
-    data: DataPaths,
+    data: Samples,
     target: Annotated[Columns, _column("The right answers; by default as in training.")] = None,
     missing: Missing = None,
+    pixels: Pixels = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on a table."""
+    """Score a model on data that has the right answers."""
     from host_tools.cli import reports
 
     with _progress("Scoring") as progress:
         evaluation = host_tools.evaluate(
-            model, _one_or_all(data), target or (), progress, missing or ()
+            model, _one_or_all(data), target or (), progress, missing or (), pixels
         )
     if as_json:
         say(json.dumps(evaluation.as_dict()))
@@ -168,25 +181,22 @@ def inspect(model: ModelPath, as_json: AsJson = False) -> None:
 def export(
     model: ModelPath,
     output: Output,
-    bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    bits: Annotated[
+        int | None, Option(metavar="8|16", help="By default 16, or 8 for a graph that they keep.")
+    ] = None,
     arch: Annotated[
         str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
     ] = None,
+    weights_file: Annotated[
+        bool, Option("--weights-file", help="Keep a graph's weights in a file, to save RAM.")
+    ] = False,
     force: Force = False,
 ) -> None:
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
-    from host_tools.board.package import helpers
     from host_tools.cli import reports
 
-    integer = host_tools.export(model, output, bits, arch, force=force)
-    if output.suffix.lower() == ".unn":
-        say(reports.describe_needs(host_tools.inspect(integer)))
-    else:
-        purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
-        say(f"Compiled {purpose}: {output.stat().st_size:,} bytes, and it needs no engine")
-    if needed := helpers(integer, compiled=output.suffix.lower() != ".unn"):
-        say(f"Copy these from micronn/ to the board too: {', '.join(f'{n}.py' for n in needed)}")
-    say(f"Saved {output}")
+    integer = host_tools.export(model, output, bits, arch, weights_file=weights_file, force=force)
+    say(*reports.describe_export(integer, output, arch, weights_file))
 
 
 @app.command("import")
@@ -194,11 +204,18 @@ def import_model(
     source: Annotated[Path, Argument(metavar="MODEL.onnx|MODEL.tflite")],
     output: Output,
     calibrate: Annotated[
-        Path | None, Option(metavar="DATA.csv", help="Sample inputs, which quantising needs.")
+        Path | None,
+        Option(
+            metavar="DATA", help="Sample inputs, for quantising: tables, NumPy files or images."
+        ),
     ] = None,
     labels: Annotated[
         str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
     ] = None,
+    pixels: Pixels = None,
+    dequantize: Annotated[
+        bool, Option("--dequantize", help="Give the float form of a quantised model.")
+    ] = False,
     missing: Missing = None,
     force: Force = False,
 ) -> None:
@@ -209,12 +226,22 @@ def import_model(
 
     files.check_output(output, (".unn",), source, calibrate, force=force)
     names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
-    model = host_tools.import_model(source, calibrate, names, report=say, missing=missing or ())
+    remarks: list[str] = []
+    with _progress("Importing") as progress:
+        model = host_tools.import_model(
+            source,
+            calibrate,
+            names,
+            remarks.append,
+            missing or (),
+            pixels=pixels,
+            dequantize=dequantize,
+            progress=progress,
+        )
     models.save_model(model, output)
-    say(reports.describe_model(host_tools.inspect(model)))
-    for line in reports.describe_losses(model):
-        say(line)
-    say(f"Saved {output}")
+    facts = host_tools.inspect(model)
+    say(*remarks, reports.describe_model(facts), *reports.describe_losses(model))
+    say(*reports.next_steps(facts, output), f"Saved {output}")
 
 
 app.command()(board_commands.deploy)

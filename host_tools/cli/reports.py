@@ -1,9 +1,11 @@
 """Results as the command line prints them."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,10 +15,13 @@ from rich.progress import Progress as ProgressBar
 
 import micronn
 from host_tools.board.inspection import inspect
+from host_tools.board.package import helpers
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
+from host_tools.graph.model import GraphModel
 from host_tools.models import described_loss
 from host_tools.notes import Notes
+from host_tools.ownership import WEIGHTS_SUFFIX
 from host_tools.progress import Progress
 from host_tools.terminal import harmless
 from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from host_tools.train.trainer import Training
 
 _LARGEST_MATRIX = 20
+_LARGE_MODULE = 150_000
 _NO_BETTER = "That is no better than one answer for everything: check the target and the inputs."
 _FORMULA = re.compile(r"[=+\-@].", re.DOTALL)
 
@@ -90,9 +96,13 @@ def _float_against_integer(training: "Training") -> list[str]:
     return lines + describe_losses(training.model)
 
 
-def describe_losses(net: micronn.Network) -> list[str]:
+def describe_losses(net: micronn.Network | GraphModel) -> list[str]:
     """What each width was measured to lose, and which of them `export` and `deploy` refuse."""
     notes = Notes.of(net)
+    if isinstance(net, GraphModel):
+        notes.losses = (
+            [net.calibration.form(bits).loss for bits in (8, 16)] if net.calibration else []
+        )
     if not notes.losses:
         return []
     widths = dict(zip((8, 16), notes.losses, strict=True))
@@ -126,7 +136,11 @@ def describe_model(facts: dict[str, Any]) -> str:
     """The result of `inspect`, in words."""
     form = f"{facts['bits']}-bit integer" if facts["bits"] else "float"
     if facts["form"] == "graph":
-        lines = [f"Form: {form} graph, which a board runs as a compiled module", *_task(facts)]
+        purpose = f", which goes to a board in {facts['board_bits']} bits"
+        lines = [
+            f"Form: {form} graph" + purpose * (facts["board_bits"] != facts["bits"]),
+            *_task(facts),
+        ]
         return "\n".join([*lines, *_layers(facts), describe_needs(facts)])
     learnt = f", {counted(facts['steps'], 'sample')} learnt" if facts["steps"] else ""
     return "\n".join(
@@ -135,17 +149,65 @@ def describe_model(facts: dict[str, Any]) -> str:
 
 
 def describe_needs(facts: dict[str, Any]) -> str:
-    if facts["form"] == "graph" and facts["bits"]:
-        return "`micronn deploy` compiles it for a board."
     if facts["flash"] is None:
         return "Not calibrated: it needs sample inputs before it can go to a board."
+    if facts["form"] == "graph":
+        flash, ram, least, arena = (
+            _kb(facts[key]) for key in ("flash", "ram", "least_ram", "arena")
+        )
+        in_file = f", or {least} with its weights in a file" * (
+            facts["least_ram"] < 0.9 * facts["ram"]
+        )
+        return (
+            f"A board runs a graph as a compiled module, with no engine. This one needs {flash} of "
+            f"flash and about {ram} of RAM{in_file}. Its layers share an arena of {arena}."
+        )
     flash, ram, model_flash, model_ram = (
-        f"{facts[key] / 1024:,.1f} KB" for key in ("flash", "ram", "model_flash", "model_ram")
+        _kb(facts[key]) for key in ("flash", "ram", "model_flash", "model_ram")
     )
     return (
         f"A board needs {flash} of flash and about {ram} of RAM, engine included "
         f"(the {facts['bits'] or 16}-bit model: {model_flash} and {model_ram})."
     )
+
+
+def next_steps(facts: dict[str, Any], path: Path) -> list[str]:
+    """What to type after importing a graph."""
+    if facts["form"] != "graph":
+        return []
+    if facts["flash"] is None:
+        return [
+            "Next: import it again with --calibrate and a table, NumPy file or folder of images."
+        ]
+    return [f"Next: micronn deploy {shlex.quote(str(path))}"]
+
+
+def describe_export(integer: Any, output: Path, arch: str | None, weights_file: bool) -> list[str]:
+    is_compiled, size = output.suffix.lower() != ".unn", output.stat().st_size
+    purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
+    lines = [
+        f"Compiled {purpose}: {size:,} bytes, and it needs no engine"
+        if is_compiled
+        else describe_needs(inspect(integer))
+    ]
+    if not isinstance(integer, GraphModel):
+        if needed := ", ".join(f"{name}.py" for name in helpers(integer, is_compiled)):
+            lines.append(f"Copy these from micronn/ to the board too: {needed}")
+    elif weights_file:
+        weights = output.with_suffix(WEIGHTS_SUFFIX)
+        lines.append(
+            f"It reads {weights.stat().st_size:,} bytes of weights from a file: copy both."
+        )
+        return [*lines, f"Saved {output} and {weights}"]
+    elif is_compiled and size > _LARGE_MODULE:
+        lines.append(
+            "A board holds all of a module in RAM: --weights-file leaves the weights in flash."
+        )
+    return [*lines, f"Saved {output}"]
+
+
+def _kb(size: int) -> str:
+    return f"{size / 1024:,.1f} KB"
 
 
 def write_predictions(frame: pd.DataFrame) -> None:
@@ -154,6 +216,8 @@ def write_predictions(frame: pd.DataFrame) -> None:
         labels = frame["prediction"].cat.categories
         texts = pd.Series([_as_text(_inert(label)) for label in labels])
         frame = frame.assign(prediction=texts.reindex(frame["prediction"].cat.codes).to_numpy())
+    if "file" in frame:
+        frame = frame.assign(file=frame["file"].map(_inert))
     frame = frame.rename(columns=_inert)
     frame.to_csv(sys.stdout.buffer, index=False, float_format="%.10g", lineterminator="\n")
 
@@ -180,7 +244,7 @@ def _layers(facts: dict[str, Any]) -> list[str]:
         for layer in facts["layers"]
     ]
     return [
-        f"Input: {_by(facts['input_shape'])}",
+        f"Input: {_by(facts['input_shape'])}" + ", as pixels from 0 to 255" * facts["pixels"],
         aligned([["layer", "output", "multiply-adds", "weight bytes", "output bytes"], *rows]),
         f"In all: {facts['parameters']:,} parameters and {facts['multiply_adds']:,} multiply-adds",
     ]

@@ -1,12 +1,14 @@
 """Checks that a graph agrees with itself, so that code compiled from it stays in its buffers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_AXES, MAX_OPERATIONS, MAX_TENSOR_VALUES
 from host_tools.graph.evaluator import CURVES
+from host_tools.graph.integers import reach_of, worst_sums
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Graph, Operation, Tensor
 
@@ -108,6 +110,7 @@ def _check_limits(operation: ops.Limited) -> None:
 def _check_scaling(scaling: Scaling | None, output: Tensor) -> None:
     if scaling:
         _need(output.coding, "only codes are scaled")
+        _need(0 <= scaling.spare_bits <= scaling.rounds_twice, "a factor has too few bits")
         _check_by_channel(scaling.factors, output)
         _need(0 <= scaling.factors.min() <= scaling.factors.max() < _WORD, "a factor is too large")
 
@@ -243,3 +246,40 @@ def _check_mapping(operation: Operation) -> None:
             _need(powers.max() == powers[0] >= 2**30, "its table does not start at 1")
         case _:
             raise ValueError("it is of an unknown kind")
+
+
+def check_for_a_board(graph: Graph) -> None:
+    """Raise ValueError if a sound integer graph could need more than a board's small integers."""
+    for operation in graph.operations:
+        largest = _largest_value(operation)
+        if largest > ops.LARGEST_SUM:
+            raise ValueError(
+                f"operation {operation.output.name!r:.40} could reach {largest:,.0f}, but a "
+                f"board's sums end at {ops.LARGEST_SUM:,}: "
+                "import it with --dequantize and --calibrate"
+            )
+
+
+def _largest_value(operation: Operation) -> float:
+    """Before its scaling, or after, for the worst inputs."""
+    if not isinstance(operation, ops.Scaled | ops.Softmax):
+        return 0
+    reaches = [reach_of(x.codes) for x in operation.inputs]
+    worst: Any = math.prod(reaches)
+    match operation:
+        case ops.Weighted(weights=weights, biases=biases):
+            worst = worst_sums(weights, biases, operation.inputs[0].codes)
+        case ops.Mean():
+            worst *= operation.inputs[0].size // operation.output.size
+        case ops.Add(lift=lift, alignments=alignments):
+            shares = [alignment.factors.max() for alignment in alignments] or [1, 1]
+            worst = max(*reaches, np.dot(reaches, shares)) * 2**lift
+        case ops.Prelu(slopes=slopes, below=below):
+            return max(_scaled(worst, operation.scaling), _scaled(worst * abs(slopes).max(), below))
+        case ops.Softmax():
+            worst = operation.inputs[0].codes.count - 1
+    return _scaled(worst, operation.scaling)
+
+
+def _scaled(worst: Any, scaling: Scaling | None) -> float:
+    return float(np.max(worst * np.maximum(scaling.factors if scaling else 1, 1)))

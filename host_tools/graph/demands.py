@@ -12,7 +12,7 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import CURVES, apply
-from host_tools.graph.integers import by_unit
+from host_tools.graph.integers import by_unit, keeps_coding
 from host_tools.graph.tensors import Graph, Operation, Reals, Tensor
 
 TOP = 255  # the highest code of a byte. Finer codes split each of its steps into 2, 4 ... 256.
@@ -180,7 +180,7 @@ class Demands:
             return [(affine.source, self._of_affine(operation, affine, after))]
 
         fineness = _fineness_below(ops.LARGEST_SUM / _partners(operation))
-        if isinstance(operation, ops.MaxPool | ops.AveragePool):
+        if keeps_coding(operation):
             fineness = min(fineness, after.fineness)
         if not keeps_channels(operation) or after.is_plain:
             return [(x, self._plain(x, fineness)) for x in operation.inputs]
@@ -326,7 +326,8 @@ def _span_of(curve: ops.Curve) -> tuple[float, float]:
     if curve.name in ("log", "power"):
         return _ANYTHING
     values = CURVES[curve.name](np.linspace(-40, 40, 8001), curve.parameter)
-    return values.min(), values.max() if values.max() < 2 else math.inf
+    low, high = values.min(), values.max()  # a curve that gets past 2 goes on for ever
+    return low if low > -2 else -math.inf, high if high < 2 else math.inf
 
 
 def _last_tensors(graph: Graph) -> set[Tensor]:

@@ -13,7 +13,7 @@ from host_tools.graph.tensors import Coding, Reals
 
 # Values that reach both ends of one of these spans cannot go beyond it, and so need no room.
 _PIXEL_SPANS = (0, 255), (0, 1), (-1, 1), (-128, 127)
-_LEAST_PIXELS = 64
+_LEAST_PIXELS, _DARKEST_WHITE = 64, 32
 _NOISE_OF_ONE_SCALE = 2  # the inputs share a scale if that raises their rounding no more than this
 _MOST_STEPS_FROM_ZERO = 2**21  # of an input's byte steps, for its codes to fit a board's integers
 
@@ -65,8 +65,12 @@ def input_grid(demands: Demands, takes_bytes: bool) -> Grid:
     survey, fineness = demands.surveys[x], demands.fineness(x)
     seen = survey.lows.min(), survey.highs.max()
     wanted = demands.grid_demand(x, x.size)
-    if takes_bytes or (seen in _PIXEL_SPANS and x.size >= _LEAST_PIXELS):
-        low, high = (0, 255) if takes_bytes else seen
+    low: float
+    high: float
+    if takes_bytes and seen[0] >= 0 and _DARKEST_WHITE <= seen[1] <= 255:
+        low, high = 0, 255
+    elif seen in _PIXEL_SPANS and x.size >= _LEAST_PIXELS:
+        low, high = seen
     elif wanted is None:
         low, high = demands.plain_span(x)
     else:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -73,6 +73,10 @@ def add_integer(
     if isinstance(operation, ops.Concatenate):
         return builder.concatenate([recoded(builder, x, coding) for x in inputs], operation.axis)
 
+    if is_whole_mean(operation) and coding != source:  # a Mean rounds once, to its own coding
+        mean = ops.Mean(operation.inputs, Tensor("", shape[-1:]), (0, 1), limits=operation.limits)
+        return builder.reshape(add_integer(builder, mean, inputs, coding), shape)
+
     changes: dict[str, Any] = {}
     kept = isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool)
     own = source if kept else coding
@@ -86,6 +90,19 @@ def add_integer(
         changes |= _scaled(operation, inputs, coding, weight_bits)
     coded = replace(operation, output=replace(operation.output, coding=own))
     return recoded(builder, builder.copy(coded, inputs, **changes), coding)
+
+
+def is_whole_mean(operation: Operation) -> TypeGuard[ops.AveragePool]:
+    """Whether it is a pool with one window, over all of its input."""
+    if not isinstance(operation, ops.AveragePool):
+        return False
+    rows, columns, _ = operation.inputs[0].shape
+    whole = ops.Window((rows, columns), operation.window.strides)
+    return operation.window == whole and operation.output.shape[:2] == (1, 1)
+
+
+def keeps_coding(operation: Operation) -> bool:
+    return isinstance(operation, ops.MaxPool | ops.AveragePool) and not is_whole_mean(operation)
 
 
 def recoded(builder: GraphBuilder, x: Tensor, coding: Coding) -> Tensor:

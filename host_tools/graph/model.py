@@ -11,11 +11,12 @@ from host_tools.files import replacing
 from host_tools.graph import file
 from host_tools.graph import operations as ops
 from host_tools.graph.checks import check_graph
+from host_tools.graph.inputs import sample_shape
 from host_tools.graph.losses import Results
 from host_tools.graph.measuring import Calibration, calibrate
 from host_tools.graph.running import tensors_of, values_of
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
-from host_tools.notes import Notes
+from host_tools.notes import Notes, add_to_notes
 from host_tools.progress import Progress, quietly
 from micronn import check_length
 
@@ -38,11 +39,20 @@ class GraphModel:
         return [self.graph.input.size, self.graph.output.size]
 
     @property
+    def shape(self) -> list[int]:
+        """Of one sample, as the source model had it."""
+        return Notes.of(self).shape_of(self.sizes[0]) or list(sample_shape(self.graph))
+
+    @property
     def bits(self) -> int:
         """8 or 16 for an integer graph, and 0 for one that has any real arithmetic."""
-        first, last = self.graph.operations[0], self.graph.operations[-1]
-        is_framed = isinstance(first, ops.Quantise) and isinstance(last, ops.Dequantise)
-        if not is_framed or not all(op.output.coding for op in self.graph.operations[:-1]):
+        first, *rest = self.graph.operations
+        is_framed = isinstance(first, ops.Quantise) and isinstance(
+            (first, *rest)[-1], ops.Dequantise
+        )
+        if not is_framed or not all(
+            op.output.coding and not isinstance(op, ops.Quantise) for op in rest[:-1]
+        ):
             return 0
         return 8 if first.output.codes.count <= 256 else 16
 
@@ -50,6 +60,17 @@ class GraphModel:
     def output_codes(self) -> Tensor:
         """Of an integer graph."""
         return self.graph.operations[-1].inputs[0]
+
+    @property
+    def gives_chances(self) -> bool:
+        """Whether it ends in a softmax or a sigmoid."""
+        passing = ops.Dequantise, ops.Reshape, ops.Clip
+        last = next((op for op in self.graph.operations[::-1] if not isinstance(op, passing)), None)
+        if isinstance(last, ops.Lookup):
+            results = (last.table - last.output.codes.zero) * last.output.codes.scale
+            return bool(results.min() >= 0 and results.max() <= 1.001)
+        is_softmax = isinstance(last, ops.Softmax | ops.TableSoftmax)
+        return is_softmax or (isinstance(last, ops.Curve) and last.name == "sigmoid")
 
     def run(self, rows: np.ndarray, tensor: Tensor | None = None) -> np.ndarray:
         """The outputs, or another tensor, as [row, place], for finite readings as [row, input]."""
@@ -136,7 +157,10 @@ class GraphModel:
                 "the model has not seen the sample inputs that quantising needs: "
                 "import it with --calibrate DATA, or call its calibrate(xs)"
             )
-        return replace(self, graph=self.calibration.form(bits).graph, calibration=None)
+        integer = replace(self, graph=self.calibration.form(bits).graph, calibration=None)
+        if integer.shape != self.shape:  # its Quantise needs the channels last
+            add_to_notes(integer, shape=self.shape)
+        return integer
 
     def save(self, path: str | Path) -> None:
         """Write a .unn file, whole or not at all."""

@@ -10,8 +10,15 @@ from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.demands import Demand, Demands, by_channel, is_padded, keeps_channels
 from host_tools.graph.evaluator import apply
 from host_tools.graph.grids import Grid, grid_of, input_grid, period, plain_coding
-from host_tools.graph.integers import add_integer, by_unit, unit_sums, weighed, worst_sums
-from host_tools.graph.running import Limit
+from host_tools.graph.integers import (
+    add_integer,
+    by_unit,
+    keeps_coding,
+    unit_sums,
+    weighed,
+    worst_sums,
+)
+from host_tools.graph.running import Limit, compact
 from host_tools.graph.tensors import Coding, Operation, Reals, Tensor
 
 _ON_A_CODE = 0.501  # how far from a code, in steps, the value of padding may lie
@@ -120,8 +127,7 @@ class Quantiser:
             return self._limited(output, kept)
 
         inputs = [self._plain(x).codes for x in operation.inputs]
-        is_pool = isinstance(operation, ops.MaxPool | ops.AveragePool)
-        coding = inputs[0].codes if is_pool else self._plain_coding(output)
+        coding = inputs[0].codes if keeps_coding(operation) else self._plain_coding(output)
         held = Held.of(self._add(operation, inputs, coding))
         return self._limited(output, held) if inputs else held
 
@@ -137,7 +143,7 @@ class Quantiser:
         ends = held.ends(beyond)
         if earlier := self.limits.get(x):
             ends = ends.clip(earlier.lows, earlier.highs)
-        self.limits[x] = Limit(x, *map(_compact, ends))
+        self.limits[x] = Limit(x, *map(compact, ends))
         return held
 
     def _reshaped(self, held: Held, shape: tuple[int, ...]) -> Held:
@@ -198,7 +204,7 @@ class Quantiser:
             return None
         (steps, offsets), coding = held.channels(), held.codes.codes
         gains = steps / coding.scale
-        if isinstance(operation, ops.Scaled):
+        if not keeps_coding(operation):
             lows, highs = self._demands.channel_spans(output)
             low, high = ((lows - offsets) / gains).min(), ((highs - offsets) / gains).max()
             if not is_bent:
@@ -273,11 +279,3 @@ class Quantiser:
         return Held.of(
             self._add(folded, [held.codes], grid.coding, means), grid.steps, grid.offsets
         )
-
-
-def _compact(values: Reals) -> Reals:
-    """Without the axes along which nothing changes."""
-    for axis in range(values.ndim):
-        if not np.ptp(values, axis=axis).any():
-            values = values.take([0], axis)
-    return values

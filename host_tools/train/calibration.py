@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import micronn
+from host_tools.data.arrays import fitted
 from host_tools.data.cells import name_key
 from host_tools.data.columns import model_columns
 from host_tools.data.folders import table_files
@@ -19,8 +20,12 @@ from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.graph.chain import Array
 from host_tools.graph.model import GraphModel
 from host_tools.importers import read_model
-from host_tools.notes import Notes
+from host_tools.models import input_shape
+from host_tools.notes import Notes, add_to_notes
+from host_tools.progress import Progress, quietly
 from host_tools.train import fidelity
+from host_tools.train.pixels import Pixels, pixels_for, take_bytes
+from host_tools.train.stacked import Stacked, check_bytes, in_bytes, labels_of_folders, read_stacked
 
 
 def import_model(
@@ -29,41 +34,79 @@ def import_model(
     labels: Sequence[str | int] | None = None,
     report: Callable[[str], object] | None = None,
     missing: Missing = (),
-) -> micronn.Network:
-    """Convert an .onnx or .tflite file.
+    *,
+    pixels: str | None = None,
+    dequantize: bool = False,
+    progress: Progress = quietly,
+) -> Any:
+    """Convert an ONNX or TFLite file to a Network, or else to a graph model.
 
-    `calibrate` is typical input, which quantising needs: rows of numbers, a DataFrame or the path
-    of a table. `labels` names the classes in output order, and makes a classifier of a model that
-    ends in raw scores. `report` is told of each row and column of the table that is left out.
-    `missing` has the table's values for no reading, as `train` takes them.
-    """
-    net = read_model(path, labels)
-    if isinstance(net, GraphModel):
-        net.check()
-    if calibrate is not None:
-        for remark in _calibrate(net, calibrate, missing):
-            if report:
-                report(remark)
-    return net
-
-
-def _calibrate(net: micronn.Network, data: Any, missing: Missing = ()) -> list[str]:
-    """Set a network's ranges from rows or a table, and measure its integer forms on them.
-
-    Returns remarks on what was left out of a table.
+    `calibrate` is typical input, which quantising needs: rows of numbers, a DataFrame, or the path
+    of a table, a NumPy file or a folder of images. `labels` names the classes in output order, and
+    makes a classifier of a model that ends in raw scores. `report` is told of whatever is left out
+    of the data. `missing` has a table's values for no reading, as `train` takes them. `pixels` is
+    the scale in which the model was trained, such as "0..1", and makes it take bytes instead.
+    `dequantize` gives the float form of a quantised file.
     """
     remarks: list[str] = []
+
+    def read(labels: Sequence[str | int] | None) -> tuple[Any, Pixels | None]:
+        model = read_model(path, labels, dequantize)
+        scale = None if pixels is None else pixels_for(model, pixels, remarks)
+        if scale:
+            take_bytes(model, scale)
+        return model, scale
+
+    model, scale = read(labels)
+    if calibrate is not None:
+        stacked = read_stacked(model, calibrate, "train")
+        if stacked and labels is None and (found := labels_of_folders(model, stacked)):
+            model, scale = read(found)
+        remarks += _calibrate_on(model, stacked or calibrate, missing, scale, progress)
+    if report:
+        for remark in remarks:
+            report(remark)
+    return model
+
+
+def calibrate(model: Any, data: Any, missing: Missing = ()) -> list[str]:
+    """Set a model's ranges from data of any kind, and measure its integer forms on it.
+
+    Returns remarks on what was left out.
+    """
+    return _calibrate_on(model, read_stacked(model, data, "train") or data, missing)
+
+
+def _calibrate_on(
+    model: Any,
+    data: Any,
+    missing: Missing,
+    folded: Pixels | None = None,
+    progress: Progress = quietly,
+) -> list[str]:
+    """`folded` is the scale that the model had before it took bytes."""
+    remarks: list[str] = []
     y = None
-    if isinstance(data, pd.DataFrame) or table_files(data):
-        data, y, remarks = _read_inputs(net, data, missing)
-    if isinstance(net, GraphModel):
-        net.calibrate(_checked(data, net.sizes[0]))
-    else:  # the data is finer than a quantised file's one range for each tensor, so that goes
-        fidelity.calibrate(net, _checked(data, net.sizes[0]), y=y)
+    if isinstance(data, Stacked):
+        if data.pixels and data.pixels.are_bytes:
+            add_to_notes(model, pixels=True)
+        data, remarks = np.concatenate(list(data.blocks())), data.stack.remarks
+    elif isinstance(data, pd.DataFrame) or table_files(data):
+        data, y, remarks = _read_inputs(model, data, missing)
+    elif isinstance(data, np.ndarray) and data.ndim > 2 and data[:1].size == model.sizes[0]:
+        data = fitted(data, input_shape(model), "the data", remarks)
+    rows = in_bytes(_checked(data, model.sizes[0]), folded, remarks)
+    check_bytes(model, rows)
+    if not isinstance(model, GraphModel):
+        # The data is finer than a quantised file's one range for each tensor, so that goes.
+        fidelity.calibrate(model, rows.astype(float, copy=False), y=y)
+    elif model.bits:
+        remarks.append(
+            "The model is quantised already, and stays so: --dequantize would redo that."
+        )
+    else:
+        model.calibrate(rows, progress)
     return remarks
-
-
-calibrate = _calibrate  # `import_model` has an argument of this name
 
 
 def from_sklearn(estimator: Any) -> micronn.Network:
@@ -78,12 +121,13 @@ def from_sklearn(estimator: Any) -> micronn.Network:
 
 def _widen(net: micronn.Network, xs: Any, ys: Any = None) -> None:
     y = None if ys is None or net.labels else np.asarray(ys, float).reshape(len(xs), -1)
-    fidelity.calibrate(net, _checked(xs, net.sizes[0]), widen=True, y=y)
+    fidelity.calibrate(net, _checked(xs, net.sizes[0]).astype(float), widen=True, y=y)
 
 
 def _checked(data: Any, size: int) -> Array:
     try:
-        rows = np.asarray(data, float)
+        is_compact = isinstance(data, np.ndarray) and data.dtype in (np.uint8, np.float32)
+        rows = data if is_compact else np.asarray(data, float)
     except (TypeError, ValueError):
         raise ValueError("calibration data must be rows of numbers, all of one length") from None
     if not rows.ndim or not rows.size:

@@ -1,6 +1,6 @@
-"""`micronn eval` and `micronn predict`, for a model of either form."""
+"""`micronn eval` and `micronn predict`, for a model of any form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,12 +24,16 @@ from host_tools.data.samples import (
 )
 from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.data.windows import some_windows
-from host_tools.models import Model, ModelSource, input_limits, integer_form, open_model
+from host_tools.graph.losses import Results
+from host_tools.graph.model import GraphModel, as_rows
+from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form, open_model
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly
 from host_tools.train.results import anomaly_scores, run
-from host_tools.train.scores import Scores, score
+from host_tools.train.scores import Scores, score, score_results
+from host_tools.train.stacked import Stacked, check_bytes, labels_of_folders, read_stacked
 
+_CHANCES = "softmax", "sigmoid"
 _VERDICTS = pd.Index(["normal", "anomaly"])
 
 
@@ -50,9 +54,16 @@ def evaluate(
     target: Column | Sequence[Column] = (),
     progress: Progress = quietly,
     missing: Missing = (),
+    pixels: str | None = None,
 ) -> Evaluation:
-    """Score a model on a table. `target` is needed only if it differs from the training table's."""
+    """Score a model on tables, images or arrays.
+
+    `target` is needed only if it differs from the training table's, and `pixels` only for images
+    whose scale the model does not know.
+    """
     model = open_model(model)
+    if stacked := _read_stacked(model, data, pixels):
+        return _evaluate_stacked(model, stacked, progress)
     notes, target = Notes.of(model), as_columns(target)
     table = _read(data, model, notes, missing, names_among(target))
     count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
@@ -72,18 +83,22 @@ def predict(
     data: TableSource,
     progress: Progress = quietly,
     missing: Missing = (),
+    pixels: str | None = None,
 ) -> pd.DataFrame:
     """A prediction for each row of a table, or each window, with any confidence or anomaly score.
 
     A row with a missing value gets an empty prediction, so that the others stay in line. The index
     is each row's line in the file, or the DataFrame's own; a window has that of its last row.
     With several files, a column names each row's. `attrs["remarks"]` lists what was left out.
+    Images and arrays get a prediction for each sample.
     """
     model = open_model(model)
+    if stacked := _read_stacked(model, data, pixels):
+        return _predict_stacked(model, stacked, progress)
     notes = Notes.of(model)
     table = _read(data, model, notes, missing)
     samples = _samples(table, model, notes, [], "No prediction for", progress)
-    table.remarks += _beyond_training(model, notes, samples.x)
+    table.remarks += _beyond_training(model, notes, [samples.x])
     frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
     index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
     rows = samples.rows if notes.window else np.arange(len(index))
@@ -95,6 +110,81 @@ def predict(
     if notes.window or len(table.files) > 1:
         frame["line"] = table.lines[rows]
     frame.attrs["remarks"] = table.remarks
+    return frame
+
+
+def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None) -> np.ndarray:
+    """[row, input] in the model's units, from any data that `predict` takes."""
+    model = open_model(model)
+    if stacked := _read_stacked(model, data, pixels):
+        return np.concatenate(list(stacked.blocks()))
+    notes = Notes.of(model)
+    return _samples(_read(data, model, notes, ()), model, notes, [], "Dropped", quietly).x
+
+
+def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Stacked | None:
+    stacked = read_stacked(model, data, "test", pixels)
+    if not stacked and pixels is not None:
+        raise ValueError("--pixels is for images and arrays: for a table, import the model with it")
+    if stacked:
+        notes = Notes.of(model)
+        if notes.has_recipe:
+            raise ValueError("a model of windows, words or anomalies takes only tables")
+        check_bytes(model, stacked.stack.rows)
+        stacked.stack.remarks += _beyond_training(model, notes, stacked.blocks())
+    return stacked
+
+
+def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> Evaluation:
+    stack, labels, outputs = stacked.stack, None, model.sizes[-1]
+    answers, notes = stack.answers, Notes.of(model)
+    if answers is None:
+        raise ValueError(
+            f"{stack.source} has no right answers: put each class in a folder of its own, "
+            "or give an array of answers beside the array of samples"
+        )
+    if model.labels:
+        y, labels = _stack_labels(model, stacked, model.labels)
+    elif answers.dtype.kind not in "biuf" or answers[0].size != outputs:
+        raise ValueError(
+            f"the model gives {counted(outputs, 'number')}, which the answers in {stack.source} "
+            "do not: if it is a classifier, import it with --labels"
+        )
+    else:
+        y = as_rows(answers, outputs, "answer").astype(float)
+        if len(notes.targets) != outputs:
+            notes.targets = [f"output {number + 1}" for number in range(outputs)]
+    samples = Samples(stack.rows, y, labels, None, notes, np.arange(len(y)))
+    scores = score_results(stacked.results(model, progress), samples)
+    return Evaluation(scores, "image" if stack.are_images else "sample", stack.remarks)
+
+
+def _stack_labels(
+    model: AnyModel, stacked: Stacked, known: list[Label]
+) -> tuple[np.ndarray, list[Label]]:
+    """The answers may be names, numbers of classes, or one-hot rows."""
+    stack, answers = stacked.stack, np.asarray(stacked.stack.answers)
+    answers = answers.reshape(len(answers), -1)
+    if answers.shape[1] not in (1, len(known)):
+        raise ValueError(
+            f"{stack.source} has answers of {answers.shape[1]} values, for {len(known)} classes"
+        )
+    if answers.shape[1] > 1:
+        return answers.argmax(axis=1), known
+    names, codes = np.unique(answers[:, 0], return_inverse=True)
+    are_numbers = names.dtype.kind in "biuf" and set(names) <= set(range(len(known)))
+    if are_numbers and not set(names) <= set(known):
+        return answers[:, 0].astype(int), known
+    known = labels_of_folders(model, stacked) or known
+    texts = (names.astype(int) if are_numbers else names).astype(str).tolist()
+    return _indices(codes, texts, known, stack.source, stack.remarks)
+
+
+def _predict_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> pd.DataFrame:
+    frame = pd.DataFrame(_columns(model, Notes.of(model), stacked.results(model, progress)))
+    if stacked.stack.files:
+        frame["file"] = list(map(_as_path, stacked.stack.files))
+    frame.attrs["remarks"] = stacked.stack.remarks
     return frame
 
 
@@ -129,20 +219,21 @@ def _as_path(file: str) -> str:
     return f"./{file}" if file.startswith(("=", "+", "-", "@")) else file
 
 
-def _has_limits(model: Model) -> bool:
-    return bool(model.bits or getattr(model, "ranges", None))
+def _has_limits(model: AnyModel) -> bool:
+    return bool(model.bits or getattr(model, "ranges", None) or getattr(model, "calibration", None))
 
 
-def _limits(model: Model) -> list[tuple[float, float]]:
-    return input_limits(integer_form(model))
+def _limits(model: AnyModel) -> list[tuple[float, float]]:
+    # A graph's codes end just beyond its data, where a network's end at least half as far again.
+    return input_limits(integer_form(model), 1.5 if isinstance(model, GraphModel) else 1)
 
 
-def _beyond_training(model: Model, notes: Notes, x: np.ndarray) -> list[str]:
+def _beyond_training(model: AnyModel, notes: Notes, blocks: Iterable[np.ndarray]) -> list[str]:
     """A remark on the samples that a board would saturate. For an anomaly model that is no news."""
     if notes.modes or not _has_limits(model):
         return []
     lows, highs = np.array(_limits(model)).T
-    count = int(((x < lows) | (x > highs)).any(axis=1).sum())
+    count = sum(int(((x < lows) | (x > highs)).any(axis=1).sum()) for x in blocks)
     remark = f"Far outside the training range, and so unreliable: {counted(count, 'prediction')}."
     return [remark] if count else []
 
@@ -160,7 +251,10 @@ def _predictions(model: Model, notes: Notes, x: np.ndarray, progress: Progress) 
         scores = anomaly_scores(model, x, progress)
         codes = (scores > notes.threshold).astype(int)
         return {"prediction": pd.Categorical.from_codes(codes, _VERDICTS), "score": scores}
-    results = run(model, x, progress)
+    return _columns(model, notes, run(model, x, progress))
+
+
+def _columns(model: AnyModel, notes: Notes, results: Results) -> dict[str, Any]:
     outputs = results.outputs
     if not model.labels:
         if outputs.shape[1] == 1:
@@ -171,15 +265,21 @@ def _predictions(model: Model, notes: Notes, x: np.ndarray, progress: Progress) 
     columns: dict[str, Any] = {
         "prediction": pd.Categorical.from_codes(results.classes, model.labels)
     }
-    if model.activations[-1] in ("softmax", "sigmoid"):
+    if model.gives_chances if isinstance(model, GraphModel) else model.activations[-1] in _CHANCES:
         chances = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
         columns["confidence"] = chances[np.arange(len(chances)), results.classes].round(4)
     return columns
 
 
 def _match_labels(table: Table, column: int, known: list[Label]) -> tuple[np.ndarray, list[Label]]:
-    """Each row's index into the model's labels followed by the table's other ones, or -1."""
-    codes, names = label_codes(table, column, known)
+    place = f"{table.source}: {table.title(column)}"
+    return _indices(*label_codes(table, column, known), known, place, table.remarks)
+
+
+def _indices(
+    codes: np.ndarray, names: list[str], known: list[Label], place: str, remarks: list[str]
+) -> tuple[np.ndarray, list[Label]]:
+    """Each row's index into the model's labels followed by the data's other ones, or -1."""
     index_of = {name_key(label): index for index, label in enumerate(known)}
     if len(index_of) < len(known):
         raise ValueError("some of the model's labels differ only in case or spaces: rename them")
@@ -187,11 +287,11 @@ def _match_labels(table: Table, column: int, known: list[Label]) -> tuple[np.nda
     strangers = [name for name in used if name_key(name) not in index_of]
     if len(strangers) == len(used) or len(strangers) > MAX_CLASSES:
         raise ValueError(
-            f"{table.source}: {table.title(column)} holds {listed(strangers, 5) or 'nothing'}, "
+            f"{place} holds {listed(strangers, 5) or 'nothing'}, "
             f"but the model's labels are {listed(known)}"
         )
     if strangers:
-        table.remarks.append(f"The model lacks {listed(strangers)}: those rows count as wrong.")
+        remarks.append(f"The model lacks {listed(strangers)}: those rows count as wrong.")
     index_of |= {name_key(name): index for index, name in enumerate(strangers, len(known))}
     indices = np.array([*(index_of.get(name_key(name), -1) for name in names), -1])
     return indices[codes], [*known, *strangers]

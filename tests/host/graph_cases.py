@@ -83,6 +83,7 @@ def _random_step(net, x):
         lambda: net.conv(x, 2 * channels, depthwise=True, limits=limits),
         lambda: net.pool(ops.MaxPool, x, window, after),
         lambda: net.pool(ops.AveragePool, x, window, after, limits=limits),
+        lambda: net.pool(ops.AveragePool, x, ops.Window(x.shape[:2])),
         lambda: net.mean(x, [int(random.integers(3))]),
         lambda: net.combine(ops.Add, x, net.conv(x, channels), limits=limits),
         lambda: net.combine(ops.Multiply, x, net.curve(net.conv(x, channels, (1, 1)), "sigmoid")),

@@ -1,16 +1,20 @@
 """Real graphs become integer ones that the compiler can take, and that keep their results."""
 
-import numpy as np
 import pytest
-from graph_cases import RELU, Net, every_operation, random_model
 
-from host_tools.graph import operations as ops
-from host_tools.graph.evaluator import evaluate
-from host_tools.graph.integers import integer_graph, reach_of, worst_sums
-from host_tools.graph.model import GraphModel
-from host_tools.graph.running import tensors_of
-from host_tools.graph.tensors import Coding
-from host_tools.models import faithful_form
+np = pytest.importorskip("numpy")
+
+from graph_cases import RELU, Net, every_operation, random_model  # noqa: E402
+
+from host_tools.compiler.graph_module import compile_graph  # noqa: E402
+from host_tools.graph import operations as ops  # noqa: E402
+from host_tools.graph.checks import check_for_a_board  # noqa: E402
+from host_tools.graph.evaluator import evaluate  # noqa: E402
+from host_tools.graph.integers import integer_graph  # noqa: E402
+from host_tools.graph.model import GraphModel  # noqa: E402
+from host_tools.graph.running import tensors_of  # noqa: E402
+from host_tools.graph.tensors import Coding  # noqa: E402
+from host_tools.models import faithful_form  # noqa: E402
 
 
 def noise(*shape, seed=1):
@@ -29,21 +33,13 @@ def assert_compilable(model, bits):
     assert not any(isinstance(op, ops.Quantise | ops.Dequantise) for op in middle)
     assert (first.scales.size == 1 and bits == 8) or (np.frexp(first.scales)[0] == 0.5).all()
     assert last.scales.size == 1 or not model.labels
-    for op in middle:
-        reaches, worst = [reach_of(x.codes) for x in op.inputs], 0
-        if isinstance(op, ops.Weighted):
-            assert abs(op.weights).max() < 2 ** (bits - 1)
-            worst = worst_sums(op.weights, op.biases, op.inputs[0].codes)
-        elif isinstance(op, ops.Mean):
-            worst = reaches[0] * op.inputs[0].size // op.output.size
-        elif isinstance(op, ops.Add):
-            worst = max(reaches) << op.lift
-        elif isinstance(op, ops.Multiply):
-            worst = np.prod(reaches)
-        elif isinstance(op, ops.Prelu):
-            worst = reaches[0] * abs(op.slopes).max()
-        scaling = getattr(op, "below", None) or getattr(op, "scaling", None)
-        assert np.max(worst * np.maximum(scaling.factors if scaling else 1, 1)) <= ops.LARGEST_SUM
+    assert all(abs(op.weights).max() < 2 ** (bits - 1) for op in middle if hasattr(op, "weights"))
+    check_for_a_board(model.graph)
+
+
+def compiled(model):
+    exec(compile_graph(model).source, module := {})
+    return module
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -57,6 +53,9 @@ def test_random_graphs_keep_their_results_in_any_units(seed):
         integer = model.integer_form(bits)
         assert_compilable(integer, bits)
         assert abs(integer.run(rows) - wanted).max() < allowed * span
+        module, row = compiled(integer), rows[0].astype(np.float32).tolist()
+        module["forward_fixed"](row)
+        assert list(module["outputs"]) == integer.forward_fixed(row)
     # Far beyond the calibration, every form saturates alike.
     far = rows.mean(axis=0) + 30 * (rows[:20] - rows.mean(axis=0))
     assert abs(model.integer_form(16).run(far) - model.run(far)).max() < 0.1 * span
