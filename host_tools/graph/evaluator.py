@@ -125,8 +125,10 @@ def _products(operation: ops.Weighted, x: np.ndarray) -> np.ndarray:
     if isinstance(operation, ops.Convolution):
         return np.tensordot(_windows(operation, x, 0), weights, ((4, 5, 3), (1, 2, 3)))
     if isinstance(operation, ops.Depthwise):
-        windows = _windows(operation, x.repeat(len(weights) // x.shape[-1], axis=-1), 0)
-        return np.einsum("nyxuij,uij->nyxu", windows, weights)
+        if len(weights) > x.shape[-1]:
+            x = x.repeat(len(weights) // x.shape[-1], axis=-1)
+        units_last = np.ascontiguousarray(weights.transpose(1, 2, 0))  # as in x, which is faster
+        return np.einsum("nyxuij,iju->nyxu", _windows(operation, x, 0), units_last)
     return x @ weights.T
 
 
