@@ -1,13 +1,15 @@
 """TensorFlow Lite files: float, float16, hybrid and integer, per tensor or per channel."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import micronn
+from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.classifiers import labelled, middle_of
+from host_tools.graph.finishing import finish
 from host_tools.graph.model import GraphModel
+from host_tools.graph.tensors import Graph
 from host_tools.graph.tidying import tidy
-from host_tools.importers import tflite_stacks
 from host_tools.importers.formats import tflite_content
 from host_tools.importers.litert.schema import ModelFile
 from host_tools.importers.litert.translation import translate
@@ -22,17 +24,18 @@ def read(
     if not content:
         raise ValueError("the file is damaged or is not a TFLite model")
     file = ModelFile(content)
-    graph = translate(file, keeps_codes=False).graph
+    real = translate(file, keeps_codes=False)
+    if labels is None and real.ends_in_a_choice:
+        labels = range(real.graph.output.size)
     if not dequantize and file.computes_on_bytes():
-        graph = tidy(translate(file, keeps_codes=True).graph)
-    else:
-        with suppress(ValueError):
-            chain = tflite_stacks.read(path)
-            chain.labels = labels
-            return chain.network()
-    last = [op.name for op in file.operators if "QUANTIZE" not in op.name][-1:]
-    gives_chances = last == ["SOFTMAX" if graph.output.size > 1 else "LOGISTIC"]
-    if labels is None and gives_chances:
-        labels = range(max(graph.output.size, 2))
+        coded = tidy(translate(file, keeps_codes=True).graph)
+        if GraphModel(coded).bits:  # or else it has layers of floats, which no board would run
+            return _with_classes(coded, real.graph, labels)
+    return finish(real.graph, labels, real.ranges)
+
+
+def _with_classes(coded: Graph, real: Graph, labels: Sequence[str | int] | None) -> GraphModel:
+    """Only its real twin shows whether the last table is a sigmoid, or gives raw scores."""
+    labels, middle = labelled(real, labels).labels, middle_of(GraphBuilder.after(real), real.output)
     notes = Notes("classify" if labels else "regress").to_json()
-    return GraphModel(graph, list(labels) if labels else None, 0.5 * gives_chances, notes)
+    return GraphModel(coded, labels, middle or 0.0, notes)
