@@ -4,10 +4,10 @@ import struct
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+import micronn
 from host_tools.graph.model import GraphModel
 from host_tools.importers.formats import format_of
 
@@ -17,7 +17,7 @@ DAMAGE = (struct.error, ArithmeticError, AttributeError, LookupError, RuntimeErr
 
 def read_model(
     path: str | Path, labels: Sequence[str | int] | None = None, dequantize: bool = False
-) -> Any:
+) -> micronn.Network | GraphModel:
     """Translate an ONNX or TFLite file. With `dequantize`, a quantised one gives a real model."""
     path = Path(path)
     if isinstance(labels, str):

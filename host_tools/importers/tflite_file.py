@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import micronn
+from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.classifiers import labelled, middle_of
 from host_tools.graph.finishing import finish
 from host_tools.graph.model import GraphModel
-from host_tools.graph.tensors import Graph
+from host_tools.graph.stacks import Ranges
+from host_tools.graph.tensors import Graph, Operation, Tensor
 from host_tools.graph.tidying import tidy
 from host_tools.importers.formats import tflite_content
 from host_tools.importers.litert.schema import ModelFile
@@ -31,6 +33,8 @@ def read(
         coded = tidy(translate(file, keeps_codes=True).graph)
         if GraphModel(coded).bits:  # or else it has layers of floats, which no board would run
             return _with_classes(coded, real.graph, labels)
+    if real.ranges and not dequantize:
+        return finish(_saturating(real.graph, real.ranges), labels)
     return finish(real.graph, labels, real.ranges)
 
 
@@ -39,3 +43,25 @@ def _with_classes(coded: Graph, real: Graph, labels: Sequence[str | int] | None)
     labels, middle = labelled(real, labels).labels, middle_of(GraphBuilder.after(real), real.output)
     notes = Notes("classify" if labels else "regress").to_json()
     return GraphModel(coded, labels, middle or 0.0, notes)
+
+
+def _saturating(graph: Graph, ranges: Ranges) -> Graph:
+    """Holds each tensor within the range of the codes that it had, as LiteRT does."""
+    builder = GraphBuilder(graph.input)
+
+    def held(old: Tensor, new: Tensor) -> Tensor:
+        return builder.clip(new, *ranges[old]) if old in ranges else new
+
+    copies = {graph.input: held(graph.input, graph.input)}
+    for operation in graph.operations:
+        result = builder.copy(operation, [copies[x] for x in operation.inputs])
+        copies[operation.output] = (
+            result if _has_own_range(operation) else held(operation.output, result)
+        )
+    return builder.graph(copies[graph.output])
+
+
+def _has_own_range(operation: Operation) -> bool:
+    if isinstance(operation, ops.Curve):
+        return operation.name in ("log", "sigmoid", "tanh")
+    return isinstance(operation, ops.Move | ops.Softmax)

@@ -105,9 +105,8 @@ class Translation:
         if not operator.inputs or not operator.outputs:
             raise ValueError(DAMAGED)
         if name in SELECTS and (comparison := self._comparisons.get(operator.inputs[0])):
-            operator = replace(
-                operator, inputs=[comparison.operator.inputs[0], *operator.inputs[1:]]
-            )
+            compared = comparison.operator.inputs[0]  # stands in for the condition
+            operator = replace(operator, inputs=[compared, *operator.inputs[1:]])
         inputs = [self._value(index) for index in operator.inputs]
         self._count_constants(inputs)
         source, result = (self._file.format(at[0]) for at in (operator.inputs, operator.outputs))
@@ -166,16 +165,15 @@ class Translation:
         low, high = _range(step.format.coding)
         top = 6 if abs(high - 6) < 1e-4 else np.inf
         held = getattr(self._builder.makers.get(result.tensor), "limits", CLAMPS["NONE"])
-        is_unsigned = step.name in ("ADD", "MUL") and all(
-            map(self._is_unsigned, step.operator.inputs)
-        )
+        inputs_unsigned = all(map(self._is_unsigned, step.operator.inputs[:2]))
+        is_unsigned = inputs_unsigned and step.name in ("ADD", "MUL")
         if low < 0 or ((is_unsigned or held[0] == 0) and held[1] <= top):
             return result
         return replace(result, tensor=self._builder.clip(result.tensor, 0, top))
 
     def _is_unsigned(self, index: int) -> bool:
         stored_as = self._file.format(index)
-        return stored_as.is_quantised and _range(stored_as.coding)[0] == 0
+        return stored_as.is_quantised and bool(stored_as.zeros[0] == np.iinfo(stored_as.dtype).min)
 
     def _store(self, index: int, value: Live) -> None:
         stored_as, builder = self._file.format(index), self._builder

@@ -157,12 +157,14 @@ def test_sums_that_a_board_cannot_hold(tmp_path):
         imported(tmp_path, writer.content(y))
 
 
-def test_floats_between_codes_make_a_real_model(tmp_path):
-    writer, y = coded_dense()
+def test_floats_between_codes_make_a_real_model_that_saturates(tmp_path):
+    writer, y = coded_dense(scale=0.02)
     content = writer.content(dense(writer, writer.operator("DEQUANTIZE", [y]), np.eye(4)))
     net = imported(tmp_path, content)
-    assert isinstance(net, micronn.Network)
-    np.testing.assert_allclose(outputs_of(net, XS), interpret(content, XS), atol=0.15)
+    np.testing.assert_allclose(outputs_of(net, XS * 3), interpret(content, XS * 3), atol=0.1)
+    np.testing.assert_allclose(
+        outputs_of(net.quantize(XS.tolist()), XS), outputs_of(net, XS), atol=0.05
+    )
 
 
 def test_bytes_that_are_cast_to_floats(tmp_path):
