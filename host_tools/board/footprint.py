@@ -21,6 +21,8 @@ from micronn_integer import IntegerNetwork
 _RAM_PER_MPY_BYTE = 1.3
 _LOADING_RAM = 9_500  # the holes that importing leaves in the heap, and a model's own objects
 _SLIM_SAVES = 4_500
+_PACKING_SAVES = 2_500  # by which the loader shrinks those holes, in a heap of up to _TIGHT bytes
+_TIGHT = 100_000
 _ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free again afterwards
 _KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
 _RAM_PER_INPUT = 16  # an input given as a float is an object
@@ -67,6 +69,8 @@ def footprint(
         ram = max(ram + _KERNEL_SOURCE_RAM, _ENGINE_SOURCE_RAM * ("micronn" in as_source))
     ram += model_ram + helpers_ram(model, arch)
     ram += _RAM_PER_INPUT * model.sizes[0] + _RAM_PER_OUTPUT * model.sizes[-1]
+    if ram < _TIGHT and not as_source:
+        ram -= _PACKING_SAVES
     return Footprint(flash, ram, model_flash, model_ram)
 
 
