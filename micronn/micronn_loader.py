@@ -76,9 +76,10 @@ def _import_packed(name: str) -> "Any":
     usual = heap.threshold()
     try:
         heap.threshold(1024)
-        return __import__(name)
+        module = __import__(name)
     finally:
         heap.threshold(usual)
+    return module
 
 
 def _tidy_heap() -> None:

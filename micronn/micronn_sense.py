@@ -137,13 +137,15 @@ class Sensor:
             x = self.features()
             if self._modes:
                 self.score = self.anomaly_score(x)
-                return self.score > self.threshold
-            if not self._least:
-                return self.model.predict(x)
-            outputs = self.model.forward_fixed(x)
-            return self._answers[self._surest(outputs, len(outputs), self._least)]
+                answer = self.score > self.threshold
+            elif self._least:
+                outputs = self.model.forward_fixed(x)
+                answer = self._answers[self._surest(outputs, len(outputs), self._least)]
+            else:
+                answer = self.model.predict(x)
         finally:
             self._is_predicting = False
+        return answer
 
     def anomaly_score(self, x: "Any") -> int:
         """The score of these inputs."""
