@@ -5,10 +5,12 @@ import errno
 import io
 import os
 import time
+from base64 import b64encode
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from mpremote.transport import TransportError, TransportExecError
 from mpremote.transport_serial import SerialTransport
@@ -25,6 +27,7 @@ CHUNK_BYTES = 512
 LONGEST_LINE = 65536
 END_OF_OUTPUT = b"\x04"
 
+Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # called with the bytes done and the total
 
 # `f` is the file that mpremote leaves open when a transfer is cut short.
@@ -35,6 +38,8 @@ if hasattr(globals().get("f"), "close"):
 sys.modules.clear()
 globals().clear()
 """
+_OPEN = "from binascii import a2b_base64 as _decoded\nf = open({path!a}, 'wb')"
+_FLASH_IS_FULL = "the board's flash is full: delete some of its files"
 _ASIDE = "micronn-link"  # in sys.modules, where a value can stay without taking a global's name
 _FACTS = """
 import gc, sys
@@ -53,6 +58,10 @@ class ProgramError(BoardError):
     def __init__(self, traceback: str) -> None:
         self.cause = traceback.strip().rpartition("\n")[2]
         super().__init__(f"the board raised {self.cause}")
+
+    @property
+    def is_out_of_ram(self) -> bool:
+        return self.cause.startswith("MemoryError")
 
 
 @dataclass(frozen=True)
@@ -132,6 +141,7 @@ class Board:
 
     def __init__(self, port: str) -> None:
         self.port = port
+        self.patience = 0.0  # more seconds for each program, where a prediction is slow
         try:
             self._transport = _Transport(port, timeout=ANSWER_SECONDS)
         except TransportError:
@@ -150,6 +160,16 @@ class Board:
     def has_watchdog(self) -> bool:
         """Whether a watchdog is being fed, which will restart the board once the link is closed."""
         return bool(self._transport.feeder)
+
+    def meanwhile(self, work: Callable[[], Result]) -> Result:
+        """Do slow work that does not use the board, and keep feeding any watchdog."""
+        if not self.has_watchdog:
+            return work()
+        with ThreadPoolExecutor(1) as worker, self._talking():
+            future = worker.submit(work)
+            while not wait([future], FEEDING_SECONDS).done:
+                self._transport.mind_watchdog()
+        return future.result()
 
     def stop(self) -> None:
         """Interrupt the running program, and leave its variables as they are."""
@@ -189,7 +209,8 @@ class Board:
     def exec(self, program: str) -> str:
         """Run `program` to its end and return what it printed."""
         with self._talking():
-            output, traceback = self._transport.exec_raw(program, timeout=PROGRAM_SECONDS)
+            timeout = PROGRAM_SECONDS + self.patience
+            output, traceback = self._transport.exec_raw(program, timeout=timeout)
         if traceback:
             raise ProgramError(traceback.decode(errors="replace"))
         return output.decode(errors="replace")
@@ -234,9 +255,22 @@ class Board:
             return bytes(self._transport.fs_readfile(path, CHUNK_BYTES, progress))
 
     def put(self, path: str, data: bytes, progress: Progress | None = None) -> None:
-        """Write a file in place."""
+        """Write a file in place. mpremote's own way sends twice as much as base64 does."""
+        opening = _OPEN.format(path=path)
         with self._talking():
-            self._transport.fs_writefile(path, data, CHUNK_BYTES, progress)
+            if len(data) < 2 * CHUNK_BYTES or not self._transport.succeeds(opening):
+                return self._transport.fs_writefile(path, data, CHUNK_BYTES, progress)
+        try:
+            for start in range(0, len(data), 2 * CHUNK_BYTES):
+                chunk = data[start : start + 2 * CHUNK_BYTES]
+                self.exec(f"f.write(_decoded({b64encode(chunk)!r}))")
+                if progress:
+                    progress(start + len(chunk), len(data))
+            self.exec("f.close()")
+        except ProgramError as error:
+            if error.cause.endswith(("ENOSPC", f"OSError: {errno.ENOSPC}")):
+                raise BoardError(_FLASH_IS_FULL) from None
+            raise
 
     def lines(
         self, seconds: float | None = None, program: str | None = None
@@ -296,7 +330,7 @@ class Board:
             ) from None
         except OSError as error:
             if error.errno == errno.ENOSPC:
-                raise BoardError("the board's flash is full: delete some of its files") from None
+                raise BoardError(_FLASH_IS_FULL) from None
             if isinstance(error, SerialException) or not self._plugged_in():
                 raise BoardError(f"lost the connection to {self.port}") from None
             if error.errno:  # mpremote gives the path in place of the reason
