@@ -3,27 +3,33 @@
 import keyword
 import re
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
-from host_tools.board import BoardError, verification
-from host_tools.board.footprint import footprint, helpers_ram, modules_for
-from host_tools.board.installation import STAGING, File, FileProgress, Installation
+from host_tools.board import BoardError
+from host_tools.board.footprint import footprint
+from host_tools.board.graph_verification import GraphTrial
+from host_tools.board.installation import STAGING, FileProgress, Installation
 from host_tools.board.link import Board, Facts, ProgramError, connect
-from host_tools.board.package import HELPERS, SLIM, helpers, must_compile_kernels, sources
+from host_tools.board.package import HELPERS, must_compile_kernels
+from host_tools.board.payloads import (
+    RAM_TO_SPARE,
+    Payload,
+    Preparation,
+    check_weights_file,
+    for_modules,
+    preparations,
+)
 from host_tools.board.usage import usage
-from host_tools.compiler.module import compile_model
-from host_tools.compiler.mpy import compile_mpy
-from host_tools.compiler.targets.architectures import named, safe_for
-from host_tools.compiler.targets.thumb import Thumb
-from host_tools.models import ModelSource, faithful_form, model_bytes
+from host_tools.board.verification import Mismatch, Trial
+from host_tools.graph.model import GraphModel
+from host_tools.models import ModelSource, faithful_form, open_model
 from micronn_integer import IntegerNetwork
 
-_RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
 
 # Puts the staged modules in place of any that boot.py has imported. Opening the model may leave the
@@ -47,19 +53,6 @@ try:
 
 
 @dataclass(frozen=True)
-class Payload:
-    """One way to run a model on a board."""
-
-    files: list[File]
-    ram: int  # the free bytes that it needs
-    opening: Callable[[Callable[[str], str]], str]  # given each file's path, code that sets `model`
-    slim: bool = False  # whether the engine frees the float network's code
-    retired: tuple[str, ...] = ()  # modules that an earlier deploy may have sent, and must go
-    native: str = "model.native"  # an expression: whether it runs as machine code
-    learns: bool = False
-
-
-@dataclass(frozen=True)
 class Deployment:
     """What `deploy` did and measured."""
 
@@ -67,18 +60,20 @@ class Deployment:
     facts: Facts
     sent: dict[str, int]  # the size of each file that the board did not have already
     verified: int  # how many known inputs gave the desktop's bits
-    microseconds: float  # for one predict(model.inputs)
+    microseconds: float  # for one predict(model.inputs), or a graph's predict(model.codes)
     native: bool  # whether the kernels run as machine code
     slim: bool  # whether RAM is so short that the engine frees the float network's code
     lines: str  # a program that uses the model
     checks: tuple[str, ...]  # all that gave the desktop's bits: predictions, windows, learning...
     watchdog: bool  # whether one was fed, which is then left to restart the board
+    ram: int  # the free bytes that it needs, by an estimate
+    weights_file: str | None  # from which a graph reads its weights
 
 
 class _TooLarge(BoardError):
     """The board has too little RAM. There is `advice` if the model is not to blame."""
 
-    def __init__(self, payload: Payload, facts: Facts, model: IntegerNetwork) -> None:
+    def __init__(self, payload: Payload, facts: Facts, model: Any) -> None:
         if payload.ram > facts.free_ram:
             amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
         else:
@@ -99,6 +94,7 @@ def deploy(
     name: str | None = None,
     bits: int | None = None,
     compiled: bool = False,
+    weights_file: bool | None = None,
     force: bool = False,
     progress: FileProgress | None = None,
 ) -> Deployment:
@@ -110,126 +106,99 @@ def deploy(
     stopped.
 
     If `compiled`, a module for the board's processor goes in place of the engine and the file.
+    A graph is always compiled. Its weights go in a file of their own where RAM calls for that,
+    unless `weights_file` says otherwise.
     """
     stem = Path(model).stem if isinstance(model, str | Path) else "model"
+    model = open_model(model)
+    compiled = compiled or isinstance(model, GraphModel)
     name = _module_name(name, stem) if compiled else name or f"{stem}.unn"
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
+    check_weights_file(model, weights_file)
     integer = faithful_form(model, bits)
-    prepare = partial(_module if compiled else _engine_and_model, model=integer, name=name)
     with connect(port) as board:
         board.reset()
         facts = board.facts()
-        install = partial(_install, board, facts, integer, force=force, progress=progress)
+
+        def install(target: Facts) -> Deployment:
+            for prepare in preparations(board, target, integer, name, compiled, weights_file):
+                try:
+                    installation = Installation(board, target, force)
+                    return _install(board, facts, integer, installation, prepare, progress)
+                except _TooLarge as error:
+                    refusal = error
+            raise refusal
+
         try:
             try:
-                return install(prepare, in_bytecode=compiled and _lacks_assembler(board, facts))
-            except (_TooLarge, ProgramError, verification.Mismatch):
+                return install(for_modules(board, facts) if compiled else facts)
+            except (_TooLarge, ProgramError, Mismatch):
                 if not must_compile_kernels(facts.takes_mpy):
                     raise
             # The board's own compiler ran out of RAM, or went wrong. Bytecode does not need it.
-            return install(prepare, in_bytecode=True)
+            return install(facts.without_emitter)
         except _TooLarge as error:
-            raise BoardError(
-                f"{error}; {error.advice or _smaller(model, integer.bits, compiled)}"
-            ) from None
-
-
-def _lacks_assembler(board: Board, facts: Facts) -> bool:
-    """Some Thumb firmware has only viper, and would run a compiled module's code as bytecode."""
-    arch = safe_for(facts.mpy)
-    try:
-        if arch and isinstance(named(arch).target, Thumb):
-            board.exec("@micropython.asm_thumb\ndef _nothing():\n    pass")
-    except ProgramError:
-        return True
-    return False
+            advice = error.advice or _smaller(model, integer.bits, compiled, weights_file)
+            raise BoardError(f"{error}; {advice}") from None
 
 
 def _install(
     board: Board,
     facts: Facts,
-    model: IntegerNetwork,
-    prepare: Callable[[Installation, Facts], Payload],
-    force: bool,
+    model: IntegerNetwork | GraphModel,
+    installation: Installation,
+    prepare: Preparation,
     progress: FileProgress | None,
-    in_bytecode: bool = False,
 ) -> Deployment:
-    target = facts.without_emitter if in_bytecode else facts
-    installation = Installation(board, target, force)
-    payload = prepare(installation, target)
+    payload = prepare(installation)
     if payload.ram > facts.free_ram:
         raise _TooLarge(payload, facts, model)
     installation.plan(payload.files, payload.retired)
+    is_ram_short = payload.ram + RAM_TO_SPARE > facts.free_ram
     with installation.staged(progress):
+        opening = partial(_open_staged, board, payload, installation)
         try:
-            is_ram_short = payload.ram + _RAM_TO_SPARE > facts.free_ram
-            opening = partial(_open_staged, board, payload, installation)
-            trial = verification.Trial(board, model, opening, payload.learns, is_ram_short)
-            microseconds = trial.run()
+            if isinstance(model, GraphModel):
+                verdict = GraphTrial(board, model, opening).run()
+            else:
+                verdict = Trial(board, model, opening, payload.learns, is_ram_short).run()
         except ProgramError as error:
-            if error.cause.startswith("MemoryError"):
+            if error.is_out_of_ram:
                 raise _TooLarge(payload, facts, model) from error
             raise
         native = board.ask(f"print({payload.native})")
-        if is_ram_short:  # the model would leave no room for the program that moves the files
+        # The program that moves the files needs some room, and none of them should be open.
+        if is_ram_short or payload.weights_file:
             board.reset()
     return Deployment(
         port=board.port,
         facts=facts,
         sent={file.name: len(file.data) for file in installation.changed},
-        verified=len(trial.inputs),
-        microseconds=microseconds,
+        verified=verdict.inputs,
+        microseconds=verdict.microseconds,
         native=native,
         slim=payload.slim,
         lines=payload.opening(str) + usage(model),
-        checks=tuple(trial.passed),
+        checks=verdict.passed,
         watchdog=board.has_watchdog,
-    )
-
-
-def _engine_and_model(
-    installation: Installation, facts: Facts, model: IntegerNetwork, name: str
-) -> Payload:
-    # A helper that is there for another model must stay in step with the engine.
-    kept = [m for helper, needs in HELPERS.items() if installation.has_sent(helper) for m in needs]
-    for slim in False, True:
-        files = installation.module_files(sources([*modules_for(model, slim), *kept]))
-        as_source = [str(file.module) for file in files if file.name.endswith(".py")]
-        ram = footprint(model, safe_for(facts.mpy), slim=slim, as_source=as_source).ram
-        if ram + _RAM_TO_SPARE <= facts.free_ram:
-            break
-    return Payload(
-        files=[*files, File(name, model_bytes(model))],
-        ram=ram,
-        slim=slim,
-        learns=model.bits == 16 and "step" not in model.activations,
-        retired=() if slim else (SLIM,),
-        opening=lambda path_of: f"import micronn\nmodel = micronn.load({path_of(name)!a})\n",
-    )
-
-
-def _module(installation: Installation, facts: Facts, model: IntegerNetwork, name: str) -> Payload:
-    arch = safe_for(facts.mpy)
-    source = compile_model(model, arch)
-    buffers = 8 * sum(model.sizes)
-    return Payload(
-        files=installation.module_files({name: source, **sources(helpers(model, compiled=True))}),
-        ram=len(compile_mpy(name, source, arch))
-        + buffers
-        + helpers_ram(model, arch, compiled=True),
-        native=str(bool(arch)),
-        opening=lambda _: "import model\n" if name == "model" else f"import {name} as model\n",
+        ram=payload.ram,
+        weights_file=payload.weights_file,
     )
 
 
 def _module_name(given: str | None, stem: str) -> str:
-    name = re.sub(r"\.m?py$", "", given) if given else re.sub(r"\W", "_", stem, flags=re.ASCII)
+    """The file's own name is changed as far as it must be. One that was given is not."""
+    name = re.sub(r"\.(m?py|unn)$", "", given) if given else re.sub(r"(?a)\W", "_", stem)
     if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
-        raise ValueError(f"a board cannot import a module called {name!r}: choose another --name")
-    if name in _TAKEN_MODULES or name.startswith("micronn"):
-        raise ValueError(f"the module name {name!r} has another use: choose another --name")
-    return name
+        problem = f"a board cannot import a module called {name!r}"
+    elif name in _TAKEN_MODULES or name.startswith("micronn"):
+        problem = f"the module name {name!r} has another use"
+    else:
+        return name
+    if given:
+        raise ValueError(f"{problem}: choose another --name")
+    return f"model_{name}"
 
 
 def _open_staged(board: Board, payload: Payload, installation: Installation) -> None:
@@ -240,10 +209,11 @@ def _open_staged(board: Board, payload: Payload, installation: Installation) -> 
     board.exec(_OPEN.format(opening=indent(opening, "    ")))  # apart, so that it is small
 
 
-def _smaller(model: ModelSource, bits: int, compiled: bool) -> str:
+def _smaller(model: ModelSource, bits: int, compiled: bool, weights_file: bool | None) -> str:
     """What else might fit. 8 bits are advised only where deploy would accept them."""
-    options = [] if compiled else ["--compiled"]
+    options = ["--compiled"] * (not compiled) + ["--weights-file"] * (weights_file is False)
     with suppress(ValueError):
         if bits == 16 and faithful_form(model, 8):
             options.append("--bits 8")
-    return "try " + ", or ".join([*options, "fewer units"])
+    last = "a smaller input, or fewer channels" if isinstance(model, GraphModel) else "fewer units"
+    return "try " + ", or ".join([*options, last])

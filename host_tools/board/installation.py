@@ -17,11 +17,11 @@ from host_tools import interrupts
 from host_tools.board import BoardError
 from host_tools.board.link import Board, Facts
 from host_tools.board.package import package
-from host_tools.ownership import reason_to_keep_model
+from host_tools.ownership import WEIGHTS_SUFFIX, reason_to_keep_model
 
 STAGING = ".micronn-staging"
 SENT_LIST = ".micronn-sent"  # a JSON list of "NAME SHA256" entries
-SPARE = ".new"  # the engine's load falls back on a model's name with this ending
+SPARE = ".new"  # a board falls back on the name of a model or of weights with this ending
 
 _UNLEARNT = ":unlearnt"  # ends a second entry for such a model, which saves fetching it to see
 _SLACK_BLOCKS = 4  # the staging folder, the list, and the filesystem's own bookkeeping
@@ -33,7 +33,7 @@ FileProgress = Callable[[str, int, int], None]  # called with a name, bytes done
 
 @dataclass(frozen=True)
 class File:
-    """A model or a module for the board's current folder."""
+    """A model, a module or a module's weights, for the board's current folder."""
 
     name: str
     data: bytes
@@ -42,6 +42,14 @@ class File:
     @property
     def module(self) -> str | None:
         return None if self.source is None else self.name.rpartition(".")[0]
+
+    @property
+    def is_source(self) -> bool:
+        return self.name.endswith(".py")
+
+    @property
+    def is_model(self) -> bool:
+        return self.name.endswith(".unn")
 
     @property
     def names(self) -> tuple[str, str]:
@@ -58,6 +66,7 @@ class Installation:
         self._old: list[str] = []  # the files that will be replaced or removed
         self._sent = _sent_list(board)
         self._names: dict[str, set[str]] = {}  # in each folder, which saves asking for each file
+        self._digests: dict[str, str | None] = {}  # a large file takes a while
 
     def has_sent(self, module: str) -> bool:
         """Whether the board has this module from an earlier installation."""
@@ -76,9 +85,18 @@ class Installation:
         return files
 
     def plan(self, files: list[File], retired: Iterable[str] = ()) -> None:
-        """Decide what to send and remove. A `retired` module goes if it is not the user's."""
+        """Decide what to send and remove.
+
+        A `retired` module goes if it is not the user's, and so do weights that are not needed now.
+        """
+        weights = {file.name for file in files if file.name.endswith(WEIGHTS_SUFFIX)}
+        # A module opens the weights beside it, so neither can be staged without the other.
+        is_resent = bool(weights) and any(self._digest_of(f.name) != _digest(f.data) for f in files)
         for file in files:
-            self._plan(file)
+            self._plan(file, is_resent)
+            if file.module and file.module + WEIGHTS_SUFFIX not in weights:
+                stale = self._found(File(file.module + WEIGHTS_SUFFIX, b"").names)
+                self._old += (name for name in stale if _entry(name, stale[name]) in self._sent)
         for module in retired:
             if self._force or self.has_sent(module):
                 self._old += self._found(_names_of(module))
@@ -92,7 +110,9 @@ class Installation:
         return self._board.stat(path) if name.casefold() in self._names[folder] else None
 
     def _digest_of(self, path: str) -> str | None:
-        return self._board.digest(path) if self._status(path) else None
+        if path not in self._digests:
+            self._digests[path] = self._board.digest(path) if self._status(path) else None
+        return self._digests[path]
 
     def _is_folder(self, path: str) -> bool:
         status = self._status(path)
@@ -102,21 +122,22 @@ class Installation:
         """The digest of each of these files that is on the board."""
         return {name: digest for name in names if (digest := self._digest_of(name))}
 
-    def _plan(self, file: File) -> None:
+    def _plan(self, file: File, is_resent: bool) -> None:
         if file.module and self._is_folder(file.module):
             raise BoardError(f"the folder {file.module} on the board hides {file.name}: remove it")
         found = self._found(file.names)
         if file.module and not found and not self._force:
             self._check_hides_nothing(file)
-        if found.get(file.name) == _digest(file.data):
+        if is_there := found.get(file.name) == _digest(file.data):
             del found[file.name]
-        else:
+        if is_resent or not is_there:
             self.changed.append(file)
+        self._old += [file.name] * (is_there and is_resent)
 
         entries = {name: _entry(name, digest) for name, digest in found.items()}
         for name, entry in entries.items():
             if not self._force and (reason := self._reason_to_keep(name, entry, file)):
-                tool = "mpremote cp" if file.module else "micronn pull"
+                tool = "micronn pull" if file.is_model else "mpremote cp"
                 raise BoardError(
                     f"{name} on the board {reason}: "
                     f"save it with `{tool}` if you need it, then replace it with --force"
@@ -127,13 +148,13 @@ class Installation:
             earlier = {entry for entry in self._sent if entry.rpartition(" ")[0] in file.names}
             self._sent -= earlier - set(entries.values())
             self._sent.add(entry := _entry(file.name, _digest(file.data)))
-            if not file.module and not reason_to_keep_model(file.data):
+            if file.is_model and not reason_to_keep_model(file.data):
                 self._sent.add(entry + _UNLEARNT)
 
     def _reason_to_keep(self, name: str, entry: str, successor: File) -> str | None:
         if entry not in self._sent:
             return "was not sent by deploy, or has changed since"
-        if successor.module or entry + _UNLEARNT in self._sent:
+        if not successor.is_model or entry + _UNLEARNT in self._sent:
             return None
         reason = reason_to_keep_model(self._board.get(name))
         return reason and reason.removeprefix("it ")
@@ -200,12 +221,12 @@ class Installation:
 
     def _move_into_place(self) -> None:
         moves = [(f"{STAGING}/{SENT_LIST}", SENT_LIST)] if self.changed else []
-        for file in self.changed:
-            path = self.path_of(file.name)
-            if not file.module and file.name in self._old:
-                # FAT deletes the target of a rename first. Meanwhile load can find the spare.
-                moves.append((path, file.name + SPARE))
-                path = file.name + SPARE
+        # FAT deletes the target of a rename first, and a new module may find the old weights.
+        # Meanwhile the board can use the spare.
+        spared = [f.name for f in self.changed if not f.module and f.name in self._old]
+        moves += [(self.path_of(name), name + SPARE) for name in spared]
+        for file in sorted(self.changed, key=lambda file: file.name in spared):
+            path = file.name + SPARE if file.name in spared else self.path_of(file.name)
             moves.append((path, file.name))
         targets = {target for _, target in moves}
         steps = [f"os.rename({path!r}, {target!r})" for path, target in moves]

@@ -105,6 +105,8 @@ def write_engine(
 
     `force` allows replacing files that micronn did not write, or that have been edited since.
     """
+    if form == "graph":
+        raise ValueError("a graph needs no engine: `deploy` or `export` compiles it to a module")
     if form not in FORMS:
         raise ValueError(f"the form must be one of {', '.join(FORMS)}, not {form!r}")
     if arch:

@@ -8,8 +8,16 @@ from host_tools.board import BoardError
 from host_tools.board.installation import SPARE, FileProgress
 from host_tools.board.link import Board, connect
 from host_tools.files import check_output, replacing
-from host_tools.models import Model
-from host_tools.ownership import model_in
+from host_tools.graph import file as graph_file
+from host_tools.graph.model import GraphModel
+from host_tools.models import AnyModel
+from host_tools.ownership import WEIGHTS_SUFFIX, model_in
+
+_COMPILED = ".mpy", ".py", WEIGHTS_SUFFIX
+_NO_WAY_BACK = (
+    "A graph, like any compiled model, is on the board as a module that does not change: "
+    "use the .unn file that you deployed"
+)
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,7 @@ class Pulled:
 
     name: str  # on the board
     path: Path
-    model: Model
+    model: AnyModel
 
 
 def pull(
@@ -35,11 +43,13 @@ def pull(
     at `output` is replaced only with `force`. The board's program is stopped, and its variables
     are left as they are.
     """
+    if name and name.endswith(_COMPILED):
+        raise ValueError(f"{name} is not a .unn file. {_NO_WAY_BACK}")
     with connect(port) as board, board.aside():
         name = name or _only_model(board)
         path = Path(output or Path(name.removesuffix(SPARE)).name)
-        check_output(path, (".unn",), force=True)  # the stricter rule is below
         name, data, model = _fetch(board, name, progress)
+    check_output(path, (".unn",), force=True)  # the stricter rule is below
     if path.exists() and path.read_bytes() != data and not force:
         raise FileExistsError(
             f"{path} exists and differs from the board's: choose another name with -o, "
@@ -54,23 +64,30 @@ def _only_model(board: Board) -> str:
     names = {name.removesuffix(SPARE) for name in board.names()}
     models = sorted(name for name in names if name.endswith(".unn"))
     if not models:
-        raise BoardError("the board has no .unn file in its top folder: name the model to pull")
+        has_modules = any(name.endswith(_COMPILED) for name in names)
+        raise BoardError(
+            "the board has no .unn file in its top folder: name the model to pull"
+            + f". {_NO_WAY_BACK}" * has_modules
+        )
     if len(models) > 1:
         raise BoardError(f"the board has several models ({', '.join(models)}): name one")
     return models[0]
 
 
-def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str, bytes, Model]:
+def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str, bytes, AnyModel]:
     """The name, contents and model of the first of a file and its spare that loads."""
     problems = []
     for candidate in filter(board.stat, (name, name + SPARE)):
         data = board.get(candidate, progress and partial(progress, candidate))
         try:
-            return candidate, data, model_in(data, f"{candidate} on the board")
+            read = GraphModel.from_bytes if data.startswith(graph_file.START) else model_in
+            return candidate, data, read(data, f"{candidate} on the board")
         except ValueError as error:
             if "newer format" in str(error):  # it is whole, so its spare is an older model
                 raise
             problems.append(str(error))
     if problems:
         raise ValueError(problems[0])
-    raise BoardError(f"there is no {name} on the board")
+    stem = name.removesuffix(".unn")
+    is_compiled = any(board.stat(stem + suffix) for suffix in _COMPILED)
+    raise BoardError(f"there is no {name} on the board" + f". {_NO_WAY_BACK}" * is_compiled)

@@ -9,13 +9,16 @@ import io
 import random
 import struct
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from host_tools.board import BoardError
 from host_tools.board.link import Board
+from host_tools.board.patterns import reading_limits
+from host_tools.graph.model import GraphModel
 from host_tools.models import input_limits
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
@@ -28,18 +31,18 @@ _PUSHES_A_TIME = 128  # so that no program outlasts a watchdog
 _MOST_WORD_ROWS = 32
 
 # Values are printed one by one, as a list of many may not fit.
-_SENDING = """
+SENDING = """
 import gc
 from array import array
 def fill(buffer, start, kind, data):
     for value in array(kind, data):
         buffer[start] = value
         start += 1
-"""
-_PREDICTING = """
 def show(values):
     for value in values:
         print(value, end=" ")
+"""
+_PREDICTING = """
 def predict(x):
     show(model.forward_fixed(x))
     if model.labels:
@@ -71,23 +74,26 @@ def checksums():
             total = total * 31 + (value >> 16) + (value & 0xFFFF) & 0xFFFFFF
         print(total)
 """
-_TIMING = """
+TIMING = """
 import time
 def measure(predict, inputs):
     calls = 1
     while True:
         started = time.ticks_us()
         for _ in range(calls):
-            predict(inputs)
+            answer = predict(inputs)
         spent = time.ticks_diff(time.ticks_us(), started)
         if spent > 50000 or calls > 1000:
-            return print(spent / calls)
+            print(spent / calls)
+            return answer
         calls *= 4
 """
 
 
-def input_ranges(model: IntegerNetwork) -> list[tuple[float, float]]:
+def input_ranges(model: IntegerNetwork | GraphModel) -> list[tuple[float, float]]:
     """For each input, roughly the (low, high) that the model was scaled for."""
+    if isinstance(model, GraphModel):
+        return list(zip(*reading_limits(model, model.sizes[0]), strict=True))
     return input_limits(model, 0.5)  # an input saturates at about twice the reach of its data
 
 
@@ -120,6 +126,36 @@ class Mismatch(BoardError):
     """The board's results are not the desktop's."""
 
 
+def compare(expected: str, answer: str, what: str) -> None:
+    """Raise Mismatch unless the desktop and the board printed the same words."""
+    for ours, theirs in zip_longest(expected.split(), answer.split(), fillvalue="nothing"):
+        if ours != theirs:
+            raise Mismatch(
+                f"the board's results differ from the desktop's, so the model was not "
+                f"installed: {theirs[:60]} in place of {ours}, checking {what}"
+            )
+
+
+def sending(name: str, values: array) -> list[str]:
+    """The programs that give the board a copy of an array."""
+    return [f"{name} = array({values.typecode!r}, range({len(values)}))", *_filling(name, values)]
+
+
+def _filling(buffer: str, values: array) -> Iterator[str]:
+    for start in range(0, len(values), _VALUES_A_TIME):
+        part = values[start : start + _VALUES_A_TIME].tobytes()
+        yield f"fill({buffer}, {start}, {values.typecode!r}, {part!r})"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a trial found, if the board agreed throughout."""
+
+    inputs: int  # how many known inputs there were
+    passed: tuple[str, ...]  # the kinds of check
+    microseconds: float  # for one prediction, from the module's or the model's own buffer
+
+
 class Trial:
     """Compares a model on the board with one here. `passed` names what has agreed.
 
@@ -146,24 +182,23 @@ class Trial:
     def _senses(self) -> bool:
         return bool(self._notes.window or self._notes.modes)
 
-    def run(self) -> float:
-        """Make every check, and return the microseconds of `model.predict(model.inputs)`."""
+    def run(self) -> Verdict:
         predicting = _PREDICTING + _SENSING * self._senses
-        stages = [(predicting, self._compare_answers), (_TIMING, self._time)]
+        stages = [(predicting, self._compare_answers), (TIMING, self._time)]
         stages += [(_LEARNING, self._compare_learning)] * self._learns
         # A board with little RAM has room for the functions of only one stage at a time.
         for group in [[stage] for stage in stages] if self._is_ram_short else [stages]:
             self._board.reset()  # earlier work has left the heap in pieces, as main.py will not
-            self._run(_SENDING + "".join(functions for functions, _ in group))
+            self._run(SENDING + "".join(functions for functions, _ in group))
             self._open_model()
             self._run("floats = array('f', model.inputs)")
             for _, check in group:
                 check()
-        return self._microseconds
+        return Verdict(len(self.inputs), tuple(self.passed), self._microseconds)
 
     def _time(self) -> None:
         self._given(self.inputs[-1])
-        self._microseconds = float(self._board.ask("measure(model.predict, model.inputs)"))
+        self._microseconds = float(self._board.ask("_ = measure(model.predict, model.inputs)"))
 
     def _compare_answers(self) -> None:
         for x in self.inputs:
@@ -215,30 +250,17 @@ class Trial:
     def _given(self, x: array) -> str:
         """Put an input in the buffer for its kind of number, and return that buffer's name."""
         buffer = "floats" if x.typecode == "f" else "model.inputs"
-        self._fill(buffer, x)
+        for program in _filling(buffer, x):
+            self._run(program)
         return buffer
 
     def _send(self, name: str, values: array) -> None:
-        self._run(f"{name} = array({values.typecode!r}, range({len(values)}))")
-        self._fill(name, values)
-
-    def _fill(self, buffer: str, values: array) -> None:
-        for start in range(0, len(values), _VALUES_A_TIME):
-            part = values[start : start + _VALUES_A_TIME].tobytes()
-            self._run(f"fill({buffer}, {start}, {values.typecode!r}, {part!r})")
+        for program in sending(name, values):
+            self._run(program)
 
     def _run(self, program: str, what: str = "") -> None:
         self._desktop["print"] = partial(print, file=(printed := io.StringIO()))
         exec(program, self._desktop)
-        expected, answer = (
-            printed.getvalue().split(),
-            self._board.exec(program + self._tidy).split(),
-        )
-        for ours, theirs in zip_longest(expected, answer, fillvalue="nothing"):
-            if ours != theirs:
-                raise Mismatch(
-                    f"the board's results differ from the desktop's, so the model was not "
-                    f"installed: {theirs[:60]} in place of {ours}, checking {what or 'inputs'}"
-                )
+        compare(printed.getvalue(), self._board.exec(program + self._tidy), what or "inputs")
         if what and what not in self.passed:
             self.passed.append(what)

@@ -17,19 +17,34 @@ Port = Annotated[
     str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace a file that is yours, or has learnt.")]
+Pixels = Annotated[
+    str | None,
+    Option(
+        metavar="SCALE",
+        help="How pixels were scaled in training: 0..255, 0..1, -1..1, imagenet, or MEAN/SPREAD.",
+    ),
+]
+WeightsFile = Annotated[
+    bool | None,
+    Option(
+        "--weights-file/--no-weights-file",
+        help="Whether a graph reads its weights from flash; by default, where RAM is short.",
+    ),
+]
 
 
 def deploy(
-    model: Annotated[Path, Argument(metavar="MODEL.unn", help="A model of either form.")],
+    model: Annotated[Path, Argument(metavar="MODEL.unn", help="A model of any form.")],
     port: Port = None,
     name: Annotated[
         str | None,
         Option("--name", metavar="NAME", help="Its name on the board; by default the same."),
     ] = None,
-    bits: Annotated[int | None, Option(metavar="8|16", help="16 for a float model.")] = None,
+    bits: Annotated[int | None, Option(metavar="8|16", help="For a float model.")] = None,
     compiled: Annotated[
         bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
     ] = False,
+    weights_file: WeightsFile = None,
     force: Force = False,
 ) -> None:
     """Put a model on a board, with the engine or compiled, and verify it there."""
@@ -40,6 +55,7 @@ def deploy(
             name=name,
             bits=bits,
             compiled=compiled,
+            weights_file=weights_file,
             force=force,
             progress=_transfer("Sending", show),
         )
@@ -48,6 +64,11 @@ def deploy(
     say(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
     if done.slim:
         say("RAM is short, so this engine is slim: an integer model frees the float form's code.")
+    if done.weights_file:
+        say(
+            f"The module reads {done.weights_file} a layer at a time, "
+            f"and so needs about {done.ram:,} bytes of RAM."
+        )
     say(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
     if others := [check for check in done.checks if check != "predictions"]:
         say(f"Also verified, bit for bit: {', '.join(others)}.")
@@ -63,18 +84,31 @@ def bench(
         Path | None, Argument(metavar="[MODEL.unn]", help="By default, 4-6-3 and 64-32-10.")
     ] = None,
     port: Port = None,
+    sample: Annotated[
+        Path | None,
+        Option("--input", metavar="DATA", help="Time its first sample; by default, noise."),
+    ] = None,
+    pixels: Pixels = None,
+    weights_file: WeightsFile = None,
 ) -> None:
     """Time every form of a model on a board."""
     from host_tools.cli import reports
 
+    x = None
+    if sample:
+        from host_tools.train.evaluation import inputs_for
+
+        if not model:
+            raise ValueError("--input is for a model: name the model too")
+        x = inputs_for(model, sample, pixels)[0]
     with _status("Connecting") as show:
-        done = host_tools.bench(model, port, show)
+        done = host_tools.bench(model, port, show, x=x, weights_file=weights_file)
     _introduce(done.port, done.facts)
-    rows = [
-        [f"{t.shape} {t.form}", t.work, f"{t.microseconds:,.2f}", f"{t.garbage:,}", f"{t.ram:,}"]
-        for t in done.timings
-    ]
-    say(reports.aligned([["", "", "us a call", "garbage, bytes", "RAM, bytes"], *rows]))
+    rows = [["", "", "us a call", "garbage, bytes", "RAM, bytes"]]
+    for t in done.timings:
+        time, garbage = f"{t.microseconds:,.2f}", "over " * t.fills_heap + f"{t.garbage:,}"
+        rows.append([f"{t.shape} {t.form}", t.work, time, garbage, f"{t.ram:,}"])
+    say(reports.aligned(rows))
     for form in done.too_large:
         say(f"Too large for this board's RAM: {form}")
 
@@ -87,7 +121,7 @@ def engine(
         str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
     ] = None,
     form: Annotated[
-        str, Option(metavar="16|8|float", help="The models that it must serve.")
+        str, Option(metavar="16|8|float", help="The models that it must serve. A graph needs none.")
     ] = "16",
     force: Force = False,
 ) -> None:

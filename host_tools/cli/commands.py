@@ -15,7 +15,7 @@ from typer import Argument, Option
 import host_tools
 from host_tools import interrupts
 from host_tools.cli import board_commands
-from host_tools.cli.board_commands import Force
+from host_tools.cli.board_commands import Force, Pixels
 from host_tools.progress import Progress
 from host_tools.terminal import say
 
@@ -32,13 +32,6 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of any f
 DataPaths = Annotated[list[Path], Argument(metavar="DATA...", help="Tables, or folders of them.")]
 Samples = Annotated[
     list[Path], Argument(metavar="DATA...", help="Tables, NumPy files, images, or folders of them.")
-]
-Pixels = Annotated[
-    str | None,
-    Option(
-        metavar="SCALE",
-        help="How pixels were scaled in training: 0..255, 0..1, -1..1, imagenet, or MEAN/SPREAD.",
-    ),
 ]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     Work = Callable[[], object]
 
 _LEAST_MICROSECONDS = 20000
+_LONG_MICROSECONDS = 1000000
 _MOST_CALLS = 1000
 
 
-def _free() -> int:
+def free() -> int:
     gc.collect()
     return gc.mem_free()
 
@@ -27,16 +28,31 @@ def _spent(works: "list[Work]", rounds: int) -> int:
     return time.ticks_diff(time.ticks_us(), started)
 
 
-def _report(name: str, works: "list[Work]", ram: int) -> None:
+def _garbage(work: "Work") -> "tuple[int, bool]":
+    # The bytes that a call leaves, and whether those are all that it could get without collecting.
+    before = free()
+    gc.disable()
+    try:
+        work()
+        return max(before - gc.mem_free(), 0), False
+    except MemoryError:
+        gc.enable()
+        return before, True
+    finally:
+        gc.enable()
+
+
+def report(name: str, works: "list[Work]", ram: int) -> None:
     # The mean over `works` in turn, collections included, less the cost of an empty lambda.
-    before = _free()
-    works[0]()
-    garbage = max(before - gc.mem_free(), 0)
-    rounds = 1
-    while rounds * len(works) < _MOST_CALLS and _spent(works, rounds) < _LEAST_MICROSECONDS:
+    garbage, fills_heap = _garbage(works[0])
+    rounds, spent = 1, _spent(works, 1)
+    while rounds * len(works) < _MOST_CALLS and spent < _LEAST_MICROSECONDS:
         rounds *= 4
-    spent = _spent(works, rounds) - _spent([lambda: None] * len(works), rounds)
-    print(repr((name, spent / rounds / len(works), garbage, ram)))
+        spent = _spent(works, rounds)
+    if spent < _LONG_MICROSECONDS:  # again, with the heap in its steady state
+        spent = _spent(works, rounds)
+    spent -= _spent([lambda: None] * len(works), rounds)
+    print(repr((name, spent / rounds / len(works), garbage, ram, fills_heap)))
 
 
 def _lesson(y: "Any") -> "Work":
@@ -49,34 +65,34 @@ def run(opening: "Callable[[], Any]", whole: "list[int]", answers: "Any") -> Non
     # Time the model that `opening` gives, through each of the methods that it has.
     global model, readings, floats
     readings, floats = whole, [value + 0.5 for value in whole]
-    before = _free()
+    before = free()
     model = opening()
-    ram = before - _free()
+    ram = before - free()
     if hasattr(model, "inputs"):
         for i, value in enumerate(whole):
             model.inputs[i] = value
-        _report("predict(inputs)", [lambda: model.predict(model.inputs)], ram)
-        _report("forward_fixed(inputs)", [lambda: model.forward_fixed(model.inputs)], ram)
-        _report("forward(inputs)", [lambda: model.forward(model.inputs)], ram)
-        _report("predict(integers)", [lambda: model.predict(readings)], ram)
-    _report("predict(floats)", [lambda: model.predict(floats)], ram)
+        report("predict(inputs)", [lambda: model.predict(model.inputs)], ram)
+        report("forward_fixed(inputs)", [lambda: model.forward_fixed(model.inputs)], ram)
+        report("forward(inputs)", [lambda: model.forward(model.inputs)], ram)
+        report("predict(integers)", [lambda: model.predict(readings)], ram)
+    report("predict(floats)", [lambda: model.predict(floats)], ram)
     if answers:
         # The answers disagree, so that the error never dies away and lets a step skip its work.
-        _report("learn", [_lesson(y) for y in answers], ram)
+        report("learn", [_lesson(y) for y in answers], ram)
 
 
 def sense() -> None:
     # Time the window of the model that `run` opened, on noise.
     global sensor, readings
-    before = _free()
+    before = free()
     sensor = __import__("micronn_sense").Sensor(model)
-    ram = before - _free()
+    ram = before - free()
     channels = range(len(sensor.window.scales))
     for i in range(sensor.window.size):
         readings = [(i + channel) ** 2 * 7919 % 201 - 100 for channel in channels]
         sensor.push(readings)
-    _report("sensor.predict()", [lambda: sensor.predict()], ram)
-    _report("sensor.push(integers)", [lambda: sensor.push(readings)], ram)
+    report("sensor.predict()", [lambda: sensor.predict()], ram)
+    report("sensor.push(integers)", [lambda: sensor.push(readings)], ram)
 
 
 # Globals, as in a user's main.py.

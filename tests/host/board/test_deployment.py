@@ -11,7 +11,7 @@ pytest.importorskip("mpy_cross")
 from runtimes import BOARD_FILES, ENGINE, ROOT
 
 import micronn
-from host_tools.board import BoardError, deployment, verification
+from host_tools.board import BoardError, payloads, verification
 from host_tools.board.deployment import deploy
 from host_tools.board.footprint import footprint
 from host_tools.board.link import Board, connect
@@ -280,7 +280,7 @@ def test_a_model_that_an_earlier_release_sent_is_replaced_if_it_has_not_learnt(d
 def test_wrong_bits_leave_the_old_model(device, monkeypatch):
     deploy(network(0), device.port)
     before = files(device)
-    monkeypatch.setattr(deployment, "model_bytes", lambda _: model_bytes(network(2)))
+    monkeypatch.setattr(payloads, "model_bytes", lambda _: model_bytes(network(2)))
     with pytest.raises(BoardError, match="differ from the desktop's"):
         deploy(network(1), device.port)
     assert files(device) == before

@@ -11,7 +11,7 @@ pytest.importorskip("mpy_cross")
 from compiler_cases import small
 
 import micronn
-from host_tools.board import BoardError, deployment, link, package
+from host_tools.board import BoardError, link, package, payloads
 from host_tools.board.deployment import deploy
 from host_tools.board.link import Board, connect
 from host_tools.board.pull import pull
@@ -70,7 +70,7 @@ def add_on_the_board(monkeypatch, module, fault):
         sources = package.sources(names)
         return {name: text + fault * (name == module) for name, text in sources.items()}
 
-    monkeypatch.setattr(deployment, "sources", faulty)
+    monkeypatch.setattr(payloads, "sources", faulty)
 
 
 def claim_firmware(monkeypatch, **changes):

@@ -1,0 +1,115 @@
+"""Checking that a compiled graph gives the desktop's codes on a board, and timing it there."""
+
+from array import array
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from host_tools.board import patterns
+from host_tools.board.link import Board
+from host_tools.board.verification import LARGEST_WHOLE, SENDING, TIMING, Verdict, compare, sending
+from host_tools.compiler.program import MOST_INPUTS
+from host_tools.graph.model import GraphModel
+from host_tools.graph.running import multiply_adds
+
+_WAYS_IN = 4  # codes, bytes, whole numbers and floats: each is checked, however long that takes
+_MICROSECONDS = 4_000_000  # for the predictions of all the checks
+_SLOWEST_MULTIPLY_ADD = 1e-4  # seconds, in bytecode
+
+# Each function gives the pattern, over and over, in one kind of sequence. Where RAM is too short
+# for a buffer, `Lazily` stands in, and a bytearray shares the memory of `codes` if it can.
+_REPEATING = """
+class Lazily:
+    def __len__(self):
+        return len(model.codes)
+    def __getitem__(self, i):
+        if i >= len(model.codes):
+            raise IndexError
+        return pattern[i % len(pattern)]
+def within(x):
+    source, period = pattern, len(pattern)
+    for i in range(len(x)):
+        x[i] = source[i % period]
+    return x
+def as_bytes():
+    try:
+        import uctypes
+        return within(uctypes.bytearray_at(uctypes.addressof(model.codes), len(model.codes)))
+    except ImportError:
+        return if_room(bytearray)
+def as_list():
+    return if_room(lambda count: [0] * count)
+def if_room(make):
+    try:
+        return within(make(len(model.codes)))
+    except MemoryError:
+        return Lazily()
+"""
+
+
+def patience(model: GraphModel) -> float:
+    """The seconds that a prediction might take on the slowest board."""
+    return _SLOWEST_MULTIPLY_ADD * sum(map(multiply_adds, model.graph.operations))
+
+
+class GraphTrial:
+    """Compares a graph's module on the board with the graph here.
+
+    `open_model` sets the board's variable `model`. A program makes one prediction at most, or
+    quick ones, so that a watchdog can be fed in between.
+    """
+
+    def __init__(self, board: Board, model: GraphModel, open_model: Callable[[], None]) -> None:
+        self._board, self._model, self._open_model = board, model, open_model
+        self._checks = board.meanwhile(lambda: list(_checks(model)))
+
+    def run(self) -> Verdict:
+        board, model = self._board, self._model
+        board.reset()  # earlier work has left the heap in pieces, as main.py will not
+        board.patience = patience(model)
+        board.exec(SENDING + _REPEATING + TIMING)
+        self._open_model()
+        self._compare(*self._checks[0])
+        microseconds = self._time(self._checks[0][2])
+        count = max(_WAYS_IN, int(_MICROSECONDS / max(microseconds, 1)))
+        checks = self._checks[:count]
+        for check in checks[1:]:
+            self._compare(*check)
+        return Verdict(len(checks), ("predictions",), microseconds)
+
+    def _time(self, readings: np.ndarray) -> float:
+        """Of `predict`, whose label is checked too. `codes` holds these readings."""
+        self._board.exec("gc.collect()")
+        microseconds = float(self._board.ask("answer = measure(model.predict, model.codes)"))
+        if labels := self._model.labels:
+            label = self._model.predict(patterns.repeated(self._model, readings[None])[0])
+            answer = self._board.exec("print(model.labels.index(answer))")
+            compare(str(labels.index(label)), answer, "the label")
+        self._board.exec("answer = None")
+        return microseconds
+
+    def _compare(self, what: str, given: str, readings: np.ndarray) -> None:
+        model = self._model
+        values = patterns.codes_of(model, readings) if what == "codes" else readings
+        pattern = array("f" if values.dtype.kind == "f" else "i", values.tolist())
+        for program in sending("pattern", pattern):
+            self._board.exec(f"{program}\ngc.collect()")
+        codes = model.forward_fixed(patterns.repeated(model, readings[None])[0])
+        answer = self._board.exec(f"show(model.forward_fixed({given}))\ngc.collect()")
+        compare(" ".join(map(str, codes)), answer, f"an input of {what}")
+
+
+def _checks(model: GraphModel) -> Iterator[tuple[str, str, np.ndarray]]:
+    """(its name, the board's expression for the input, a pattern), with each way in soon."""
+    reals = iter(patterns.real_patterns(model, 4))
+    octets = iter(patterns.whole_patterns(model, 2, 0, 255))
+    wholes = iter(patterns.whole_patterns(model, 3, -LARGEST_WHOLE, LARGEST_WHOLE))
+    for given in "as_list()", "Lazily()":
+        yield "codes", "within(model.codes)", next(reals)
+        yield "bytes", "as_bytes()", next(octets)
+        yield "whole numbers", given, next(wholes)
+        yield "floats", "Lazily()", next(reals)
+    given = "within(model.inputs)" if model.sizes[0] <= MOST_INPUTS else "as_list()"
+    yield "whole numbers", given, (last := next(wholes))
+    places = np.arange(len(last))
+    yield "extremes", "as_list()", np.where(places % 3, last, LARGEST_WHOLE * (-1) ** places)
