@@ -8,9 +8,9 @@ from compiler_cases import small
 for module in ("typer", "numpy", "mpremote", "mpy_cross"):
     pytest.importorskip(module)
 
-from host_tools.board import BoardError, deployment  # noqa: E402
-from host_tools.board.deployment import deploy  # noqa: E402
+from host_tools.board import BoardError, payloads  # noqa: E402
 from host_tools.board.link import Board  # noqa: E402
+from host_tools.board.payloads import deploy  # noqa: E402
 from host_tools.cli import main  # noqa: E402
 from host_tools.compiler.module import compile_model  # noqa: E402
 
@@ -79,7 +79,7 @@ def test_other_firmware_gets_a_module_that_suits_it(pty_board, monkeypatch, mpy,
 def test_a_module_with_other_bits_is_not_installed(pty_board, monkeypatch):
     device = pty_board()
     monkeypatch.setattr(
-        deployment, "compile_model", lambda _, arch: compile_model(small(seed=1), arch)
+        payloads, "compile_model", lambda _, arch: compile_model(small(seed=1), arch)
     )
     with pytest.raises(BoardError, match="differ"):
         deploy(MODEL, device.port, compiled=True)
