@@ -9,8 +9,8 @@ for module in ("typer", "numpy", "mpremote", "mpy_cross"):
     pytest.importorskip(module)
 
 from host_tools.board import BoardError, payloads  # noqa: E402
+from host_tools.board.deployment import deploy  # noqa: E402
 from host_tools.board.link import Board  # noqa: E402
-from host_tools.board.payloads import deploy  # noqa: E402
 from host_tools.cli import main  # noqa: E402
 from host_tools.compiler.module import compile_model  # noqa: E402
 
