@@ -24,11 +24,11 @@ def labelled(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
     if GraphModel(graph).bits:
         return _labelled_codes(graph, labels)
     new = GraphBuilder.after(graph)
-    output, last = graph.output, _maker(new, graph.output)
+    output, last = graph.output, last_step(new, graph.output)
     is_log = isinstance(last, ops.Curve) and last.name == "log"
-    if last and is_log and isinstance(_maker(new, last.inputs[0]), ops.Softmax):
+    if last and is_log and isinstance(last_step(new, last.inputs[0]), ops.Softmax):
         output = last.inputs[0]
-    if _gives_chances(_maker(new, output), output.size):
+    if _gives_chances(last_step(new, output), output.size):
         return GraphModel(new.graph(output), _checked(labels, output.size))
     if labels is None:
         return GraphModel(graph)
@@ -42,7 +42,7 @@ def labelled(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
 
 def _labelled_codes(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
     model, size = GraphModel(graph), graph.output.size
-    last = _maker(GraphBuilder.after(graph), model.output_codes)
+    last = last_step(GraphBuilder.after(graph), model.output_codes)
     codes = model.output_codes.codes
     low, high = ((code - codes.zero) * codes.scale for code in (codes.low, codes.high))
     is_share = size == 1 and low == 0 and high < 1.01
@@ -52,11 +52,12 @@ def _labelled_codes(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
     return replace(model, labels=_checked(labels, size), boundary=0 if low < 0 else 0.5)
 
 
-def _maker(graph: GraphBuilder, x: Tensor) -> Operation | None:
+def last_step(graph: GraphBuilder, x: Tensor) -> Operation | None:
     """The last operation that does more than reshape, or change the coding."""
     maker = graph.makers.get(x)
-    if maker and isinstance(maker, (ops.Reshape, ops.Clip) if x.coding else ops.Reshape):
-        return _maker(graph, maker.inputs[0])
+    recodes = bool(x.coding) and isinstance(maker, ops.Clip)
+    if maker and (recodes or isinstance(maker, ops.Reshape | ops.Quantise | ops.Dequantise)):
+        return last_step(graph, maker.inputs[0])
     return maker
 
 
@@ -68,7 +69,7 @@ def _gives_chances(last: Operation | None, size: int) -> bool:
 
 def middle_of(graph: GraphBuilder, x: Tensor) -> float | None:
     """Of an output that has two ends, such as a percentage. A raw score has none."""
-    match last := _maker(graph, x):
+    match last := last_step(graph, x):
         case ops.Softmax() | ops.Curve(name="sigmoid"):
             return 0.5
         case ops.Curve(name="tanh") if x.size == 1:
@@ -76,10 +77,39 @@ def middle_of(graph: GraphBuilder, x: Tensor) -> float | None:
         case ops.Limited(limits=limits) if x.size == 1 and math.isfinite(sum(limits)):
             low, high = limits
             return (low + high) / 2 if low >= 0 else 0
+        case ops.Add(inputs=(a, b), subtracts=False) if _is_blend(graph, a, b):
+            return 0.5
     affine = affine_of(graph, last)
     if not affine or affine.limits != NO_LIMITS or (middle := middle_of(graph, affine.x)) is None:
         return None
     return float((middle * affine.gain + affine.shift).mean())
+
+
+def _is_blend(graph: GraphBuilder, *parts: Tensor) -> bool:
+    """Whether these are each a softmax times a share, and so add up to probabilities."""
+    total = 0.0
+    for part in parts:
+        affine = affine_of(graph, last_step(graph, part))
+        if (
+            not affine
+            or affine.shift.any()
+            or not isinstance(last_step(graph, affine.x), ops.Softmax)
+        ):
+            return False
+        total += affine.gain.mean()
+    return math.isclose(total, 1, rel_tol=1e-6)
+
+
+def can_tie(graph: GraphBuilder, scores: Tensor) -> bool:
+    """Whether two classes can score the same more often than by chance."""
+    last = last_step(graph, scores)
+    if affine := affine_of(graph, last):
+        return not (affine.gain.all() and affine.is_unlimited) or can_tie(graph, affine.x)
+    if isinstance(last, ops.Softmax):
+        return can_tie(graph, last.inputs[0])
+    if not isinstance(last, ops.Dense) or last.limits != NO_LIMITS:
+        return True
+    return len(np.unique(last.weights, axis=0)) < len(last.weights)
 
 
 def _checked(labels: Sequence[Any] | None, outputs: int) -> list[str | int]:

@@ -1,14 +1,16 @@
 """From the graph that an importer translated to the model that the user gets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import micronn
-from host_tools.graph import passes
+from host_tools.graph import passes, roundings
 from host_tools.graph.checks import check_graph
 from host_tools.graph.classifiers import labelled
+from host_tools.graph.inputs import rescales_bytes, sample_shape
 from host_tools.graph.model import GraphModel
 from host_tools.graph.stacks import Ranges, network_of
 from host_tools.graph.tensors import Graph
@@ -36,7 +38,34 @@ def finish(
         check_graph(graph)
         with np.errstate(all="ignore"):  # what overflows is refused
             model = _finish_real(graph, labels, ranges or {})
-    model.notes = Notes("classify" if model.labels else "regress", list(columns)).to_json()
+    return _with_notes(model, graph, columns)
+
+
+def finish_rounded(
+    graph: Graph, labels: Sequence[Any] | None, columns: Sequence[str], dequantize: bool
+) -> micronn.Network | GraphModel:
+    """A real graph that rounds to a file's codes becomes an integer one, unless dequantised."""
+    _check_finite(graph)
+    check_graph(graph)
+    if not dequantize:
+        model = labelled(passes.tidied(roundings.rounded_once(graph)), labels)
+        if integer := roundings.on_own_codes(passes.folded(model.graph)):
+            return _with_notes(replace(model, graph=integer), graph, columns)
+    graph, ranges = roundings.without_roundings(graph)
+    return finish(graph, labels, ranges, columns)
+
+
+def _with_notes(
+    model: micronn.Network | GraphModel, graph: Graph, columns: Sequence[str]
+) -> micronn.Network | GraphModel:
+    """They keep what the passes would lose of the graph as it was translated."""
+    notes = Notes("classify" if model.labels else "regress", list(columns))
+    shape = list(sample_shape(graph))
+    notes.shape, notes.pixels = (
+        shape if max(shape) < graph.input.size else [],
+        rescales_bytes(graph),
+    )
+    model.notes = notes.to_json()
     return model
 
 

@@ -31,10 +31,6 @@ def read_model(
         ) from error
     try:
         with np.errstate(all="ignore"):  # the NaN or infinity that results is refused
-            if package == "onnx":
-                chain = reader.read(path)
-                chain.labels = chain.labels if labels is None else labels
-                return chain.network()
             model = reader.read(path, labels, dequantize)
             if isinstance(model, GraphModel):
                 model.check()

@@ -1,245 +1,197 @@
-"""ONNX files, as PyTorch, Keras and skl2onnx write them."""
+"""ONNX files, as PyTorch, Keras, MATLAB and skl2onnx write them."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from host_tools.graph.chain import Chain, unsupported
+import micronn
+from host_tools.graph import operations as ops
+from host_tools.graph.builder import MAX_OPERATIONS, GraphBuilder
+from host_tools.graph.classifiers import can_tie, last_step, middle_of
+from host_tools.graph.finishing import finish, finish_rounded
+from host_tools.graph.model import GraphModel
+from host_tools.graph.shapes import Batch, Shape
+from host_tools.graph.tensors import Tensor
 from host_tools.importers import onnx_graph
-from host_tools.importers.walk import ONE_PATH, Walk
+from host_tools.importers.onnx_nodes import TRANSLATIONS, classical, constants, moves
+from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Value
+from host_tools.importers.refusals import unsupported
+from host_tools.importers.scores import to_log_odds
 
-DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
-RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-# Exporters compute shapes and weights with these. They are not supported on the data itself.
-ON_CONSTANTS = ("Concat", "Constant", "Gather", "Shape", "Slice", "Sqrt", "Transpose")
-# These may follow the choice of a class, since they leave the scores as they are.
-AFTER_CHOICE = ("ArrayFeatureExtractor", "Cast", "Identity", "Normalizer", "ZipMap", *RESHAPES)
-
-
-@dataclass
-class Step:
-    """A node whose operands are constants, or None for the data and for omitted operands."""
-
-    node: NodeProto
-    operands: list[Any]
-    options: dict[str, Any]
-
-    def operand(self, index: int, default: Any) -> Any:
-        given = index < len(self.operands) and self.operands[index] is not None
-        return self.operands[index] if given else default
+MAX_NODES = 5 * MAX_OPERATIONS
+_DOMAINS = "", "ai.onnx", "ai.onnx.ml"
+_RECURRENT = "GRU", "LSTM", "Loop", "RNN", "Scan"
+_KNOWN = {*TRANSLATIONS, *constants.TRANSLATIONS, "If", onnx_graph.SHARES}
 
 
-def read(path: Path) -> Chain:
+def read(
+    path: Path, labels: Sequence[str | int] | None = None, dequantize: bool = False
+) -> micronn.Network | GraphModel:
     model = onnx_graph.load(path)
-    onnx_graph.simplify_binary_output(model.graph)
-    columns = onnx_graph.join_columns(model.graph)
-    names = map(_name, model.graph.node)
-    if unknown := [name for name in names if name not in (*STEPS, *ON_CONSTANTS)]:
-        raise unsupported(unknown, STEPS)
-    chain = Reader(model).read()
-    chain.columns = columns
-    return chain
+    onnx_graph.simplify_shares(model.graph)
+    onnx_graph.drop_spare_nodes(model.graph)
+    _check_operators(model.graph.node)
+    reader = _Reader(model)
+    reader.visit(model.graph)
+    outputs = [reader.value(output.name) for output in model.graph.output]
+    output, labels = _result(reader.builder, outputs, labels)
+    graph = reader.builder.graph(output)
+    if any(isinstance(operation, ops.Quantise) for operation in graph.operations):
+        return finish_rounded(graph, labels, reader.columns, dequantize)
+    return finish(graph, labels, columns=reader.columns)
 
 
 def _name(node: NodeProto) -> str:
-    return node.op_type if node.domain in DOMAINS else f"{node.domain}.{node.op_type}"
+    is_fused = node.domain == "com.microsoft" and (
+        "Linear" in node.op_type or node.op_type == "QGemm"
+    )
+    return node.op_type if is_fused or node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
 
 
-class Reader:
+def _check_operators(nodes: Sequence[NodeProto]) -> None:
+    if len(nodes) > MAX_NODES:
+        raise ValueError(f"the model is over the limit of {MAX_NODES:,} nodes")
+    names = [*map(_name, nodes)]
+    if recurrent := [name for name in names if name in _RECURRENT]:
+        raise unsupported([f"{name}, which is recurrent" for name in recurrent], TRANSLATIONS)
+    if unknown := [name for name in names if name not in _KNOWN]:
+        raise unsupported(unknown, TRANSLATIONS)
+
+
+class _Reader:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.graph = model.graph
-        self.opsets = {opset.domain: opset.version for opset in model.opset_import}
-        self.constants = {t.name: numpy_helper.to_array(t) for t in self.graph.initializer}
-        self.choices: set[str] = set()  # tensors that hold the chosen class
-        self.walk = Walk(*self._input())
-        self.chain = self.walk.chain
+        versions = (o.version for o in model.opset_import if o.domain in ("", "ai.onnx"))
+        self._opset = max(versions, default=onnx.defs.onnx_opset_version())
+        self._values: dict[str, Value] = {}
+        self._constant_values = 0
+        self.columns: list[str] = []
+        self._start(model.graph)
 
-    def read(self) -> Chain:
-        for node in self.graph.node:
+    def _start(self, graph: onnx.GraphProto) -> None:
+        needed = {name for node in graph.node for name in onnx_graph.read_by(node)}
+        needed |= {value.name for value in graph.output}
+        needed -= {tensor.name for tensor in graph.initializer}
+        inputs = {v.name: v.type.tensor_type for v in graph.input if v.name in needed}
+        shapes = {name: [n.dim_value for n in kind.shape.dim] for name, kind in inputs.items()}
+        if len(inputs) > 1 and all(shape[1:] == [1] for shape in shapes.values()):
+            self.columns = onnx_graph.column_order(graph, [*inputs])
+        elif len(inputs) != 1:
+            raise _not_one_input([*inputs])
+        first, *others = shapes[next(iter(inputs))] or [1]
+        if min(others, default=1) < 1:
+            raise ValueError("only the first axis of the model's input may vary in size")
+        shape: Shape = max(first, 1), *([len(self.columns)] if self.columns else others)
+        self._batch = Batch.of_input(shape)
+        self.builder = GraphBuilder(Tensor("input", self._batch.drop(shape)))
+        for at, name in enumerate(self.columns or inputs):
+            dtype = helper.tensor_dtype_to_np_dtype(inputs[name].elem_type)
+            if dtype.hasobject:
+                raise ValueError(f"its input {name!r} is text")
+            x = Data(self.builder.input, shape, is_whole=dtype.kind in "biu")
+            column = Step(self.builder, self._batch, self._opset, [x, np.array([at])], {"axis": 1})
+            self._values[name] = moves.gather(column) if self.columns else x
+
+    def value(self, name: str) -> Value:
+        if name not in self._values:
+            raise ValueError(f"it uses {name!r}, which is no operator's main result")
+        return self._values[name]
+
+    def visit(self, graph: onnx.GraphProto) -> None:
+        if graph.sparse_initializer:
+            raise ValueError("sparse weights are not supported")
+        for tensor in graph.initializer:
+            self._store(tensor.name, numpy_helper.to_array(tensor))
+        for node in graph.node:
             try:
-                self._visit(node)
+                for name, result in zip(node.output, self._results(node), strict=False):
+                    self._store(name, result)
             except ValueError as error:
                 raise ValueError(f"cannot import {node.op_type}: {error}") from error
-        outputs = {output.name for output in self.graph.output}
-        if not outputs or not outputs <= {self.walk.tensor, *self.choices}:
-            raise ValueError(f"its outputs do not all come from its last layer: {ONE_PATH}")
-        return self.chain
 
-    def _input(self) -> tuple[str, list[int]]:
-        inputs = [value for value in self.graph.input if value.name not in self.constants]
-        if len(inputs) != 1:
-            names = ", ".join(repr(value.name) for value in inputs)
-            keras = "; Keras left its Normalization layer's numbers out, so export to .tflite"
-            hint = keras if "normalization" in names else ""
-            raise ValueError(f"the model must have one input, but has {len(inputs)}: {names}{hint}")
-        shape = onnx_graph.shape_of(inputs[0])
-        if not shape or not all(shape[1:]):
-            raise ValueError("only the first axis of the model's input may vary in size")
-        return inputs[0].name, [shape[0] or 1, *shape[1:]]
+    def _store(self, name: str, value: Value) -> None:
+        self._values[name] = value
+        self._constant_values += value.size if isinstance(value, np.ndarray) else 0
+        if self._constant_values > (limit := constants.MAX_CONSTANT_VALUES):
+            raise ValueError(f"the model's constants are over the limit of {limit:,} values")
 
-    def _visit(self, node: NodeProto) -> None:
-        variables = [name for name in node.input if name and name not in self.constants]
+    def _results(self, node: NodeProto) -> Sequence[Value]:
+        operands = [self.value(name) if name else None for name in node.input]
         options = {option.name: helper.get_attribute_value(option) for option in node.attribute}
-        step = Step(node, [self.constants.get(name) for name in node.input], options)
-        if not variables:
-            self.constants[node.output[0]] = self.evaluate(node)
-            return
-        if self.choices and node.op_type not in AFTER_CHOICE:
-            raise ValueError("nothing may be computed after the class is chosen")
-        if self.choices.issuperset(variables):
-            self._follow_choice(step)
-            return
-        self.walk.check_operands(variables)
-        if node.op_type == "Shape":
-            self.constants[node.output[0]] = self.evaluate(node)
-            return
-        if node.op_type not in STEPS:
-            raise ValueError(f"it works on constants only; supported: {', '.join(sorted(STEPS))}")
-        if node.op_type not in ("Add", "Sub", "Mul", "Div") and node.input[0] != self.walk.tensor:
-            raise ValueError("the data must be its first operand")
-        STEPS[node.op_type](self, step)
-        if scores := [name for name in node.output if name not in self.choices]:
-            self.walk.tensor = scores[0]
-
-    def evaluate(self, node: NodeProto) -> Any:
-        """Run a node on constants, with zeros for the data when only the shape matters."""
-        zeros = np.broadcast_to(np.float32(0), self.walk.shape)
-        operands = {name: self.constants.get(name, zeros) for name in node.input if name}
-        graph = helper.make_graph(
-            [node],
-            "constant",
-            [helper.make_empty_tensor_value_info(name) for name in operands],
-            [helper.make_empty_tensor_value_info(node.output[0])],
-        )
-        (result,) = ReferenceEvaluator(graph, opsets=self.opsets).run(None, operands)
-        return result
-
-    def _follow_choice(self, step: Step) -> None:
-        if step.node.op_type == "ArrayFeatureExtractor":
-            self.chain.labels = step.operands[0].ravel().tolist()
-        self.choices.add(step.node.output[0])
-
-    def arithmetic(self, step: Step) -> None:
-        if any(np.issubdtype(side.dtype, np.integer) for side in step.operands if side is not None):
-            raise ValueError("integer arithmetic is not supported")
-        self.walk.arithmetic(step.node.op_type.lower(), *step.operands)
-
-    def gemm(self, step: Step) -> None:
-        if step.options.get("transA"):
-            raise ValueError("transA is not supported")
-        rows = step.operands[1] if step.options.get("transB") else step.operands[1].T
-        self.walk.dense(rows * step.options.get("alpha", 1))
-        self.walk.arithmetic("add", None, step.operand(2, 0.0) * step.options.get("beta", 1))
-
-    def matmul(self, step: Step) -> None:
-        weights = step.operands[1]
-        self.walk.dense(np.atleast_2d(weights.T))
-        if weights.ndim == 1:
-            self.walk.reshape(self.walk.shape[:-1])
-
-    def batch_norm(self, step: Step) -> None:
-        if step.options.get("training_mode") or len(step.node.output) > 1:
-            raise ValueError("it is in training mode; call model.eval() before exporting")
-        channels = [-1] + [1] * (len(self.walk.shape) - 2)
-        gain, shift, mean, variance = (
-            self.walk.per_value(operand.reshape(channels)) for operand in step.operands[1:]
-        )
-        self.chain.standardise(mean, np.sqrt(variance + step.options.get("epsilon", 1e-5)))
-        self.chain.scale(gain, shift)
-
-    def scaler(self, step: Step) -> None:
-        self.chain.scale(shift=-self.walk.per_value(step.options.get("offset", 0.0)))
-        self.chain.scale(gain=self.walk.per_value(step.options.get("scale", 1.0)))
-
-    def clip(self, step: Step) -> None:
-        low = step.operand(1, step.options.get("min", -math.inf))
-        high = step.operand(2, step.options.get("max", math.inf))
-        self.chain.clip(np.asarray(low).item(), np.asarray(high).item())
-
-    def softmax(self, step: Step) -> None:
-        default_axis = -1 if self.opsets.get("", 0) >= 13 else 1
-        self.walk.softmax(step.options.get("axis", default_axis))
-
-    def cast(self, step: Step) -> None:
-        if step.options["to"] not in onnx_graph.FLOATS:
-            raise ValueError("only casts to float and double are supported")
-
-    def argmax(self, step: Step) -> None:
-        self.walk.check_spans_sample(step.options.get("axis", 0))
-        self.chain.labels = self.chain.labels or range(max(self.chain.width, 2))
-        self.choices.add(step.node.output[0])
-
-    def zip_map(self, step: Step) -> None:
-        self.chain.labels = _class_labels(step)
-
-    def linear_regressor(self, step: Step) -> None:
-        if step.options.get("post_transform", b"NONE") != b"NONE":
-            raise ValueError("post_transform is not supported")
-        self.walk.dense(np.reshape(step.options["coefficients"], (-1, self.chain.width)))
-        self.chain.add(step.options.get("intercepts", 0.0))
-
-    def linear_classifier(self, step: Step) -> None:
-        transform = step.options.get("post_transform", b"NONE").decode()
-        if transform not in TRANSFORMS:
-            raise ValueError(f"post_transform {transform} is not supported")
-        rows = np.reshape(step.options["coefficients"], (-1, self.chain.width))
-        biases = np.broadcast_to(step.options.get("intercepts", 0.0), len(rows))
-        mirrored = len(rows) == 2 and not rows.sum(axis=0).any() and not biases.sum()
-        if mirrored and transform != "SOFTMAX":
-            rows, biases = rows[1:], biases[1:]
-        self.walk.dense(rows)
-        self.chain.add(biases)
-        self.chain.activate(TRANSFORMS[transform])
-        self.chain.labels = _class_labels(step)
-        self.choices.add(step.node.output[0])
-
-    def normalizer(self, step: Step) -> None:
-        sums_to_one = self.chain.activation == "softmax" or self._is_binary()
-        if not (self.choices and sums_to_one and step.options.get("norm") == b"L1"):
-            raise ValueError("it is supported only on probabilities that already sum to 1")
-
-    def pick_column(self, step: Step) -> None:
-        if not (self._is_binary() and step.operands[1].ravel().tolist() == [1]):
-            raise ValueError("it is supported only on class labels and a binary model's score")
-
-    def _is_binary(self) -> bool:
-        return bool(self.choices) and self.chain.width == 1
+        step = Step(self.builder, self._batch, self._opset, operands, options, len(node.output))
+        name, is_constant = node.op_type, not any(isinstance(x, Data | Choice) for x in operands)
+        if name == "If":  # PyTorch asks whether an axis can be squeezed
+            branch = options["then_branch" if step.constant(0).item() else "else_branch"]
+            _check_operators(branch.node)
+            self.visit(branch)
+            return [self.value(output.name) for output in branch.output]
+        if is_constant and name in constants.TRANSLATIONS:
+            return [*_each(constants.TRANSLATIONS[name](step))]
+        if name == onnx_graph.SHARES:
+            return [classical.shares(step)]
+        if name not in TRANSLATIONS:
+            supported = ", ".join(sorted(TRANSLATIONS))
+            raise ValueError(f"it works on constants only; supported: {supported}")
+        return [*_each(TRANSLATIONS[name](step))]
 
 
-def _class_labels(step: Step) -> list[Any]:
-    return next(value for name, value in step.options.items() if name.startswith("classlabels"))
+def _each(results: Value | Sequence[Value]) -> Iterable[Value]:
+    return results if isinstance(results, Sequence) else [results]
 
 
-TRANSFORMS = {"NONE": "linear", "LOGISTIC": "sigmoid", "SOFTMAX": "softmax"}
-STEPS: dict[str, Callable[[Reader, Step], None]] = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), Reader.arithmetic),
-    **dict.fromkeys(("Dropout", "Identity"), lambda reader, step: None),
-    **dict.fromkeys(RESHAPES, lambda r, step: r.walk.reshape(r.evaluate(step.node).shape)),
-    "ArgMax": Reader.argmax,
-    "ArrayFeatureExtractor": Reader.pick_column,
-    "BatchNormalization": Reader.batch_norm,
-    "Cast": Reader.cast,
-    "Clip": Reader.clip,
-    "Gemm": Reader.gemm,
-    "LeakyRelu": lambda r, step: r.chain.leaky_relu(step.options.get("alpha", 0.01)),
-    "LinearClassifier": Reader.linear_classifier,
-    "LinearRegressor": Reader.linear_regressor,
-    "LogSoftmax": Reader.softmax,
-    "MatMul": Reader.matmul,
-    "Neg": lambda r, step: r.chain.scale(-1),
-    "Normalizer": Reader.normalizer,
-    "PRelu": lambda r, step: r.chain.leaky_relu(r.walk.per_value(step.operands[1])),
-    "Relu": lambda r, step: r.chain.activate("relu"),
-    "Scaler": Reader.scaler,
-    "Sigmoid": lambda r, step: r.chain.activate("sigmoid"),
-    "Softmax": Reader.softmax,
-    "Tanh": lambda r, step: r.chain.activate("tanh"),
-    "ZipMap": Reader.zip_map,
-}
+def _not_one_input(names: list[str]) -> ValueError:
+    hint = ""
+    if any("normalization" in name for name in names):
+        hint = "; Keras left its Normalization layer's numbers out, so export to .tflite"
+    listed = ", ".join(map(repr, names[:8]))
+    return ValueError(
+        f"the model must have one input, and keep no state, but has {len(names)}: {listed}{hint}"
+    )
+
+
+def _result(
+    graph: GraphBuilder, outputs: list[Value], labels: Sequence[Any] | None
+) -> tuple[Tensor, Sequence[Any] | None]:
+    """The scores or values, and any labels. A file may give the chosen class as well."""
+    choices = [output for output in outputs if isinstance(output, Choice)]
+    values = [output for output in outputs if isinstance(output, Data)]
+    choice = choices[0] if choices else None
+    results = values or [choice.scores for choice in choices]
+    sources = {_source(graph, x) for x in (*values, *(choice.scores for choice in choices))}
+    if len(sources) != 1 or len({x.tensor for x in values}) > 1:
+        raise ValueError("its outputs must be one tensor, and perhaps the class that it chooses")
+    result = results[0]
+    output = result.tensor
+    if result.second and (choice or result.labels or middle_of(graph, result.second)):
+        output = result.second
+    if labels is None:
+        own = (choice and choice.labels) or result.labels
+        labels = own or (range(max(output.size, 2)) if choice else None)
+    if choice and choice.has_margins:
+        output = to_log_odds(graph, output)
+    if choice and labels and choice.last_wins and output.size > 1 and can_tie(graph, output):
+        output, labels = _reversed(graph, output), labels[::-1]  # here, the first wins a tie
+    return output, labels
+
+
+def _source(graph: GraphBuilder, x: Data) -> Tensor:
+    """The raw scores, of which these are the probabilities or the second column."""
+    tensor = x.second or x.tensor
+    while last := last_step(graph, tensor):
+        rises = isinstance(last, ops.Curve) and last.name in ("log", "sigmoid")
+        if not rises and not (
+            isinstance(last, ops.Softmax) and last.output.shape[-1] == tensor.size
+        ):
+            return last.output
+        tensor = last.inputs[0]
+    return graph.input
+
+
+def _reversed(graph: GraphBuilder, scores: Tensor) -> Tensor:
+    last = last_step(graph, scores)
+    if isinstance(last, ops.Softmax):
+        return graph.add(ops.Softmax, [_reversed(graph, last.inputs[0])])
+    return graph.slice(graph.reshape(scores, [scores.size]), [slice(None, None, -1)])

@@ -1,14 +1,14 @@
-"""Loading an ONNX file, and rewriting skl2onnx's idioms so that its graph is a single path."""
+"""Loading an ONNX file, and the idioms of skl2onnx that are simpler to rewrite as nodes."""
 
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx import NodeProto, TensorProto, external_data_helper, helper
 
-from host_tools.importers.walk import MAX_FILE_BYTES
+from host_tools.importers.refusals import MAX_FILE_BYTES
 
-FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
+SHARES = "Shares"  # no operator of ONNX: numbers that are not negative, over their sum
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -42,46 +42,58 @@ def _load_external_data(model: onnx.ModelProto, folder: Path) -> None:
         tensor.data_location = TensorProto.DEFAULT
 
 
-def simplify_binary_output(graph: onnx.GraphProto) -> None:
-    """Turn skl2onnx's `[1 - p, p]` into `p`, which is how the engine holds two classes."""
+def simplify_shares(graph: onnx.GraphProto) -> None:
+    """skl2onnx writes `(p + z) / (sum(p) + z * n)`, where z is 1 if the sum is 0, and else 0."""
     makers = {name: node for node in graph.node for name in node.output}
-    arrays = {tensor.name: tensor for tensor in graph.initializer}
-    for concat in [node for node in graph.node if node.op_type == "Concat"]:
-        parts = [makers.get(name, NodeProto()) for name in concat.input]
-        if [part.op_type for part in parts] != ["Sub", "Sigmoid"]:
-            continue
-        one, probability = parts[0].input
-        is_one = one in arrays and numpy_helper.to_array(arrays[one]).ravel().tolist() == [1]
-        if is_one and probability == concat.input[1]:
-            concat.CopyFrom(helper.make_node("Identity", [probability], concat.output))
-            graph.node.remove(parts[0])
+
+    def operands(name: str, *operators: str) -> list[str]:
+        """Of the last of these operators, each of which makes the first operand of the next."""
+        names = [name]
+        for operator in operators:
+            node = makers.get(names[0], NodeProto())
+            names = [*node.input, ""] if node.op_type == operator else ["", ""]
+        return names
+
+    for node in [node for node in graph.node if node.op_type == "Div"]:
+        (p, z, *_), (total, spare, *_) = (operands(name, "Add") for name in node.input)
+        is_guard = operands(z, "Cast", "Not", "Cast")[0] == total and operands(spare, "Mul")[0] == z
+        if p and is_guard and operands(total, "ReduceSum")[0] == p:
+            node.CopyFrom(helper.make_node(SHARES, [p], node.output))
 
 
-def join_columns(graph: onnx.GraphProto) -> list[str]:
-    """Make one input of the named columns that a DataFrame became. Returns their names."""
-    single = {v.name for v in graph.input if shape_of(v)[1:] == [1]}
-    casts = {
-        node.output[0]: node
-        for node in graph.node
-        if node.op_type == "Cast"
-        and node.input[0] in single
-        and helper.get_node_attr_value(node, "to") in FLOATS
-    }
+def drop_spare_nodes(graph: onnx.GraphProto) -> None:
+    """Those that no output needs, and outputs that are only copies of an input of their own."""
+    sources = {value.name: value.name for value in graph.input}
+    used: set[str | None] = set()
     for node in graph.node:
-        names = [casts[name].input[0] if name in casts else name for name in node.input]
-        joins = node.op_type == "FeatureVectorizer" or (
-            node.op_type == "Concat" and helper.get_node_attr_value(node, "axis") in (1, -1)
-        )
-        if joins and sorted(names) == sorted(single) and len(names) == len(graph.input):
-            row = helper.make_tensor_value_info(node.output[0], TensorProto.FLOAT, [1, len(names)])
-            del graph.input[:]
-            graph.input.append(row)
-            for joined in [*(casts[name] for name in node.input if name in casts), node]:
-                graph.node.remove(joined)
-            return names
-    return []
+        if node.op_type == "Identity" and node.input[0] in sources:
+            sources[node.output[0]] = sources[node.input[0]]
+        else:
+            used.update(sources.get(name) for name in read_by(node))
+    outputs = [v for v in graph.output if v.name not in sources or sources[v.name] in used]
+    outputs = outputs or list(graph.output)
+    needed, nodes = {value.name for value in outputs}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(read_by(node))
+            nodes.append(node)
+    graph.ClearField("node")
+    graph.ClearField("output")
+    graph.node.extend(reversed(nodes))
+    graph.output.extend(outputs)
 
 
-def shape_of(value: onnx.ValueInfoProto) -> list[int]:
-    """A declared shape, with 0 for each axis that varies."""
-    return [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+def read_by(node: NodeProto) -> list[str]:
+    """The names of its operands, and of those in its branches."""
+    inner = (inner for option in node.attribute for inner in option.g.node)
+    return [*filter(None, node.input), *(name for part in inner for name in read_by(part))]
+
+
+def column_order(graph: onnx.GraphProto, names: list[str]) -> list[str]:
+    """Of the inputs that a DataFrame became: as a node joins them all, or else as declared."""
+    casts = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Cast"}
+    for node in graph.node:
+        joined = [casts.get(name, name) for name in node.input]
+        if node.op_type in ("Concat", "FeatureVectorizer") and sorted(joined) == sorted(names):
+            return joined
+    return names

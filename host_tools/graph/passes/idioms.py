@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.graph import operations as ops
+from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, apply
 from host_tools.graph.passes.affines import Affine, compact
-from host_tools.graph.passes.rewriter import ONE_AT_A_TIME, Rewriter, constant_values
+from host_tools.graph.passes.rewriter import ONE_AT_A_TIME, constant_values
 from host_tools.graph.tensors import Operation, Reals, Tensor
 
 # There are many ways to write each, so they are known by their values, on both sides of every bend.
@@ -22,7 +23,7 @@ _MOST_STEPS = 12
 _MOST_SLOPES = 100_000
 
 
-def written_out_curve(new: Rewriter, last: Operation) -> Tensor | None:
+def written_out_curve(new: GraphBuilder, last: Operation) -> Tensor | None:
     """Swish, GELU, PReLU and the like, perhaps times a constant."""
     is_reciprocal = isinstance(last, ops.Curve) and (last.name, last.parameter) == ("power", -1)
     if len(_variables(new, last)) < 2 and not is_reciprocal:
@@ -50,11 +51,11 @@ def _agree(values: Reals, expected: Reals) -> bool:
     return np.allclose(values, expected, rtol=_TOLERANCE, atol=_TOLERANCE)
 
 
-def _variables(new: Rewriter, operation: Operation) -> list[Tensor]:
+def _variables(new: GraphBuilder, operation: Operation) -> list[Tensor]:
     return [x for x in operation.inputs if constant_values(new, x) is None]
 
 
-def _formulas(new: Rewriter, last: Operation) -> Iterator[tuple[Tensor, list[Operation]]]:
+def _formulas(new: GraphBuilder, last: Operation) -> Iterator[tuple[Tensor, list[Operation]]]:
     """Each tensor of which the result is a function, number by number, with the steps from it."""
     steps: list[Operation] = []
     needed: set[Tensor] = set()
@@ -68,7 +69,7 @@ def _formulas(new: Rewriter, last: Operation) -> Iterator[tuple[Tensor, list[Ope
         step = new.makers.get(latest)
 
 
-def _probed(new: Rewriter, x: Tensor, steps: list[Operation]) -> Reals | None:
+def _probed(new: GraphBuilder, x: Tensor, steps: list[Operation]) -> Reals | None:
     """The last step's results for each probe, on as few axes as the constants allow."""
     values = {x: _PROBES.reshape(-1, *[1] * len(x.shape))}
     for step in steps:
@@ -84,7 +85,7 @@ def _probed(new: Rewriter, x: Tensor, steps: list[Operation]) -> Reals | None:
     return values[steps[-1].output]
 
 
-def stable_logarithm(new: Rewriter, log: Operation) -> Tensor | None:
+def stable_logarithm(new: GraphBuilder, log: Operation) -> Tensor | None:
     """A small probability underflows, and has no code of its own, but its logarithm does not."""
     if not isinstance(log, ops.Curve) or log.name != "log":
         return None

@@ -68,6 +68,7 @@ def write_chain(path, steps, shape=(None, 6), outputs=None):
         ("torch_*_logits.onnx", [6, 48, 5, 3], None),
         ("torch_*_leaky.onnx", [6, 5, 10, 8, 3], [0, 1, 2]),
         ("torch_*_handwritten.onnx", [6, 1], None),
+        ("torch_*_residual.onnx", [6, 6], None),
         ("keras_classifier.onnx", [6, 8, 3], [0, 1, 2]),
         ("keras_sigmoid.onnx", [6, 8, 1], [0, 1]),
     ],
@@ -77,7 +78,7 @@ def test_framework_exports(pattern, sizes, labels):
     assert paths
     for path in paths:
         net = import_model(path)
-        assert (net.sizes, net.labels, net.ranges) == (sizes, labels, None)
+        assert (net.sizes, net.labels, getattr(net, "ranges", None)) == (sizes, labels, None)
         assert_outputs(net, run(path)[0])
 
 
@@ -222,19 +223,21 @@ RELU, SOFTMAX = ("Relu", [], {}), ("Softmax", [], {})
 @pytest.mark.parametrize(
     ("steps", "options", "message"),
     [
-        ([("Elu", [], {}), ("Erf", [], {})], {}, "Elu, Erf; supported: .*Gemm"),
-        ([("Sqrt", [], {})], {}, "Sqrt: .*supported: .*Gemm"),
-        ([("MatMul", [np.eye(3)], {})], {"shape": (1, 2, 3)}, "MatMul: .*flatten"),
+        ([("Sin", [], {}), ("Cos", [], {})], {}, "Sin, Cos; supported: .*Gemm"),
+        ([("Floor", [], {})], {}, "Floor: .*supported: .*Gemm"),
+        ([("GRU", [np.ones((1, 3, 3)), np.ones((1, 3, 1))], {})], {}, "GRU, which is recurrent"),
+        ([("Conv", [np.ones((1,) * 5)], {})], {"shape": (1, 1, 2, 2, 2)}, "1 and 2 dimensions"),
+        ([("ArgMax", [], {})], {}, "ArgMax: .*axis 0"),
+        ([("ArgMax", [], {"axis": 1}), ("Neg", [], {})], {}, "after the class is chosen"),
+        ([("Transpose", [], {})], {"shape": (6, 6)}, "mixes .*samples"),
         ([("Softmax", [], {"axis": 0})], {"shape": (6, 6)}, "Softmax: .*axis 0"),
         ([("Add", [[[1], [2]]], {})], {"shape": (2, 6)}, "differs between the samples"),
         ([("Cast", [], {"to": TensorProto.INT32})], {}, "Cast"),
         ([("Div", [0], {})], {}, "divides by zero"),
         ([("Add", [np.nan], {})], {}, "NaN"),
-        ([SOFTMAX, RELU], {}, "softmax .* last step"),
         ([RELU, SOFTMAX], {"outputs": [1, 2]}, "outputs"),
         ([RELU], {"shape": (1, None)}, "vary in size"),
         ([RELU], {"shape": (1, 10**9)}, "limit"),
-        ([RELU], {"shape": (1, 4000)}, "limit of 4,000,000 weights"),
     ],
 )
 def test_refusals(tmp_path, steps, options, message):
@@ -242,17 +245,9 @@ def test_refusals(tmp_path, steps, options, message):
         import_model(write_chain(tmp_path / "model.onnx", steps, **options))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("torch_dynamo_residual", "Add: .*residual"),
-        ("torch_script_residual", "Add: .*residual"),
-        ("keras_leaky", "Normalization .*export to .tflite"),
-    ],
-)
-def test_framework_exports_that_are_refused(name, message):
-    with pytest.raises(ValueError, match=message):
-        import_model(EXPORTED / f"{name}.onnx")
+def test_keras_normalization_without_its_numbers_is_refused():
+    with pytest.raises(ValueError, match=r"Normalization .*export to \.tflite"):
+        import_model(EXPORTED / "keras_leaky.onnx")
 
 
 @pytest.mark.parametrize("route", ["parent", "absolute", "link", "missing"])

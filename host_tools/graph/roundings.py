@@ -1,0 +1,203 @@
+"""Real graphs that round between their layers, with a Quantise and then a Dequantise."""
+
+import math
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+
+from host_tools.graph import operations as ops
+from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.evaluator import CURVES, apply
+from host_tools.graph.grids import period
+from host_tools.graph.integers import SOFTMAX_CODING, add_integer, recoded
+from host_tools.graph.passes.affines import affine_of
+from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, rewritten
+from host_tools.graph.stacks import Ranges
+from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
+
+_MOST_STEPS = 255  # from a byte's zero to its furthest code
+_WIDE = 2**15
+
+
+def without_roundings(graph: Graph) -> tuple[Graph, Ranges]:
+    """With the range that each tensor was rounded within."""
+    builder, new, ranges = GraphBuilder(graph.input), {graph.input: graph.input}, {}
+    for operation in graph.operations:
+        inputs = [new[x] for x in operation.inputs]
+        if isinstance(operation, ops.Quantise):
+            low, high = _range(operation.output.codes)
+            x, maker = inputs[0], builder.makers.get(inputs[0])
+            # A converter drops a ReLU or a ReLU6 where the range of the codes does the same.
+            if low == 0 and isinstance(maker, ops.Weighted | ops.Add | ops.Multiply):
+                x = builder.clip(x, 0, 6 if math.isclose(high, 6, abs_tol=1e-4) else math.inf)
+            new[operation.output], ranges[x] = x, (low, high)
+        elif isinstance(operation, ops.Dequantise):
+            new[operation.output] = inputs[0]
+        else:
+            new[operation.output] = builder.copy(operation, inputs)
+    return builder.graph(new[graph.output]), ranges
+
+
+def _range(coding: Coding) -> tuple[float, float]:
+    return (coding.low - coding.zero) * coding.scale, (coding.high - coding.zero) * coding.scale
+
+
+def _keeps_codes(operation: Operation) -> bool:
+    """Whether each result is one of its inputs, or 0."""
+    if isinstance(operation, ops.MaxPool | ops.Clip):
+        return operation.limits in (NO_LIMITS, (0, math.inf))
+    return isinstance(operation, ops.Move) and not getattr(operation, "value", 0)
+
+
+def rounded_once(graph: Graph) -> Graph:
+    """Files round again after each move, which changes nothing but hinders the passes."""
+    return rewritten(graph, [_drop_repeat])
+
+
+def _drop_repeat(new: Rewriter, operation: Operation) -> Tensor | None:
+    if not isinstance(operation, ops.Dequantise):
+        return None
+    (codes,) = operation.inputs
+    (x,) = new.makers[codes].inputs
+    maker = new.makers.get(x)
+    while maker and _keeps_codes(maker) and len(maker.inputs) == 1:
+        maker = new.makers.get(maker.inputs[0])
+    return (
+        x if isinstance(maker, ops.Dequantise) and maker.inputs[0].coding == codes.coding else None
+    )
+
+
+def on_own_codes(graph: Graph) -> Graph | None:
+    """The integer graph that rounds as this one does, or None if this does not round its input."""
+    real, wanted = GraphBuilder.after(graph), _wanted_codings(graph)
+    if not (start := _quantised_input(real, wanted)):
+        return None
+    builder, coded = start
+    for operation in graph.operations:
+        output = operation.output
+        if output in coded or isinstance(operation, ops.Constant):
+            continue
+        inputs = [coded.get(x) or _coded_constant(builder, real, x) for x in operation.inputs]
+        if isinstance(operation, ops.Quantise | ops.Dequantise):
+            coded[output] = recoded(builder, inputs[0], output.coding or inputs[0].codes)
+        else:
+            coding = wanted.get(output) or _ample_coding(operation, inputs)
+            coded[output] = _integer(builder, operation, inputs, coding)
+    return builder.graph(builder.dequantise(coded[graph.output]))
+
+
+def _wanted_codings(graph: Graph) -> dict[Tensor, Coding | None]:
+    """The coding to which all that reads a tensor rounds it, perhaps after moving it."""
+    wishes: dict[Tensor, set[Coding | None]] = defaultdict(set)
+    for operation in reversed(graph.operations):
+        later = wishes[operation.output] if _keeps_codes(operation) else set()
+        for x in operation.inputs:
+            wishes[x] |= later or {operation.output.coding}
+    return {x: codings.pop() for x, codings in wishes.items() if len(codings) == 1}
+
+
+def _quantised_input(
+    real: GraphBuilder, wanted: dict[Tensor, Coding | None]
+) -> tuple[GraphBuilder, dict[Tensor, Tensor]] | None:
+    """A new graph that has the input's codes. Its Quantise does any scaling that comes first."""
+    x, size = real.input, real.input.size
+    places, gains, shifts = np.arange(size).reshape(x.shape), np.ones(size), np.zeros(size)
+    moves: list[Operation] = []
+    skipped: list[Tensor] = []
+    while not (coding := wanted.get(x)):
+        readers = [operation for operation in real.makers.values() if x in operation.inputs]
+        if len(readers) != 1:
+            return None
+        affine = affine_of(real, readers[0])
+        if isinstance(readers[0], ops.Reshape | ops.Transpose):
+            places = apply(readers[0], places[None])[0]
+            moves.append(readers[0])
+        elif affine and affine.is_unlimited and affine.gain.min() > 0:
+            gains[places] *= affine.gain
+            shifts[places] = shifts[places] * affine.gain + affine.shift
+        else:
+            return None
+        skipped.append(x := readers[0].output)
+    scales = coding.scale / gains
+    zeros = coding.zero + np.rint(shifts / coding.scale).astype(np.int64)
+    shape = real.input.shape
+    count = period(shape, scales.reshape(shape), zeros.reshape(shape))
+    builder = GraphBuilder(
+        Tensor(real.input.name, shape if count in (1, shape[-1]) else (size // count, count))
+    )
+    codes = builder.add(
+        ops.Quantise, [builder.input], coding=coding, scales=scales[:count], zeros=zeros[:count]
+    )
+    codes = builder.reshape(codes, shape)
+    for move in moves:
+        codes = add_integer(builder, move, [codes], coding)
+    return builder, dict.fromkeys([real.input, *skipped], codes)
+
+
+def _integer(
+    builder: GraphBuilder, operation: Operation, inputs: list[Tensor], coding: Coding
+) -> Tensor:
+    steps = None
+    if isinstance(operation, ops.Weighted):
+        steps = _steps(operation.weights.reshape(len(operation.weights), -1))
+    elif isinstance(operation, ops.AveragePool) and coding.scale < inputs[0].codes.scale:
+        inputs = [recoded(builder, inputs[0], _wide_coding(*_range(inputs[0].codes)))]
+    return add_integer(builder, operation, inputs, coding, 16, steps)
+
+
+def _steps(rows: Reals) -> Reals | None:
+    """For each row, a step of which its numbers are the whole multiples that a file stored."""
+    tops, counts = abs(rows).max(axis=1), np.zeros(len(rows))
+    shares = rows / np.where(tops, tops, 1)[:, None]
+    # The finest step that keeps to a signed byte is best, because the biases are rounded to it.
+    for count in *range(_MOST_STEPS // 2, 0, -1), *range(_MOST_STEPS // 2 + 1, _MOST_STEPS + 1):
+        left = np.flatnonzero(counts == 0)
+        for part in slice(8), slice(None):  # a few numbers rule out most rows
+            multiples = shares[left, part] * count
+            left = left[(abs(multiples - np.rint(multiples)) < 1e-4).all(axis=1)]
+        counts[left] = count
+    return tops / counts if counts.all() else None
+
+
+def _coded_constant(builder: GraphBuilder, real: GraphBuilder, x: Tensor) -> Tensor:
+    constant = real.makers[x]
+    assert isinstance(constant, ops.Constant)
+    low, high = min(constant.values.min(), 0), max(constant.values.max(), 0)
+    coding, steps = _wide_coding(low, high), _steps(constant.values.reshape(1, -1))
+    if steps is not None and 0 < high - low < (_MOST_STEPS + 0.5) * steps[0]:
+        coding = Coding(float(steps[0]), -128 - round(low / steps[0]), -128, 127)
+    return add_integer(builder, constant, [], coding)
+
+
+def _wide_coding(low: float, high: float) -> Coding:
+    low, high = min(low, 0), max(high, 0)
+    scale = float(high - low or 1) / (2 * _WIDE - 2)
+    return Coding(scale, math.ceil(-low / scale) - _WIDE, -_WIDE, _WIDE - 1)
+
+
+def _ample_coding(operation: Operation, inputs: list[Tensor]) -> Coding:
+    """For a result that the file leaves real: 16 bits over all that it can be."""
+    if _keeps_codes(operation) and len({x.coding for x in inputs}) == 1:
+        return inputs[0].codes
+    ends = [np.array(_range(x.codes)) for x in inputs]
+    match operation:
+        case ops.Weighted(weights=weights, biases=biases):
+            terms = np.multiply.outer(ends[0], weights.reshape(len(weights), -1))
+            results = np.sort(terms, axis=0).sum(axis=2) + biases
+        case ops.Curve(name=name, parameter=parameter):
+            results = CURVES[name](
+                np.linspace(ends[0][0], ends[0][1], inputs[0].codes.count), parameter
+            )
+        case ops.Softmax():
+            return SOFTMAX_CODING
+        case _:
+            corners = np.array([*product(*ends)]).T
+            operands = [
+                np.multiply.outer(corner, np.ones(x.shape))
+                for corner, x in zip(corners, operation.inputs, strict=True)
+            ]
+            results = apply(operation, *operands)
+    results = results.clip(*getattr(operation, "limits", NO_LIMITS))
+    results = results[np.isfinite(results)]
+    return _wide_coding(results.min(initial=0), results.max(initial=0))

@@ -1,0 +1,131 @@
+"""Quantised operators, as real ones between a Quantise and a Dequantise."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from host_tools.graph.tensors import Coding, Tensor
+from host_tools.importers.onnx_nodes import arithmetic, layers, moves
+from host_tools.importers.onnx_nodes.step import Data, Step, Translation, Value, axis_of
+
+
+def _lined_up(step: Step, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A scale or a zero, for each of a constant's values."""
+    if numbers.size == 1:
+        return numbers.astype(float).reshape(())
+    if step.options.get("block_size") or numbers.ndim > 1:
+        raise ValueError("quantisation in blocks is not supported")
+    axis = axis_of(values.shape, step.options.get("axis", 1)) if values.ndim > 1 else 0
+    if len(numbers) != values.shape[axis]:
+        raise ValueError(f"{len(numbers)} scales do not fit shape {list(values.shape)}")
+    return numbers.astype(float).reshape(-1, *[1] * (values.ndim - 1 - axis))
+
+
+def _zero(step: Step) -> np.ndarray:
+    kind = helper.tensor_dtype_to_np_dtype(step.options.get("output_dtype") or 2)  # uint8
+    zero = step.constant(2, np.zeros(1, kind))
+    if zero.dtype.kind not in "iu" or zero.itemsize > 2:
+        raise ValueError(f"codes of type {zero.dtype} are not supported")
+    return zero
+
+
+def _coding(step: Step) -> Coding:
+    scale, zero = step.constant(1), _zero(step)
+    if scale.size != 1 or not 1e-37 < scale.item() < 1e37:
+        raise ValueError("the data must have one positive scale")
+    codes = np.iinfo(zero.dtype)
+    return Coding(float(scale.item()), zero.item(), int(codes.min), int(codes.max))
+
+
+def _rounded(step: Step, x: Data, coding: Coding) -> Tensor:
+    return step.graph.dequantise(step.graph.quantise(x.tensor, coding))
+
+
+def quantise(step: Step) -> Value:
+    if isinstance(x := step.operands[0], np.ndarray):
+        zero = _zero(step)
+        codes = np.rint(np.float32(x / _lined_up(step, step.constant(1), x))) + _lined_up(
+            step, zero, x
+        )
+        return np.asarray(
+            codes.clip(np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max), zero.dtype
+        )
+    coding = _coding(step)
+    return Data(_rounded(step, step.data(), coding), x.shape, True, coding)
+
+
+def dequantise(step: Step) -> Value:
+    if isinstance(x := step.operands[0], np.ndarray):
+        scale, zero = (_lined_up(step, step.constant(at, np.zeros(1)), x) for at in (1, 2))
+        return np.asarray((x.astype(float) - zero) * scale)
+    x = step.moved()
+    if step.constant(2, None) is None and x.coding:
+        step = step.on(x, step.constant(1), np.zeros(1, np.int16))
+    coding, real = _coding(step), Data(x.tensor, x.shape)
+    if not x.coding:  # the model takes codes, and so the import takes the real numbers
+        return replace(real, tensor=_rounded(step, x, coding))
+    if (coding.scale, coding.zero) == (x.coding.scale, x.coding.zero):
+        return real
+    scaled = arithmetic.multiply(step, real, coding.scale / x.coding.scale)
+    return arithmetic.add(step, scaled, (x.coding.zero - coding.zero) * coding.scale)
+
+
+def _real_operands(step: Step, start: int, count: int, axis: int = 0) -> list[Any]:
+    """Of operands that each come with their scale and their zero."""
+    places = range(start, start + 3 * count, 3)
+    return [dequantise(step.on(*step.operands[at : at + 3], axis=axis)) for at in places]
+
+
+def _fused(step: Step, translate: Translation, count: int, axis: int = 0) -> Value:
+    """`count` operands, then the scale and the zero of the result, then any whole biases."""
+    operands = _real_operands(step, 0, count, axis)
+    if (biases := step.constant(3 * count + 2, None)) is not None:
+        operands.append(biases * step.constant(1).astype(float) * step.constant(4))
+    if step.options.get("channels_last"):
+        raise ValueError("channels_last is not supported")
+    y = translate(replace(step, operands=operands, opset=step.options.get("opset", step.opset)))
+    return quantise(step.on(y, *step.operands[3 * count : 3 * count + 2]))
+
+
+def _gemm(step: Step) -> Value:
+    options = {**step.options, "beta": step.options.get("alpha", 1)}
+    operands = [*step.operands[:6], *step.operands[7:9], step.operands[6]]
+    axis = 0 if options.get("transB") else 1
+    return _fused(step.on(*operands, **options), layers.gemm, 2, axis)
+
+
+def _concatenate(step: Step) -> Value:
+    parts = _real_operands(step, 2, len(step.operands) // 3)
+    return quantise(step.on(moves.concatenate(replace(step, operands=parts)), *step.operands[:2]))
+
+
+def _quantise_dynamically(step: Step) -> tuple[Value, ...]:
+    """Codes that change with each input are left as real numbers, with a scale of 1."""
+    return step.data(), np.ones((), np.float32), np.zeros((), np.uint8)
+
+
+def _on_dynamic_codes(step: Step, translate: Callable[[Step], Data], axis: int) -> Value:
+    weights = dequantise(step.on(step.constant(1), np.ones(1), step.constant(3, None), axis=axis))
+    return translate(replace(step, operands=[step.data(), weights]))
+
+
+_REAL = {**arithmetic.TRANSLATIONS, **layers.TRANSLATIONS}
+_UNARY = "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"
+TRANSLATIONS: dict[str, Translation] = {
+    "ConvInteger": partial(_on_dynamic_codes, translate=layers.convolution, axis=0),
+    "DequantizeLinear": dequantise,
+    "DynamicQuantizeLinear": _quantise_dynamically,
+    "MatMulInteger": partial(_on_dynamic_codes, translate=layers.matrix_product, axis=-1),
+    "QGemm": _gemm,
+    "QLinearAdd": partial(_fused, translate=_REAL["Add"], count=2),
+    "QLinearConcat": _concatenate,
+    "QLinearConv": partial(_fused, translate=layers.convolution, count=2),
+    "QLinearMatMul": partial(_fused, translate=layers.matrix_product, count=2, axis=-1),
+    "QLinearMul": partial(_fused, translate=_REAL["Mul"], count=2),
+    "QuantizeLinear": quantise,
+    **{f"QLinear{name}": partial(_fused, translate=_REAL[name], count=1) for name in _UNARY},
+}
