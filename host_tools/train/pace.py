@@ -50,7 +50,8 @@ def pace_regressor(
     grain = max(min(ordinary / _RARE_OUTPUTS, 1), _SLOWEST)
     if grain < 1:  # the error of a rare large output would swamp the ordinary ones
         pace = min(pace, grain)
-    add_to_notes(net, pace=_rounded(pace / energy), grain=_rounded(grain))
+        add_to_notes(net, grain=_rounded(grain))
+    add_to_notes(net, pace=_rounded(pace / energy))
 
 
 def noise_of(net: micronn.Network, outputs: np.ndarray, y: np.ndarray) -> float | None:
