@@ -18,6 +18,7 @@ _SLOPES = {"linear": (1, 1), "tanh": (0.7, 0.6), "sigmoid": (0.2, 0.04), "step":
 # would compound.
 _LIVE, _LIVE_IF_DEEP = 0.6, 0.8
 
+_CURVE_ERROR = 4e-7  # as a squared step, of a curve that is read from a table
 _MOST_HASTE = 2  # by which a layer that does less than it may is sped up
 
 
@@ -88,11 +89,18 @@ class Gains:
             # Each of these is a sum of squared steps, the first two for a weight's step of 1.
             of_weights = energy / 2**28 if model.precision == 3 else energy
             of_products = ldexp(layer.before.size, 2 * (layer.dropped_bits - layer.before.point))
-            of_value = ldexp(1, -2 * (layer.point + layer.fine_bits)) + 4e-7 * layer.is_bounded
+            of_value = ldexp(1, -2 * (layer.point + layer.fine_bits))
+            if layer.is_bounded and not layer.fine_bits:
+                of_value += self._curve_error(layer)
             of_sum = of_weights + of_products if model.precise else of_weights
             for square, step in zip(own, self._weight_steps(layer)):
                 variance += square * (step * step * of_sum + of_value) / 12
         return sqrt(variance)
+
+    def _curve_error(self, layer: "Layer") -> float:
+        # That is in a unit's value, so it stands for a larger one in a hidden unit's sum.
+        is_hidden_curve = layer is not self.model.layers[-1] and layer.activation != "step"
+        return _CURVE_ERROR / (_SLOPES[layer.activation][1] if is_hidden_curve else 1)
 
     def paces(self, most: float, longest_jump: float) -> "Vector":
         """Pace each layer, so that a step takes away only the share `most` of an error.
