@@ -15,18 +15,16 @@ import math
 import os
 import struct
 from array import array
-from builtins import float, len, list, map, max, sum  # noqa: UP029 - a board finds a global sooner
+
+# A board finds a global sooner than a builtin.
+from builtins import float, isinstance, len, list, map, max, sum  # noqa: UP029
 
 if False:  # for type checkers only
-    from typing import Any
-
-    Floats = list[float]
-    Vector = Any  # numbers in a list, tuple, bytes, array or NumPy row
-    Rows = Any  # a sequence of vectors, or of answers
-    Answer = Any  # a label, a number or a vector
+    from micronn_types import Answer, Any, Floats, Rows, Vector
 
 MAX_UNITS = 4096
 NOT_SEQUENCES = str, dict, set  # which would pass for their digits or their keys
+_ZERO = 0.0  # written once, because a board's parser makes an object of each float that it meets
 
 
 # ---- Activations
@@ -39,7 +37,7 @@ def _sigmoid(z: float) -> float:
 
 # Each is a function of a unit's sum z, and the slope of that function where its output is y.
 _ACTIVATIONS: "Any" = {
-    "relu": (lambda z: 0.0 if z < 0.0 else z, lambda y: y > 0),
+    "relu": (lambda z: 0 if z < 0.0 else z, lambda y: y > 0),
     "leaky_relu": (lambda z: z if z > 0 else 0.01 * z, lambda y: 1 if y > 0 else 0.01),
     "linear": (float, lambda y: 1),
     "sigmoid": (_sigmoid, lambda y: y * (1 - y)),
@@ -52,11 +50,11 @@ _ACTIVATIONS: "Any" = {
 def _softmax(values: "Floats") -> None:
     # Turn scores into probabilities, in place.
     top = max(values)
-    for i, value in enumerate(values):
-        values[i] = math.exp(value - top)
+    for i in range(len(values)):
+        values[i] = math.exp(values[i] - top)
     total = sum(values)
-    for i, value in enumerate(values):
-        values[i] = value / total
+    for i in range(len(values)):
+        values[i] /= total
 
 
 # ---- Arguments
@@ -181,8 +179,9 @@ class Model:
         if not is_single(y):
             return numbers("y", y, count)
         if self.classes:
-            right = self.class_of(y)
-            return [unit == right for unit in range(count)] if count > 1 else [right]
+            outputs = [0] * len(self.classes)
+            outputs[self.class_of(y)] = 1
+            return outputs[-count:]  # a single output is the chance of the second class
         require(not isinstance(y, str), "%r is a label: give each an output, or use sigmoid", y)
         return numbers("y", [y], count)
 
@@ -211,7 +210,7 @@ class Model:
         state = (int(seed or 0) * 747796405 + 743852805) % 0x3F000000 + 1
         for inputs, units, name in zip(self.sizes, self.sizes[1:], self.activations):
             bound = int(math.sqrt(393216 // (inputs if "relu" in name else inputs + units)))
-            row = [0.0] * inputs
+            row = [_ZERO] * inputs
             for unit in range(units):
                 for i in range(inputs):
                     if unit % 2 and "relu" in name:  # opposite pairs, of which one is always live
@@ -244,7 +243,7 @@ class Model:
         """The accuracy, or a regressor's mean R2."""
         xs = by_position(xs)
         targets = self.targets(xs, ys)
-        total = 0.0
+        total = _ZERO
         if self.classes:
             for x, target in zip(xs, targets):
                 total += self.predict(x) == self.answer(target)
@@ -287,37 +286,28 @@ class Model:
 
 # ---- The forward pass and backpropagation
 #
-# The functions of the forward pass are short on purpose: a board is slow to call one whose locals
-# and loops take more than 11 words.
-
-
-def _weighted_sum(weights: "Floats", i: int, inputs: "Floats") -> float:
-    # A unit's bias is at weights[i], and its weights follow.
-    total = weights[i]
-    for value in inputs:
-        i += 1
-        if value:
-            total = weights[i] * value + total
-    return total
+# A function whose locals and loops take more than 11 words has its frame on a board's heap. That is
+# slow, and very slow where one such call follows another with nothing allocated between them: each
+# then reuses a hole low in the heap, from which the next search for room must start. Hence the
+# short functions here, and counted loops where `enumerate` would be usual.
 
 
 def _squares(values: "Floats") -> float:
-    total = 0.0
+    total = _ZERO
     for value in values:
         total += value * value
     return total
 
 
-def _saturate(values: "Floats", limits: "Rows", i: int) -> "Floats":
-    # Hold the values within the i-th pair of `limits`, in place.
-    if limits:
-        low, high = limits[i]
-        for i in range(len(low)):
-            if values[i] < low[i]:
-                values[i] = low[i]
-            elif values[i] > high[i]:
-                values[i] = high[i]
-    return values
+def _saturate(values: "Floats", limits: "Rows") -> None:
+    # Hold the values between their lows and highs, in place.
+    low, high = limits
+    for i in range(len(low)):
+        value = values[i]
+        if value < low[i]:
+            values[i] = low[i]
+        elif value > high[i]:
+            values[i] = high[i]
 
 
 class Layer:
@@ -329,33 +319,38 @@ class Layer:
         self.starts = []
         for _ in range(units):
             self.starts.append(len(weights))
-            weights += [0.0] + next(rows)
-        self.outputs = [0.0] * units
-        self.errors = [0.0] * units  # how the loss changes with each unit
+            weights += [_ZERO] + next(rows)
+        self.outputs = [_ZERO] * units
+        self.errors = [_ZERO] * units  # how the loss changes with each unit
         self.activate, self.slope = _ACTIVATIONS[name]
 
     def forward(self, inputs: "Floats") -> "Floats":
         # Compute the outputs, and keep the inputs for backpropagation.
         self.inputs = inputs
-        outputs = self.outputs
-        for unit in range(len(outputs)):
-            total = _weighted_sum(self.weights, self.starts[unit], inputs)
-            outputs[unit] = self.activate(total)
+        weights, outputs, activate = self.weights, self.outputs, self.activate
+        unit = 0
+        for i in self.starts:
+            total = weights[i]  # the unit's bias, which its weights follow
+            for value in inputs:
+                i += 1
+                if value:
+                    total = weights[i] * value + total
+            outputs[unit] = activate(total)
+            unit += 1
         return outputs
 
     def apply_slopes(self) -> None:
         # The chain rule: turn errors in the outputs into errors in the sums.
-        for unit, output in enumerate(self.outputs):
-            self.errors[unit] *= self.slope(output)
+        for unit in range(len(self.errors)):
+            self.errors[unit] *= self.slope(self.outputs[unit])
 
     def pass_back(self, errors: "Floats") -> None:
         # Share this layer's errors among the `errors` of the one before, by the weights.
-        for j in range(len(errors)):
-            total = 0.0
-            for i, error in zip(self.starts, self.errors):
-                if error:
-                    total += error * self.weights[i + 1 + j]
-            errors[j] = total
+        errors[:] = [_ZERO] * len(errors)
+        for i, error in zip(self.starts, self.errors):
+            if error:
+                for j in range(len(errors)):
+                    errors[j] += error * self.weights[i + 1 + j]
 
     def add_gradient(self, gradients: "Floats", rate: float) -> None:
         # A bias's gradient is its unit's error, and a weight's is that times its input.
@@ -376,11 +371,10 @@ class Network(Model):
 
     steps = 0  # samples learnt
     rate = 0.01  # the learning rate of `learn`
-    loss = 0.0  # of the latest batch of `fit`
+    loss = _ZERO  # of the latest batch of `fit`
     ranges: "Any" = None  # (lows, highs) of the inputs, then of each layer
     limits: "Any" = None  # likewise, after scaling: where values saturate, as in the integer form
-    _gain = 0.0  # the highest of late: how far a step at a rate of 1 moves the outputs
-    _busy = False
+    _gain = _ZERO  # the highest of late: how far a step at a rate of 1 moves the outputs
     _scaled = False  # whether fit or set_weights has settled the scaling
 
     def __init__(
@@ -392,35 +386,43 @@ class Network(Model):
         labels: "Rows" = None,
     ) -> None:
         super().__init__(sizes, hidden, output, labels)
-        self.input_offset = [0.0] * sizes[0]
+        self.input_offset = [_ZERO] * sizes[0]
         self.input_scale = [1.0] * sizes[0]
-        self.output_offset = [0.0] * sizes[-1]
+        self.output_offset = [_ZERO] * sizes[-1]
         self.output_scale = [1.0] * sizes[-1]
         self.weights: Floats = []
+        self._busy = [False]  # a list, since properties make every attribute slow to set
         self.layers = []
         rows = self.random_rows(seed)
         for units, name in zip(self.sizes[1:], self.activations):
             self.layers.append(Layer(self.weights, rows, units, name))
-        self.gradients = [0.0] * len(self.weights)
-        self._last_good = self.gradients[:]
+        self._last_good = [_ZERO] * len(self.weights)
 
     def __enter__(self) -> None:
         # `with self` keeps an interrupt or a thread out of buffers that are in use.
-        if self._busy:
+        if self._busy[0]:
             raise RuntimeError("the model is in use")
-        self._busy = True
+        self._busy[0] = True
 
     def __exit__(self, name: object, value: object, path: object) -> None:
-        self._busy = False
+        self._busy[0] = False
 
     def _run(self, x: "Vector") -> "Floats":
         # The forward pass. Returns the last layer's outputs, before any softmax.
         x = numbers("x", x, self.sizes[0])
         for i in range(len(x)):
             x[i] = (x[i] - self.input_offset[i]) * self.input_scale[i]
+        if self.limits:
+            _saturate(x, self.limits[0])
         for i in range(len(self.layers)):
-            x = self.layers[i].forward(_saturate(x, self.limits, i))
-        return _saturate(x, self.limits, -1)
+            x = self.layers[i].forward(x)
+            name = self.activations[i]
+            # Saturating is slow. Softmax has no limit, and a ReLU's units share their high one.
+            if name == "softmax" or not self.limits:
+                continue
+            if name != "relu" or max(x) > self.limits[i + 1][1][0]:
+                _saturate(x, self.limits[i + 1])
+        return x
 
     def results(self, x: "Vector") -> "Floats":
         # A new list of the outputs, in the units of the targets.
@@ -428,26 +430,31 @@ class Network(Model):
             x = self._run(x)[:]
         if self.activations[-1] == "softmax":
             _softmax(x)
-        return [y * self.output_scale[i] + self.output_offset[i] for i, y in enumerate(x)]
+        for i in range(len(x)):
+            x[i] = x[i] * self.output_scale[i] + self.output_offset[i]
+        return x
 
     def predict(self, x: "Vector") -> "Answer":
         """A label, or a regressor's value or values."""
-        with self:
-            if self.classes:
+        if self.classes:
+            with self:
                 x = self._run(x)
                 return self.answer(x)
         return self.answer(self.results(x))
 
-    def _compare(self, y: "Answer") -> float:
-        # Set the last layer's errors, and return the loss.
-        # That is the cross-entropy for softmax and sigmoid, and otherwise half the squared error.
-        # Either way an error is the output less its target.
+    def _backpropagate(self, x: "Vector", targets: "Floats") -> "Floats":
+        # Set every layer's errors. Returns the loss, and the squared length of its gradient.
+        require("step" not in self.activations, "step has no gradient: use sigmoid")
+        self._run(x)
+
+        # The loss is the cross-entropy for softmax and sigmoid, or else half the squared error.
+        # Either way, an error of the last layer is the output less its target.
         layer, name = self.layers[-1], self.activations[-1]
         if name == "softmax":
             _softmax(layer.outputs)
         is_probability = name in ("softmax", "sigmoid")
-        loss = 0.0
-        for i, target in enumerate(self.target(y)):
+        loss = _ZERO
+        for i, target in enumerate(targets):
             output = layer.outputs[i]
             if not self.classes:
                 target = (target - self.output_offset[i]) / self.output_scale[i]
@@ -461,14 +468,8 @@ class Network(Model):
                 loss -= (1 - target) * math.log(1 - output + 1e-30)
         if not is_probability:  # the cross-entropy's derivative cancels the slope
             layer.apply_slopes()
-        return loss
 
-    def _backpropagate(self, x: "Vector", y: "Answer") -> "Floats":
-        # Set every layer's errors. Returns the loss, and the squared length of its gradient.
-        require("step" not in self.activations, "step has no gradient: use sigmoid")
-        self._run(x)
-        loss, size = self._compare(y), 0.0
-        later = None
+        size, later = _ZERO, None
         for layer in reversed(self.layers[self.frozen_layers :]):
             if later:
                 later.pass_back(layer.errors)
@@ -486,10 +487,13 @@ class Network(Model):
 
     def learn(self, x: "Vector", y: "Answer") -> float:
         """Learn one sample. Returns the loss before."""
+        return self._descend(x, self.target(y))  # which allocates before the large frame
+
+    def _descend(self, x: "Vector", targets: "Floats") -> float:
         with self:
             if not self._scaled and self.steps < 100:
-                self._make_room(x, y)
-            loss, size = self._backpropagate(x, y)
+                self._make_room(x, targets)
+            loss, size = self._backpropagate(x, targets)
             # A step moves the outputs by `share` of their error, which large weights or inputs
             # make huge. Up to twice the default rate it is shortened, to keep what was learnt.
             error = _squares(self.layers[-1].errors) + 1e-30
@@ -527,15 +531,15 @@ class Network(Model):
             self._adopt(xs, ys)
         max(self.targets(xs, ys))  # which refuses a bad one before anything is learnt
         self._scaled, self.limits = True, None
-        weights, gradients = self.weights, self.gradients
+        weights, gradients = self.weights, self.weights[:]
         self._last_good[:] = weights
         for step in range(int(steps)):
-            loss = 0.0
+            loss = _ZERO
             for i in range(len(gradients)):
-                gradients[i] = 0.0
+                gradients[i] = _ZERO
             for row in self.batch(len(xs), batch_size):
                 with self:
-                    error, size = self._backpropagate(xs[row], ys[row])
+                    error, size = self._backpropagate(xs[row], self.target(ys[row]))
                     # An outlier counts, but it may not swamp the step.
                     rate = 1 / batch_size / max(1, math.sqrt(size) / 16)
                     self.add_gradient(gradients, rate)
@@ -582,13 +586,13 @@ class Network(Model):
                 self.output_offset[i] = sum(wanted) / len(xs)
                 self.output_scale[i] = (max(wanted) - min(wanted)) / 4 or 1.0
 
-    def _make_room(self, x: "Vector", y: "Answer") -> None:
+    def _make_room(self, x: "Vector", targets: "Floats") -> None:
         # With no data to choose the scaling from, keep the first samples within 2 of zero.
         for i, value in enumerate(numbers("x", x, self.sizes[0])):
             size = abs(value - self.input_offset[i]) * self.input_scale[i]
             self.input_scale[i] /= max(size / 2, 1)
         if self.activations[-1] == "linear" and not self.classes:
-            for i, value in enumerate(self.target(y)):
+            for i, value in enumerate(targets):
                 self.output_scale[i] = max(self.output_scale[i], abs(value) / 2)
 
     # ---- Other forms of the weights
@@ -653,7 +657,7 @@ class Optimizer:
         # Those of the gradients and of their squares. They start at zero on meeting a network.
         if weights is not self.weights:
             self.weights = weights
-            self._means = [0.0] * len(weights), [0.0] * len(weights)
+            self._means = [_ZERO] * len(weights), [_ZERO] * len(weights)
             self.steps = 0
         return self._means
 
@@ -733,7 +737,8 @@ def _checksum(file: "Any", size: int) -> bytes:
 
 def _write(model: "Any", path: str) -> None:
     fields = [" ".join(map(str, model.sizes)), " ".join(model.activations), model.notes]
-    fields += ["'" + label if isinstance(label, str) else str(label) for label in model.classes]
+    for label in model.classes:
+        fields.append("'" + label if isinstance(label, str) else str(label))
     text = "\0".join(fields).encode()
     require(text.count(b"\0") < len(fields), "labels and notes cannot hold NUL")
     version, flags = model.header()
@@ -766,6 +771,7 @@ def _fault(path: str) -> "Any":
             start = file.read(5)
             size = file.seek(0, 2) - 4
             require(start[:4] == b"\x89UNN"[: len(start)], "%s is not a micronn model", path)
+            require(start[4:] != b"\4", "%s is in graph format: it must be compiled", path)
             require(start[4:] in b"\1\3", "%s is in a newer format: update micronn", path)
             is_whole = size > 27 and _checksum(file, size) == file.read()
             require(is_whole, "%s is damaged or truncated", path)
@@ -787,10 +793,9 @@ def _read(file: "Any") -> "Any":
     else:
         model = Network(sizes, hidden, output, 0, labels)
         model.rate, model.steps, model._scaled = rate, steps, flags & 1
-        if flags & 2:
-            model.ranges = [[[0] * units, [0] * units] for units in sizes]
-        if version & 2:
-            model.limits = [[[0] * units, [0] * units] for units in sizes]
+        for name, mark in ("ranges", flags), ("limits", version):
+            if mark & 2:
+                setattr(model, name, [[[0] * units, [0] * units] for units in sizes])
         for part in model.parts():
             for i in range(len(part)):
                 (part[i],) = array("d", file.read(8))
@@ -806,7 +811,7 @@ def load(path: "Any") -> "Any":
     fault = _fault(path)
     if fault:
         path += ".new"
-        if "newer format" in str(fault) or _fault(path):
+        if " format: " in str(fault) or _fault(path):
             raise fault
     if not hasattr(os, "replace"):  # a board's garbage would split the room for the weights
         gc.collect()
