@@ -88,3 +88,13 @@ def test_generated_modules_keep_the_rules(arch):
         source = compile_model(random_model(seed)[0], arch)
         assert "@micropython.viper" in source
         assert rules.offences(source) == [], seed
+
+
+@pytest.mark.parametrize("arch", ["xtensawin", "armv6m"])
+def test_compiled_graphs_keep_the_rules(arch):
+    pytest.importorskip("numpy")
+    from host.integer_graphs import every_operation
+
+    from host_tools.compiler.graph_module import compile_graph
+
+    assert rules.offences(compile_graph(every_operation(), arch, weights_file=True).source) == []

@@ -24,19 +24,18 @@ def plan_arena(function: Function) -> Arena:
 
 def plan_overlapping(lives: Mapping[Buffer, range], overlaps: Iterable[Overlap]) -> Arena:
     """A step may write over what it has read, so the order of placing matters: try a few."""
-    leads = {
-        (allowed.source, allowed.target): _aligned(allowed.lead)
-        for allowed in overlaps
-        if allowed.source in lives
-        and allowed.target in lives
-        and lives[allowed.source].stop == lives[allowed.target].start + 1
-    }
-    # What lives for one step only is small, and fits in the gaps.
-    orders = (
-        sorted(lives, key=lambda b: -size_of(b)),
-        sorted(lives, key=lambda b: (len(lives[b]) == 1, -lives[b].stop)),
-        sorted(lives, key=lambda b: (len(lives[b]) == 1, -lives[b].start)),
-    )
+    leads = {}
+    for allowed in overlaps:
+        source, target = allowed.source, allowed.target
+        if {source, target} <= lives.keys() and lives[source].stop == lives[target].start + 1:
+            pair = (source, target) if allowed.lead is None else (target, source)
+            leads[pair] = _aligned(allowed.lead or 0)
+    # Work outwards from the largest buffer. What lives for one step is small, and fills the gaps.
+    peak = lives[max(lives, key=size_of)]
+    orders = [sorted(lives, key=lambda b: -size_of(b))]
+    for pivot in peak.start, peak.stop - 1, peak.stop, max(life.stop for life in lives.values()):
+        distances = {b: (len(life) == 1, abs(life.start - pivot)) for b, life in lives.items()}
+        orders.append(sorted(lives, key=distances.__getitem__))
     return min((_placed(order, lives, leads) for order in orders), key=lambda arena: arena.size)
 
 
@@ -45,11 +44,11 @@ def _placed(
     lives: Mapping[Buffer, range],
     leads: Mapping[tuple[Buffer, Buffer], int],
 ) -> Arena:
-    """Each buffer goes as low as it can."""
+    """Each buffer goes as low as it can. `leads` is for a lower buffer and a higher one."""
     offsets: dict[Buffer, int] = {}
 
     def below(lower: Buffer, upper: Buffer) -> int:
-        return min(size_of(lower), leads.get((upper, lower), size_of(lower)))
+        return min(size_of(lower), leads.get((lower, upper), size_of(lower)))
 
     for buffer in order:
         rivals = (rival for rival in offsets if overlap(lives[rival], lives[buffer]))

@@ -134,6 +134,10 @@ class Buffer:
 Strides: TypeAlias = tuple[tuple[Variable, int], ...]
 
 
+def scaled(strides: Strides, factor: int) -> Strides:
+    return tuple((index, stride * factor) for index, stride in strides)
+
+
 @dataclass(frozen=True)
 class Place:
     """The number `offset` numbers on from `base`, and a stride further for each index.
@@ -270,9 +274,10 @@ class Refuse:
 
 @dataclass(frozen=True)
 class Answer:
-    """If the caller wants a label, return the label of this class."""
+    """If the caller wants an answer, return the label of this class, or else this number."""
 
-    choice: Variable
+    value: Variable
+    is_class: bool = True
 
 
 Statement: TypeAlias = (
@@ -320,11 +325,14 @@ class Function:
 
 @dataclass(frozen=True)
 class Overlap:
-    """`target` may lie over a `source` that is finished with, if it starts `lead` bytes sooner."""
+    """`target` may lie over a `source` that is finished with, if it starts `lead` bytes sooner.
+
+    For a step that works backwards there is no lead, and the target must not start sooner.
+    """
 
     source: Buffer
     target: Buffer
-    lead: int
+    lead: int | None
 
 
 @dataclass(frozen=True)

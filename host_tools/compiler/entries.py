@@ -55,22 +55,22 @@ def _entry(inputs, _read, _run, _plan):
     return __call__
 
 
-forward_fixed = _entry(inputs, _read, _run, {{plan}} + (_refuse,))
+forward_fixed = {{entry}}
 
 """
 
-_WAS_INTERRUPTED = f"_calls[0] - call & {CALLS_MASK:#x} != {CALL_STEP}"
 _COPIED_RESULTS = f"""\
     call = _calls[0]
     results = list(forward_fixed(x))
-    if {_WAS_INTERRUPTED}:
+    if _calls[0] - call & {CALLS_MASK:#x} != {CALL_STEP}:
         _refuse()"""
 
-_SINGLE_RESULT = f"""\
+_SINGLE_RESULT = """\
+_fixed = {entry}
+
+
 def predict(x):
-    call = _calls[0]
-    result = forward_fixed(x)[0]
-    return _refuse() if {_WAS_INTERRUPTED} else result * {{unit!r}}
+    return _fixed(x) * {unit!r}
 """
 
 
@@ -82,7 +82,7 @@ def counter(code: Code) -> str:
 def entries(model: IntegerNetwork, code: Code) -> str:
     """forward_fixed, forward and predict."""
     if code.is_native:
-        start = _IN_MACHINE_CODE.format(arguments=code.arguments, plan=code.outputs_plan)
+        start = _IN_MACHINE_CODE.format(arguments=code.arguments, entry=_entry(code, "outputs"))
         results = _COPIED_RESULTS
     else:
         start, results = _IN_BYTECODE, "    results = _entry(x, False, True)"
@@ -90,13 +90,17 @@ def entries(model: IntegerNetwork, code: Code) -> str:
     return f"{start}{forward}\n\n{_predict(model, code)}"
 
 
+def _entry(code: Code, answers: str) -> str:
+    return f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_refuse,))"
+
+
 def _predict(model: IntegerNetwork, code: Code) -> str:
     if model.labels and code.is_native:
-        return f"predict = _entry(inputs, _read, _run, {code.label_plan} + (_refuse,))\n"
+        return f"predict = {_entry(code, 'list(labels)')}\n"
     if model.labels:
         return "_labels = list(labels)\n\n\ndef predict(x):\n    return _entry(x, True, False)\n"
     if model.sizes[-1] > 1:
         return "predict = forward\n"
     if code.is_native:
-        return _SINGLE_RESULT.format(unit=2.0 ** -model.points[0])
+        return _SINGLE_RESULT.format(entry=_entry(code, "int"), unit=2.0 ** -model.points[0])
     return "def predict(x):\n    return forward(x)[0]\n"

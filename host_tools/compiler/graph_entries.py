@@ -18,7 +18,7 @@ def _from_floats(x):
     single, stored = array("f", [0]), {first_array}
     i = 0
     for value in x:
-        value = float(value + 0)
+        value = float(value + 0)  # which refuses text
         if -{exact} <= value <= {exact}:
             single[0] = value
             single[0] = single[0] / _scales[{channel}]
@@ -35,30 +35,14 @@ def _from_floats(x):
         i += 1
 """
 
+# Each function is kept small: a frame of over 11 words would come from the heap.
 _READ = """\
 _SMALL = -0x40000000, 0x3FFFFFFF
 _NOT_SEQUENCES = str, dict, set
 
 
-def _check(name, values, count):
-    if len(values) != count:
-        raise ValueError(name + " has %d values, but %d are needed" % (len(values), count))
-
-
-def _read(x):
-    if isinstance(x, _NOT_SEQUENCES):
-        raise TypeError
-    try:
-        _check("x", x, {count})
-    except TypeError:  # it has no length
-        return _read(list(x))
-    kind = type(x)
-    if x is codes:
-        {codes}
-    elif kind is bytearray or kind is bytes:
-        {bytes}
-{quick}    elif not _is_whole(x):
-        _from_floats(x)
+def _misfit(name, values, count):
+    raise ValueError(name + " has %d values, but %d are needed" % (len(values), count))
 
 
 def _is_whole(x):
@@ -66,11 +50,43 @@ def _is_whole(x):
         return {sequence}
     except TypeError:
         return False
+
+
+def _sized(x):
+    try:
+        len(x)
+        return x
+    except TypeError:
+        return list(x)
+
+
+def _read_any(x):
+    try:
+        x = _sized(None if isinstance(x, _NOT_SEQUENCES) else x)
+        if len(x) != {count}:
+            _misfit("x", x, {count})
+        if not _is_whole(x):
+            _from_floats(iter(x))
+    except TypeError:
+        raise ValueError("x must be a sequence of numbers")
+
+
+def _read(x):
+{quick}    _read_any(x)
 """
-_INPUTS = "    elif x is inputs:\n        {inputs}\n"
-_LIST = "    elif kind is list:\n        {list} or _from_floats(x)\n"
+_QUICK = {
+    "codes": "x is codes",
+    "inputs": "x is inputs",
+    "list": "type(x) is list",
+    "bytes": "(type(x) is bytearray or type(x) is bytes)",
+}
+_TRY = "    if {test} and len(x) == {count}:\n        return {call}\n"
+_TRY_LIST = "    if {test} and len(x) == {count} and {call}:\n        return\n"
 
 _ENTRY = """\
+def _layers():
+{layers}
+
 _busy = False
 
 
@@ -80,10 +96,7 @@ def _entry(x, finish, given):
         raise RuntimeError("the model is in use")
     try:
         _busy = True
-        try:
-            _read(x)
-        except TypeError:
-            raise ValueError("x must be a sequence of numbers")
+        _read(x)
         _layers()
         return finish(given)
     finally:
@@ -91,7 +104,8 @@ def _entry(x, finish, given):
 
 
 def _fixed(given):
-    _check("outputs", given, {count})
+    if len(given) != {count}:
+        _misfit("outputs", given, {count})
     {outputs}
     return given
 
@@ -114,7 +128,8 @@ def _reals(out):
 def forward(x, out=None):
     if out is None:
         out = [0] * {count}
-    _check("out", out, {count})
+    elif len(out) != {count}:
+        _misfit("out", out, {count})
     return _entry(x, _reals, out)
 """
 
@@ -132,9 +147,18 @@ def predict(x):
     return _entry(x, _label, _choice)
 """
 
+_SINGLE_RESULT = """\
+def _real(given):
+    return (_fixed(given)[0] - {zero!r}) * {scale!r}
+
+
+def predict(x):
+    return _entry(x, _real, outputs)
+"""
+
 
 def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first_array: str) -> str:
-    """`calls` has an expression for each reader and ender. Readings go into `first_array`."""
+    """`calls` has the code for each reader and ender, and the layers. x goes to `first_array`."""
     (inputs, outputs), coding = model.sizes, program.quantise.output.codes
     scales, zeros, channel = _per_channel(program.quantise.scales, program.quantise.zeros)
     floats = _FROM_FLOATS.format(
@@ -146,16 +170,20 @@ def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first
         start=program.offsets[program.first] // program.first.type.size,
         high=coding.count - 1,
     )
-    quick = _INPUTS * ("inputs" in calls) + _LIST * ("list" in calls)
-    read = _READ.format(count=inputs, quick=quick.format(**calls), **calls)
+    quick = "".join(
+        (_TRY_LIST if name == "list" else _TRY).format(test=test, count=inputs, call=calls[name])
+        for name, test in _QUICK.items()
+        if name in calls
+    )
+    read = _READ.format(count=inputs, quick=quick, **calls)
     scales, zeros, channel = _per_channel(program.dequantise.scales, program.dequantise.zeros)
     run = _ENTRY.format(count=outputs, scales=scales, zeros=zeros, channel=channel, **calls)
     if model.labels:
         predict = _CLASSIFY.format(**calls)
+    elif outputs == 1:
+        predict = _SINGLE_RESULT.format(zero=zeros[0], scale=scales[0])
     else:
-        predict = (
-            "predict = forward\n" if outputs > 1 else "def predict(x):\n    return forward(x)[0]\n"
-        )
+        predict = "predict = forward\n"
     return "\n\n".join([floats, read, run, predict])
 
 

@@ -7,13 +7,16 @@ import numpy as np
 
 from host_tools.compiler import graph_entries, literals
 from host_tools.compiler.code import Step, Type
-from host_tools.compiler.lowering.entrance import code_type
+from host_tools.compiler.lowering.entrance import CHECKED_BYTES, adler, code_type
 from host_tools.compiler.program import MOST_INPUTS, Constants, Program
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import ARENA_NAMES, Python
 from host_tools.compiler.targets.target import ALIGNED, Routine, Target
+from host_tools.graph.checks import check_for_a_board
 from host_tools.graph.model import GraphModel
 from host_tools.ownership import WEIGHTS_START, WEIGHTS_SUFFIX
+
+_UNNAMED = "_unnamed"
 
 _HEAD = """\
 # A graph of {inputs} to {outputs} numbers in {bits}-bit integers, compiled by micronn {purpose}.
@@ -27,13 +30,21 @@ from array import array
 labels = {labels}
 """
 
-_IN_MODULE = """\
-_steps = {steps}
+# An array that is made from bytes would need twice its size for a moment.
+_ZEROS = """
+
+class _Zeros:
+    def __init__(self, count):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __iter__(self):
+        for _ in range(self.count):
+            yield 0
 
 
-def _layers():
-    for step, weights, table in _steps:
-        step({leading}_arena, weights, table, _arena)
 """
 
 # A view for each step is made now, since making one allocates.
@@ -43,33 +54,37 @@ _table = memoryview({table})
 _steps = {steps}
 
 
-def _open():
-    from binascii import crc32
+def _is_ours(file):
+    given, block, size = array("i", [1, 0]), _weights[:{block}], 0
+    while file.readinto(block) == {block}:
+        _add_up({leading}_arena, block, 0, given)
+        size += {block}
+    return (size, given[0], given[1]) == {expected}
 
+
+def _open():
     path = __file__[: __file__.rfind(".")] + "{suffix}"
-    try:
-        file = open(path, "rb")
-    except OSError:
-        raise ImportError("this model needs the file " + path)
-    checksum = size = 0
-    while count := file.readinto(_weights):
-        checksum = crc32(_weights[:count], checksum)
-        size += count
-    if size != {size} or checksum != {checksum:#x}:
+    fault = "this model needs the file " + path
+    for name in path, path + ".new":  # as a power cut during deploy may leave it
+        try:
+            file = open(name, "rb")
+        except OSError:
+            continue
+        if _is_ours(file):
+            return file
         file.close()
-        raise ImportError(path + " is damaged, or is not this model's: copy both files again")
-    return file
+        fault = name + " is damaged, or is not this model's: copy both files again"
+    raise ImportError(fault)
 
 
 _file = _open()
-
-
-def _layers():
-    _file.seek({start})
-    for step, weights, table, size in _steps:
-        if _file.readinto(weights) + _file.readinto(table) != size:
-            raise OSError("the file of weights has been cut short")
-        step({leading}_arena, weights, table, _arena)
+"""
+_FROM_FILE = """\
+_file.seek({start})
+for step, weights, table, size in _steps:
+    if _file.readinto(weights) + _file.readinto(table) != size:
+        raise OSError("the file of weights has been cut short")
+    step({leading}_arena, weights, table, _arena)
 """
 
 
@@ -90,6 +105,7 @@ def compile_graph(
     """For `arch`, an mpy-cross name, or in portable Python for None."""
     if not model.bits:
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
+    check_for_a_board(model.graph)
     return _Module(model, arch, weights_file).compiled()
 
 
@@ -101,6 +117,7 @@ class _Module:
         self.program = Program(model, self.target.machine)
         self.is_native = self.target.machine.has_pointers
         self.functions: list[str] = []
+        self.names: dict[Routine, str] = {}
         self.allocated: list[int] = []
         self.stored: list[int] = []
 
@@ -115,8 +132,10 @@ class _Module:
             name: self._call(f"_to_{name}", step, "given") for name, step in program.enders.items()
         }
         helpers = [self.target.is_odd, ALIGNED] if self.is_native else []
-        entries = graph_entries.entries(self.model, program, calls, self._first_array())
-        source = "\n\n".join([self._head() + data, *helpers, *self.functions, layers, entries])
+        entries = graph_entries.entries(
+            self.model, program, calls | {"layers": literals.indent(layers)}, self._first_array()
+        )
+        source = "\n\n".join([self._head() + data, *helpers, *self.functions, entries])
         largest = max(self.allocated + self.stored)
         return Compiled(source, weights, sum(program.arenas.values()), sum(self.allocated), largest)
 
@@ -137,25 +156,21 @@ class _Module:
         """The arena comes first, since it needs the largest piece of the heap."""
         sizes, (inputs, outputs) = self.program.arenas, self.model.sizes
         kinds = sizes if self.is_native else ARENA_NAMES
-        arenas = [self._scratch(sizes.get(kind, 0), kind) for kind in kinds]
-        kind = code_type(self.program.quantise.output.codes)
-        lines = [
-            f"_arena = {', '.join(arenas)}",
-            f"codes = {self._scratch(inputs * kind.size, kind)}",
-            f"outputs = {self._zeros(outputs)}",
-            f"inputs = {self._zeros(inputs)}" if inputs <= MOST_INPUTS else "",
-        ]
-        return "".join(f"{line}\n" for line in lines if line)
+        code = code_type(self.program.quantise.output.codes)
+        buffers = {
+            "_arena": ", ".join(self._zeros(sizes.get(kind, 0), kind) for kind in kinds),
+            "codes": self._zeros(inputs * code.size, code),
+            "outputs": self._zeros(4 * outputs, Type.I32),
+        }
+        if inputs <= MOST_INPUTS:
+            buffers["inputs"] = self._zeros(4 * inputs, Type.I32)
+        return _ZEROS + "".join(f"{name} = {value}\n" for name, value in buffers.items())
 
-    def _zeros(self, count: int) -> str:
-        self.allocated.append(4 * count)
-        return literals.zeros(count)
-
-    def _scratch(self, size: int, kind: Type) -> str:
+    def _zeros(self, size: int, kind: Type) -> str:
         self.allocated.append(size)
         if kind == Type.U8:
             return f"bytearray({size})"
-        return f'array("{kind.value}", bytes({size}))'
+        return f'array("{kind.value}", _Zeros({size // kind.size}))'
 
     def _first_array(self) -> str:
         return (
@@ -166,11 +181,15 @@ class _Module:
 
     # ---- Steps
 
-    def _routine(self, name: str, step: Step) -> tuple[Routine, Constants]:
+    def _routine(self, name: str, step: Step) -> tuple[str, str, Constants]:
+        """A function's name and leading arguments. Layers of one shape often share a function."""
         constants = Constants.of(step)
-        routine = self.target.step(name, step.body, self.program.offsets | constants.offsets)
-        self.functions.append(f"# {step.title}\n{routine.text}")
-        return routine, constants
+        routine = self.target.step(_UNNAMED, step.body, self.program.offsets | constants.offsets)
+        if routine not in self.names:
+            self.names[routine] = name
+            title = f"# {step.title}\n" * bool(step.title)
+            self.functions.append(title + routine.text.replace(_UNNAMED, name, 1))
+        return self.names[routine], routine.leading, constants
 
     def _literals(self, constants: Constants) -> list[str]:
         weights, table = (literals.of_bytes(data) for data in (constants.weights, constants.table))
@@ -186,41 +205,41 @@ class _Module:
 
     def _call(self, name: str, step: Step, given: str) -> str:
         """Defines a step that takes a buffer, and returns the expression that calls it."""
-        routine, constants = self._routine(name, step)
+        function, leading, constants = self._routine(name, step)
         arguments = []
         for part, literal in zip(("weights", "table"), self._literals(constants), strict=True):
             if literal == literals.of_bytes(b""):
-                arguments.append(literal)
+                arguments.append("0")
             else:
                 arguments.append(f"{name}_{part}")
                 self.functions.append(f"{arguments[-1]} = (\n{literals.indent(literal)}\n)\n")
-        return f"{name}({routine.leading}_arena, {', '.join(arguments)}, {given})"
+        return f"{function}({leading}_arena, {', '.join(arguments)}, {given})"
 
     def _layers(self) -> tuple[str, bytes]:
-        names = [f"_step_{number + 1}" for number in range(len(self.program.steps))]
-        made = [self._routine(*pair) for pair in zip(names, self.program.steps, strict=True)]
-        leading, every = made[0][0].leading if made else "", [constants for _, constants in made]
+        """Defines the steps. Returns the lines that run them, and any file of weights."""
+        steps = {f"_step_{n}": step for n, step in enumerate(self.program.steps, 1)}
         if not self.weights_file:
-            rows = (
-                literals.bracketed([n, *self._literals(c)])
-                for n, c in zip(names, every, strict=True)
-            )
-            return _IN_MODULE.format(steps=literals.bracketed(rows), leading=leading), b""
+            calls = (self._call(name, step, "0") for name, step in steps.items())
+            return "".join(f"{call}\n" for call in calls) or "pass\n", b""
+        made = [self._routine(name, step) for name, step in steps.items()]
+        every = [constants for _, _, constants in made]
         contents = WEIGHTS_START + b"".join(c.weights + c.table for c in every)
+        contents += bytes(-len(contents) % CHECKED_BYTES)
+        checksum, leading = zlib.adler32(contents), self._routine("_add_up", adler())[1]
         sizes = np.array([(len(c.weights), len(c.table)) for c in every]).reshape(-1, 2)
-        most_weights, most_table = sizes.max(axis=0, initial=256)
+        most_weights, most_table = sizes.max(axis=0, initial=CHECKED_BYTES)
         rows = (
             f"({name}, _weights[:{weights}], _table[:{table // 4}], {weights + table})"
-            for name, (weights, table) in zip(names, sizes, strict=True)
+            for (name, _, _), (weights, table) in zip(made, sizes, strict=True)
         )
-        text = _IN_FILE.format(
-            weights=self._scratch(most_weights, Type.U8),
-            table=self._scratch(most_table, Type.I32),
+        opening = _IN_FILE.format(
+            weights=self._zeros(int(most_weights), Type.U8),
+            table=self._zeros(int(most_table), Type.I32),
             steps=literals.bracketed(rows),
             suffix=WEIGHTS_SUFFIX,
-            start=len(WEIGHTS_START),
-            size=len(contents),
-            checksum=zlib.crc32(contents),
+            block=CHECKED_BYTES,
+            expected=(len(contents), checksum & 0xFFFF, checksum >> 16),
             leading=leading,
         )
-        return text, contents
+        self.functions.append(opening)
+        return _FROM_FILE.format(start=len(WEIGHTS_START), leading=leading), contents

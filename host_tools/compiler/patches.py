@@ -19,6 +19,7 @@ from host_tools.compiler.code import (
     Strides,
     Type,
     Variable,
+    scaled,
 )
 
 
@@ -103,7 +104,7 @@ class Patch:
         """Set the sums, which are [unit, pixel], to the products plus the biases, or themselves."""
         if self.is_unsigned:
             self.code.assign(self.total, self.total << 7)
-        chunk = tuple((index, stride * self.blocks * self.block_size) for index, stride in chunk)
+        chunk = scaled(chunk, self.blocks * self.block_size)
         with self.code.each(self.blocks) as block:
             weights = self.weights.along((*chunk, (block, self.block_size)))
             starts = biases.at(block, self.units) if biases else None
@@ -134,3 +135,4 @@ class Machine:
     multiplies_long: bool = False  # whether it has LONG_FLOOR and LONG_NEAREST
     reads_lists: bool = False  # whether a GIVEN list is its items' words
     sums_at_hand: int = 4  # that suit a depthwise convolution, which does as many pixels at once
+    has_registers: bool = True  # for a row of its weights, and its scaling, beside those

@@ -1,6 +1,6 @@
 """A pass for targets that have pointers: loops move those, in place of counting an index."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from host_tools.compiler.code import (
@@ -29,25 +29,25 @@ from host_tools.compiler.code import (
 _Stream = tuple[Buffer | Variable, Type, Strides]
 
 
-def with_pointers(block: Block, auto_advance: bool) -> Block:
+def with_pointers(block: Block, advancing: Collection[int] = ()) -> Block:
     """The same code with a Repeat for each For, and each Load assigned to a variable of its own.
 
-    `auto_advance` says that the target can move a pointer on as it loads or stores.
+    `advancing` has the sizes of number for which the target can move a pointer on as it is used.
     """
-    return _addressed(_moving(block, auto_advance))
+    return _addressed(_moving(block, advancing))
 
 
-def _moving(block: Block, auto_advance: bool) -> Block:
+def _moving(block: Block, advancing: Collection[int]) -> Block:
     statements: list[Statement] = []
     for statement in block:
         match statement:
             case For(index, count, body):
-                statements += _walked(index, count, _moving(body, auto_advance), auto_advance)
+                statements += _walked(index, count, _moving(body, advancing), advancing)
             case If(condition, then, otherwise):
-                branches = (_moving(branch, auto_advance) for branch in (then, otherwise))
+                branches = (_moving(branch, advancing) for branch in (then, otherwise))
                 statements.append(If(condition, *branches))
             case Until(body=body):
-                statements.append(replace(statement, body=_moving(body, auto_advance)))
+                statements.append(replace(statement, body=_moving(body, advancing)))
             case Assign(value=Load()):
                 statements.append(statement)
             case _:
@@ -103,7 +103,9 @@ def _with_loads_first(statement: Statement) -> list[Statement]:
     return [*loads, rest]
 
 
-def _walked(index: Variable, count: int, body: Block, auto_advance: bool) -> Iterator[Statement]:
+def _walked(
+    index: Variable, count: int, body: Block, advancing: Collection[int]
+) -> Iterator[Statement]:
     pointers: dict[_Stream, Variable] = {}
     steps: dict[Variable, int] = {}  # in bytes
     starts: list[Statement] = []
@@ -128,7 +130,7 @@ def _walked(index: Variable, count: int, body: Block, auto_advance: bool) -> Ite
         yield from body
         return
     for pointer, step in steps.items():
-        body = (auto_advance and _advancing(body, pointer, step)) or (
+        body = _advancing(body, pointer, step, advancing) or (
             *body,
             Assign(pointer, pointer + step),
         )
@@ -140,15 +142,16 @@ def _walked(index: Variable, count: int, body: Block, auto_advance: bool) -> Ite
     yield Repeat(pointer, count * step, body)
 
 
-def _advancing(body: Block, pointer: Variable, step: int) -> Block | None:
+def _advancing(body: Block, pointer: Variable, step: int, sizes: Collection[int]) -> Block | None:
     """The body with its loads and stores moving the pointer, if they go through a step in order."""
     uses = [
         (n, place) for n, s in enumerate(body) for place in find(s, Place) if place.base is pointer
     ]
     offsets = [place.offset for _, place in uses]
     is_plain = all(isinstance(body[number], Assign | Store) for number, _ in uses)
-    is_whole_step = len(set(offsets)) == offsets[-1] + 1 == step // uses[0][1].type.size
-    if not is_plain or offsets != sorted(offsets) or not is_whole_step:
+    size = uses[0][1].type.size
+    is_whole_step = len(set(offsets)) == offsets[-1] + 1 == step // size
+    if size not in sizes or not is_plain or offsets != sorted(offsets) or not is_whole_step:
         return None
     statements = list(body)
     for (number, place), following in zip(uses, [*offsets[1:], None], strict=True):

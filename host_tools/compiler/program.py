@@ -1,11 +1,12 @@
 """A graph's steps for one target, with every buffer given its place."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from host_tools.compiler.arena import lives_in, plan_overlapping
-from host_tools.compiler.code import Buffer, Step, Storage, Type, find
+from host_tools.compiler.code import Assign, Block, Buffer, Comment, Step, Storage, Type, find
 from host_tools.compiler.lowering import entrance
 from host_tools.compiler.lowering.graph import lower_graph
 from host_tools.compiler.patches import Machine
@@ -14,6 +15,7 @@ from host_tools.graph.model import GraphModel
 from host_tools.graph.pruning import pruned
 
 MOST_INPUTS = 1024  # for which a module has `inputs`, at four bytes each
+_JOINED_BYTES, _JOINED_STATEMENTS = 4096, 300  # limit steps that share a function, to save calls
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Program:
         if model.labels:
             self.enders["choice"] = entrance.to_choice(lowered.last, self._stored(model.boundary))
         self.arenas, self.offsets = self._planned(machine.has_pointers)
+        self.steps = _joined(self.steps)
 
     def _readers(self, machine: Machine) -> dict[str, Step]:
         whole = entrance.Entrance(machine, self.quantise, self.first)
@@ -90,3 +93,17 @@ class Program:
             sizes[kind] = arena.size + overrun * (is_shared or kind != Type.I32)
             offsets |= arena.offsets
         return sizes, offsets
+
+
+def _joined(steps: Sequence[Step]) -> tuple[Step, ...]:
+    groups: list[Block] = []
+    room = np.zeros(2)
+    for step in steps:
+        constants = Constants.of(step)
+        needs = len(constants.weights + constants.table), sum(1 for _ in find(step.body, Assign))
+        if not groups or (room < needs).any():
+            groups.append(())
+            room = np.array([_JOINED_BYTES, _JOINED_STATEMENTS])
+        groups[-1] += Comment(step.title), *step.body
+        room -= needs
+    return tuple(Step("", body) for body in groups)

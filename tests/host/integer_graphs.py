@@ -1,10 +1,13 @@
 """Random integer graphs, with every operation, both widths and awkward scalings."""
 
+from contextlib import suppress
+from functools import cache
+
 import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.checks import check_graph
+from host_tools.graph.checks import check_for_a_board, check_graph
 from host_tools.graph.evaluator import evaluate
 from host_tools.graph.model import GraphModel
 from host_tools.graph.scaling import Scaling
@@ -13,13 +16,22 @@ from host_tools.graph.tensors import Coding, Tensor
 CHANNELS = 1, 2, 3, 4, 5, 8, 12, 17
 
 
-def random_graph(seed, length=4):
+@cache
+def every_operation():
+    return random_graph(0, kinds=dict.fromkeys(_Maker.KINDS))[0]
+
+
+def random_graph(seed, length=4, kinds=()):
     """(model, rows of readings): whole numbers that reach past both ends of the codes."""
-    maker = _Maker(np.random.default_rng(seed))
-    kinds = maker.draw.choice(_Maker.KINDS, length)
-    for kind in kinds:
-        getattr(maker, kind)()
-    return maker.model(), maker.rows
+    draw = np.random.default_rng(seed)
+    while True:
+        maker = _Maker(draw)
+        for kind in kinds or draw.choice(_Maker.KINDS, length):
+            getattr(maker, kind)()
+        model = maker.model()
+        with suppress(ValueError):
+            check_for_a_board(model.graph)
+            return model, maker.rows
 
 
 class _Maker:
@@ -74,8 +86,9 @@ class _Maker:
         elif draw.random() < 0.2:
             factors = 1 / np.ceil(1 / factors)  # and these give ties that 31 bits cannot hold
         if len(factors) > 2 and draw.random() < 0.2:
-            factors[:2] = 0, 2**30 / 64 / max(spread, 64)
-        return Scaling(factors, rounds_twice=coding.count > 256 or draw.random() < 0.7)
+            factors[:2] = 0, 2 ** draw.uniform(22, 28) / max(spread, 256)
+        rounds_twice = coding.count > 256 or draw.random() < 0.7
+        return Scaling(factors, rounds_twice, spare_bits=int(rounds_twice and draw.random() < 0.1))
 
     def scaled(self, spread, channels=1):
         coding = self.coding()

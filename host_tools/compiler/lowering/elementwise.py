@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Buffer, Expression, Load, Strides
+from host_tools.compiler.code import Buffer, Expression, Load, Strides, Type, Variable
 from host_tools.compiler.lowering.rescaling import Ends, rescaler
 from host_tools.compiler.lowering.tables import broadcast, columns, row_major, stored_type
 from host_tools.compiler.patches import Machine, constants
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import interpolated
 from host_tools.graph.scaling import Scaling
-from host_tools.graph.tensors import Tensor
+from host_tools.graph.tensors import Coding
 
 
 def lookup(code: Builder, operation: ops.Lookup, source: Buffer, target: Buffer) -> None:
@@ -73,7 +73,7 @@ def _result(
     slope: Strides,
 ) -> Expression:
     ends = Ends.of(operation.output.codes, operation.limits)
-    reaches = [_reach(x) for x in operation.inputs]
+    reaches = [_reach(x.codes) for x in operation.inputs]
 
     def finished(x: Expression, scaling: Scaling | None, largest: int) -> Expression:
         return rescaler(code, machine, channel, scaling, largest, ends)(x)
@@ -85,8 +85,8 @@ def _result(
             return finished(xs[0] * xs[1], operation.scaling, math.prod(reaches))
         case ops.Add(lift=lift, alignments=alignments):
             for at, alignment in enumerate(alignments):
-                align = rescaler(code, machine, channel, alignment, reaches[at] << lift)
-                xs[at] = code.let("aligned", align(xs[at] << lift))
+                coding = operation.inputs[at].codes
+                xs[at] = _aligned(code, machine, channel, alignment, coding, xs[at], lift)
                 reaches[at] = int(alignment(np.array([reaches[at] << lift])).max())
             total = xs[0] - xs[1] if operation.subtracts else xs[0] + xs[1]
             return finished(total, operation.scaling, sum(reaches))
@@ -101,8 +101,26 @@ def _result(
     raise NotImplementedError(operation)
 
 
-def _reach(x: Tensor) -> int:
-    return max(x.codes.high - x.codes.zero, x.codes.zero - x.codes.low)
+def _aligned(
+    code: Builder,
+    machine: Machine,
+    channel: Strides,
+    alignment: Scaling,
+    coding: Coding,
+    x: Expression,
+    lift: int,
+) -> Variable:
+    """Without a long multiply, a byte's result is much sooner looked up."""
+    if machine.multiplies_long or coding.count > 256 or _channels(alignment) > 1:
+        align = rescaler(code, machine, channel, alignment, _reach(coding) << lift)
+        return code.let("aligned", align(x << lift))
+    results = alignment(np.arange(coding.low, coding.high + 1) - coding.zero << lift)
+    table, zero = constants("aligned", results, Type.I32), Ends.of(coding).zero
+    return code.let("aligned", Load(table.at(code.let("value", x), offset=zero)))
+
+
+def _reach(coding: Coding) -> int:
+    return max(coding.high - coding.zero, coding.zero - coding.low)
 
 
 def _channels(*scalings: Scaling | None) -> int:

@@ -28,6 +28,8 @@ from host_tools.graph.evaluator import quotient
 from host_tools.graph.scaling import Scaling, rounded
 from host_tools.graph.tensors import Coding
 
+CHECKED_BYTES = 256  # of a file of weights, at a time
+_ADLER_MODULUS = 65521
 _SATURATING_BITS = 19  # a step of one reading that is this large leaves every coding
 
 
@@ -156,3 +158,16 @@ def to_choice(source: Buffer, boundary: int) -> Step:
     _, best = highest(code, source.at(), source.count, boundary if source.count == 1 else -1)
     code.store(Buffer("choice", Type.I32, 1, Storage.GIVEN).at(), best)
     return Step("Choose the class", code.block)
+
+
+def adler() -> Step:
+    """Adds a block, passed as its weights, to the two GIVEN halves of an Adler-32."""
+    code, halves = Builder(), Buffer("halves", Type.I32, 2, Storage.GIVEN)
+    block = Buffer("block", Type.U8, CHECKED_BYTES, Storage.WEIGHTS)
+    low, high = (code.let("sum", Load(halves.at(offset=at))) for at in (0, 1))
+    with code.each(CHECKED_BYTES) as i:
+        code.assign(low, Load(block.at(i)) + low)
+        code.assign(high, high + low)
+    for at, total in enumerate((low, high)):
+        code.store(halves.at(offset=at), total - total // _ADLER_MODULUS * _ADLER_MODULUS)
+    return Step("Check the file of weights", code.block)

@@ -17,6 +17,7 @@ from host_tools.graph.tensors import Graph, Operation, Tensor
 
 STEP_BYTES = 24_000  # of weights: a larger layer takes several steps, so a heap in pieces holds it
 _UNITS_TOGETHER = 8
+_FEW_TAPS = 12
 _MOST_PIXELS = 5  # that any target does at once
 
 
@@ -68,19 +69,19 @@ class _Lowering:
     def _plain(self, title: str, operation: Operation, sources: list[Buffer]) -> None:
         code, machine = Builder(), self.machine
         target = self.buffers[operation.output] = _scratch(operation.output)
-        overwritable: list[Buffer] = []
+        overlaps: list[Overlap] = []
         match operation:
             case ops.Move():
                 moves.move(code, machine, operation, sources, target)
-                overwritable = sources * isinstance(operation, ops.Pad)
+                overlaps = [Overlap(sources[0], target, None)] * isinstance(operation, ops.Pad)
             case ops.Lookup():
                 elementwise.lookup(code, operation, sources[0], target)
-                overwritable = sources
+                overlaps = [_in_step(sources[0], target)]
             case ops.Mean():
                 elementwise.mean(code, machine, operation, sources[0], target)
             case ops.Scaled():
                 elementwise.arithmetic(code, machine, operation, sources, target)
-                overwritable = [source for source in sources if source.count == target.count]
+                overlaps = [_in_step(one, target) for one in sources if one.count == target.count]
             case ops.Softmax():
                 softmax.softmax(code, machine, operation, sources[0], target)
             case ops.TableSoftmax():
@@ -89,8 +90,7 @@ class _Lowering:
                 raise ValueError(
                     f"{type(operation).__name__} cannot be compiled: quantize it first"
                 )
-        overlaps = tuple(_growing(source, target) for source in overwritable)
-        self.steps.append(Step(title, code.block, overlaps))
+        self.steps.append(Step(title, code.block, tuple(overlaps)))
 
     def _sliding(
         self, title: str, operation: ops.Weighted | ops.MaxPool | ops.AveragePool, source: Buffer
@@ -107,7 +107,7 @@ class _Lowering:
         if not isinstance(operation, ops.Weighted):
             layers.pool(code, operation, sliding)
             self._add_sliding(title, code, sliding, 1, 0)
-        elif isinstance(operation, ops.Depthwise) and had[2] > 1:
+        elif _goes_by_channel(operation, had[2]):
             pixels = layers.depthwise(code, self.machine, operation, sliding)
             self._add_sliding(title, code, sliding, pixels, (pixels - 1) * sliding.row[1])
         else:
@@ -135,11 +135,18 @@ class _Lowering:
         code, target = Builder(), Buffer("padded", source.type, math.prod(shape), Storage.SCRATCH)
         before = [first for first, _ in padding]
         moves.pad(code, self.machine, source, had, target, shape, before, filler)
-        self.steps.append(Step("Pad", code.block, (_growing(source, target),)))
+        self.steps.append(Step("Pad", code.block, (Overlap(source, target, None),)))
         return target, shape
 
 
-def _growing(source: Buffer, target: Buffer) -> Overlap:
+def _goes_by_channel(operation: ops.Weighted, channels: int) -> bool:
+    """Over one channel, a small window is not worth gathering, and a large one is."""
+    if channels > 1:
+        return isinstance(operation, ops.Depthwise)
+    return operation.weights[0].size <= _FEW_TAPS
+
+
+def _in_step(source: Buffer, target: Buffer) -> Overlap:
     """For a step that goes through both in order."""
     growth = target.count * target.type.size - source.count * source.type.size
     return Overlap(source, target, max(growth, 0))

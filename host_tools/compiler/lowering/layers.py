@@ -4,12 +4,22 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 
 from host_tools.compiler.builder import Builder, merged
-from host_tools.compiler.code import Buffer, Integers, Load, Place, Storage, Strides, Type, Variable
+from host_tools.compiler.code import (
+    Buffer,
+    Integers,
+    Load,
+    Place,
+    Storage,
+    Strides,
+    Type,
+    Variable,
+    scaled,
+)
 from host_tools.compiler.lowering.rescaling import Ends, Rescale, rescaler
 from host_tools.compiler.lowering.tables import columns
 from host_tools.compiler.patches import (
@@ -114,12 +124,7 @@ def convolution(
                 patch.open(pixel)
                 _gather(code, patch, source.moved(0, (*reading, (pixel, step))), inner)
             patch.multiply(chunk, biases if len(weights) == 1 else None, sums)
-        with code.each(weights.shape[1]) as unit:
-            rescale = _rescaler(code, machine, operation, ((unit, 1),), units)
-            for at in range(patch.pixels):
-                first = at * sliding.shape[2] + units.start
-                result = rescale(Load(sums.at(unit, patch.pixels, at)))
-                code.store(target.moved(first, ((unit, 1),)), result)
+        _finish(code, machine, operation, sums, target, patch.pixels, units)
     return patch.pixels, (patch.pixels - 1) * step + pieces * piece - length + 3
 
 
@@ -148,6 +153,23 @@ def _gather(code: Builder, patch: Patch, source: Place, runs: list[tuple[int, in
             patch.gather(run.moved(turns * patch.gather_size), rest)
 
 
+def _finish(
+    code: Builder,
+    machine: Machine,
+    operation: ops.Weighted,
+    sums: Buffer,
+    target: Place,
+    pixels: int,
+    units: slice,
+) -> None:
+    """From sums, which are [unit, pixel], to codes."""
+    with code.each(units.stop - units.start) as unit:
+        rescale = _rescaler(code, machine, operation, ((unit, 1),), units)
+        for at in range(pixels):
+            first = at * len(operation.weights) + units.start
+            code.store(target.moved(first, ((unit, 1),)), rescale(Load(sums.at(unit, pixels, at))))
+
+
 def _rescaler(
     code: Builder, machine: Machine, operation: ops.Weighted, channel: Strides, units: slice
 ) -> Rescale:
@@ -164,30 +186,52 @@ def _rescaler(
 # ---- One channel at a time
 
 
-def depthwise(code: Builder, machine: Machine, operation: ops.Depthwise, sliding: Sliding) -> int:
-    """Returns the pixels that it does at once, which share the loads of weights and of codes."""
-    (count, step), (_, _, channels), units = sliding.row, sliding.had, sliding.shape[2]
-    pixels = cheapest_group(count, machine.sums_at_hand, lambda n: n + 1)
-    weights = operation.weights
-    table = constants("weights", weights, weight_type(weights))
-    zero = Ends.of(operation.inputs[0].codes).zero
-    biases = operation.biases - zero * weights.sum(axis=(1, 2))
+def depthwise(code: Builder, machine: Machine, operation: ops.Weighted, sliding: Sliding) -> int:
+    """Returns how many pixels it does at once, which share the loads of weights and of codes."""
+    channels, units = sliding.had[2], sliding.shape[2]
+    pixels = cheapest_group(sliding.row[0], machine.sums_at_hand, lambda n: n + 1)
+    sums, every = Buffer("sums", Type.I32, units * pixels, Storage.SCRATCH), slice(0, units)
     share = units // channels
-    with (
-        sliding.groups(code, pixels) as (source, target),
-        code.over((channels, share), (1, 0), (share, 1)) as (channel, unit),
-    ):
-        (bias,) = columns(code, unit, biases)
-        totals = [code.let("sum", bias) for _ in range(pixels)]
-        taps = table.along(tuple((index, stride * weights[0].size) for index, stride in unit))
-        with _taps(code, sliding) as (reading, order, rows):
-            codes, taps = source.moved(0, channel + reading), taps.moved(0, order)
-            for number, offsets in enumerate(rows):
-                _add_products(code, totals, codes, taps.moved(number * len(offsets)), offsets, step)
-        rescale = _rescaler(code, machine, operation, unit, slice(None))
-        for at, total in enumerate(totals):
-            code.store(target.moved(at * units, unit), rescale(total))
+    with sliding.groups(code, pixels) as (source, target):
+        with code.over((channels, share), (1, 0), (share, 1)) as (channel, unit):
+            codes = source.moved(0, channel)
+            totals = _channel_sums(code, machine, operation, sliding, codes, unit, pixels)
+            if machine.has_registers:
+                rescale = _rescaler(code, machine, operation, unit, every)
+                for at, total in enumerate(totals):
+                    code.store(target.moved(at * units, unit), rescale(total))
+            else:
+                for at, total in enumerate(totals):
+                    code.store(sums.along(scaled(unit, pixels), at), total)
+        if not machine.has_registers:
+            _finish(code, machine, operation, sums, target, pixels, every)
     return pixels
+
+
+def _channel_sums(
+    code: Builder,
+    machine: Machine,
+    operation: ops.Weighted,
+    sliding: Sliding,
+    codes: Place,
+    unit: Strides,
+    pixels: int,
+) -> list[Variable]:
+    weights = operation.weights.reshape(len(operation.weights), -1)
+    zero = Ends.of(operation.inputs[0].codes).zero
+    (bias,) = columns(code, unit, operation.biases - zero * weights.sum(axis=1))
+    totals = [code.let("sum", bias) for _ in range(pixels)]
+    taps = constants("weights", weights, weight_type(weights)).along(scaled(unit, weights[0].size))
+    with _taps(code, sliding) as (reading, order, rows):
+        for number, offsets in enumerate(rows):
+            uses = [
+                (at * sliding.row[1] + offset, tap, at)
+                for tap, offset in enumerate(offsets, number * len(offsets))
+                for at in range(pixels)
+            ]
+            uses = sorted(uses) if machine.has_registers else uses
+            _add_products(code, totals, codes.moved(0, reading), taps.moved(0, order), uses)
+    return totals
 
 
 @contextmanager
@@ -205,22 +249,20 @@ def _taps(code: Builder, sliding: Sliding) -> Iterator[tuple[Strides, Strides, l
 
 
 def _add_products(
-    code: Builder, totals: list[Variable], codes: Place, taps: Place, offsets: list[int], step: int
+    code: Builder,
+    totals: list[Variable],
+    codes: Place,
+    taps: Place,
+    uses: list[tuple[int, int, int]],
 ) -> None:
-    """One row of taps, for windows that are `step` apart. Each number is loaded once."""
-    uses = sorted(
-        (at * step + offset, tap, at)
-        for at in range(len(totals))
-        for tap, offset in enumerate(offsets)
-    )
-    values: dict[int, Variable] = {}
+    """A use is the offset of a code, a tap and a window. Adjacent uses share a code's load."""
     weights: dict[int, Variable] = {}
-    for offset, tap, at in uses:
-        if offset not in values:
-            values[offset] = code.let("value", Load(codes.moved(offset)))
-        if tap not in weights:
-            weights[tap] = code.let("weight", Load(taps.moved(tap)))
-        code.assign(totals[at], weights[tap] * values[offset] + totals[at])
+    for offset, sharing in groupby(uses, key=lambda use: use[0]):
+        value = code.let("value", Load(codes.moved(offset)))
+        for _, tap, at in sharing:
+            if tap not in weights:
+                weights[tap] = code.let("weight", Load(taps.moved(tap)))
+            code.assign(totals[at], value * weights[tap] + totals[at])
 
 
 def pool(code: Builder, operation: ops.MaxPool | ops.AveragePool, sliding: Sliding) -> None:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from host_tools.compiler.builder import Builder, merged
 from host_tools.compiler.code import Buffer, Load, Place, Type
 from host_tools.compiler.lowering.tables import row_major
@@ -71,7 +73,7 @@ def pad(
     before: Sequence[int],
     filler: int,
 ) -> None:
-    """The borders come last, so that the target may lie over the source."""
+    """It works backwards, and the borders come last, so the target may lie over the source."""
     copy(code, machine, had, View.within(target, shape, before), View.within(source, had))
     for axis, first in enumerate(before):
         for start, stop in (0, first), (first + had[axis], shape[axis]):
@@ -83,7 +85,7 @@ def pad(
 def copy(
     code: Builder, machine: Machine, shape: Sequence[int], target: View, source: View | int
 ) -> None:
-    """In rising order of the target. A number for `source` fills it."""
+    """From the last number to the first. A number for `source` fills it."""
     views = [target] if isinstance(source, int) else [target, source]
     axes = merged(shape, *(view.strides for view in views))
     run = axes.pop()[0] if axes and set(axes[-1][1]) == {1} else 1
@@ -95,15 +97,16 @@ def copy(
     kind, ratio = (Type.I32, per_word) if machine.has_pointers and is_aligned else (None, 1)
     unrolled = next(count for count in _UNROLLED if run // ratio % count == 0)
     counts = [*(count for count, _ in axes), run // ratio // unrolled]
-    layouts = ([*(s[at] // ratio for _, s in axes), unrolled] for at in range(len(views)))
+    layouts = [[*(s[at] // ratio for _, s in axes), unrolled] for at in range(len(views))]
+    lasts = [int(np.dot(np.subtract(counts, 1), layout)) for layout in layouts]
     if isinstance(source, int):
         filler = code.let("filler", source)
         for bits in (8, 16)[2 - per_word // 2 :] if kind else ():
             code.assign(filler, filler + (filler << bits))
-    with code.over(counts, *layouts) as strides:
+    with code.over(counts, *np.negative(layouts).tolist()) as strides:
         places = [
-            Place(view.buffer, kind or view.buffer.type, view.offset // ratio, along)
-            for view, along in zip(views, strides, strict=True)
+            Place(view.buffer, kind or view.buffer.type, view.offset // ratio + last, along)
+            for view, last, along in zip(views, lasts, strides, strict=True)
         ]
-        for i in range(unrolled):
+        for i in reversed(range(unrolled)):
             code.store(places[0].moved(i), Load(places[1].moved(i)) if places[1:] else filler)

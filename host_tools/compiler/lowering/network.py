@@ -68,6 +68,9 @@ class _Lowering:
                     self.code.add(Answer(self._highest(operation.inputs[0])[1]))
                 case _:
                     self._loop([operation, *self._fused_with(operation, operations)])
+        if self.is_native and not self.graph.choice and self.graph.output.size == 1:
+            result = self.code.let("result", Load(self.buffers[self.graph.output].at()))
+            self.code.add(Answer(result, is_class=False))
         values = self.buffers[scale.output]
         check = self._check(given) if self.is_native else ()
         return Function(self.code.block, given, values, centres, zooms, check)

@@ -14,6 +14,7 @@ from host_tools.compiler.code import (
     Integers,
     Strides,
     Variable,
+    scaled,
 )
 from host_tools.compiler.lowering.tables import columns
 from host_tools.compiler.patches import Machine
@@ -59,7 +60,7 @@ class _FixedPoint:
     def of(cls, scaling: Scaling) -> "_FixedPoint":
         multipliers, shifts = scaling.fixed_point
         shifts = np.where(multipliers, shifts, 31)  # which gives 0 with any multiplier
-        multipliers = np.maximum(multipliers, 2**30)
+        multipliers = np.where(multipliers, multipliers, 2**30)
         if scaling.rounds_twice:
             return cls(multipliers, np.maximum(-shifts, 0), np.maximum(shifts, 0))
         # The first product is rounded down, so its ties must lie on the far side of a half.
@@ -103,7 +104,7 @@ def rescaler(
     misses = None if twice or not ends else _misses(fixed, meaning or scaling, ends, largest)
     is_rectified = ends is not None and ends.low >= ends.zero
 
-    def scaled(x: Variable) -> Expression:
+    def multiplied(x: Variable) -> Expression:
         raised = code.let("raised", x)
         if limits:
             code.clamp(raised, *limits)
@@ -122,18 +123,18 @@ def rescaler(
 
     def rescale(x: Expression) -> Expression:
         x = code.let("value", x)
-        if not (ends and is_rectified) or machine.multiplies_long:
-            return scaled(x)
+        if not (ends and is_rectified) or len(pieces) == 1:
+            return multiplied(x)
         result = code.let("code", ends.low)
         with code.when(x > 0):  # which spares about half of the products
-            code.assign(result, scaled(x))
+            code.assign(result, multiplied(x))
         return result
 
     return rescale
 
 
 def _pieces(machine: Machine, fixed: _FixedPoint) -> list[Integers]:
-    if machine.multiplies_long:
+    if machine.multiplies_long and fixed.multipliers.min() >= 2**30:
         return [2 * fixed.multipliers - 2**32]
     upper = fixed.multipliers + 2**15 >> 16
     return [upper, fixed.multipliers - (upper << 16)]
@@ -188,7 +189,7 @@ def _misses(
 def _mend(code: Builder, channel: Strides, misses: Integers, x: Variable, result: Variable) -> None:
     channels, count, _ = misses.shape
     with code.each(count) as miss:
-        row = tuple((index, stride * count) for index, stride in channel if channels > 1)
+        row = scaled(channel, count) if channels > 1 else ()
         first, last, right = columns(code, (*row, (miss, 1)), *np.moveaxis(misses, 2, 0))
         with code.when(first <= x), code.when(x <= last):
             code.assign(result, right)

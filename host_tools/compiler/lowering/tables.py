@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Constant, Expression, Load, Strides, Type
+from host_tools.compiler.code import Constant, Expression, Load, Strides, Type, scaled
 from host_tools.compiler.patches import constants
 from host_tools.graph.tensors import Coding
 
@@ -23,7 +23,7 @@ def columns(code: Builder, channel: Strides, *numbers: ArrayLike) -> list[Expres
     loads: list[Expression] = []
     if varied:
         table = constants("table", np.column_stack(varied), Type.I32)
-        row = table.along(tuple((index, stride * len(varied)) for index, stride in channel))
+        row = table.along(scaled(channel, len(varied)))
         loads = [code.let("constant", Load(row.moved(at))) for at in range(len(varied))]
     return [loads.pop(0) if np.ptp(column) else _fixed(code, int(column[0])) for column in arrays]
 

@@ -51,7 +51,7 @@ class Architecture:
         return self.number, *(ARCHITECTURES[name].number for name in self.also_runs_on)
 
 
-_V6 = Thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=2))
+_V6 = Thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=3, has_registers=False))
 _WIDE = Machine(WideListedPatch, multiplies_long=True, reads_lists=True, sums_at_hand=5)
 _V7, _DSP = Thumb(MultiplyAccumulate, _WIDE), Thumb(DualMultiply, replace(_WIDE, patch=with_dsp))
 _V7E = "armv7emsp", "armv7emdp"

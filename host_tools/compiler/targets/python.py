@@ -53,7 +53,7 @@ class Python:
         writer.block(function.body)
         body = writer.text({function.given: "given"})
         run = f"def _run(given, wants_label):\n{body}    return outputs\n"
-        return Code("\n\n".join([writer.data, _COPY, run]), "True", "False", is_native=False)
+        return Code("\n\n".join([writer.data, _COPY, run]))
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         writer = _StepWriter(offsets)

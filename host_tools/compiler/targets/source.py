@@ -8,6 +8,7 @@ from host_tools.compiler.code import (
     Assign,
     Binary,
     Block,
+    Buffer,
     Comment,
     Constant,
     Expression,
@@ -52,6 +53,9 @@ class SourceWriter(ABC):
 
     @abstractmethod
     def load(self, load: Load) -> list[Part]: ...
+
+    def length(self, buffer: Buffer) -> str:
+        return f"len({buffer.name})"
 
     def block(self, block: Block) -> None:
         for statement in block:
@@ -120,7 +124,7 @@ class SourceWriter(ABC):
             case Load():
                 return self._joined(self.load(expression), name)
             case Length(buffer):
-                return f"int(length({buffer.name}))"
+                return self.length(buffer)
             case Binary(operator, left, right):
                 rank = _PRECEDENCE[operator]
                 sides = self._shown(left, name, rank), self._shown(right, name, rank + 1)

@@ -9,6 +9,7 @@ import numpy as np
 from host_tools.compiler.code import Block, Buffer, Function, Integers, Product, Storage, Type
 from host_tools.compiler.patches import Machine
 
+LENGTH_WORD, DATA_WORD = 2, 3  # of an array, bytes or list, in .mpy version 6
 BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
 FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop
 
@@ -37,11 +38,16 @@ class Code:
     """
 
     text: str
-    label_plan: str  # an expression for the plan with which `_run` returns a label
-    outputs_plan: str  # and for the one with which it fills and returns `outputs`
-    is_native: bool  # whether it is machine code
+    # For machine code, a format for the plan. Its `answers` are `outputs`, to have those returned,
+    # or else a list of labels or `int`, to have an answer.
+    plan: str = ""
     arguments: str = "_plan"
+    copy_list: str = ""  # a quicker `_copy(x)`, for a list
     is_small: bool = False  # whether it puts size before the speed of scaling floats
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.plan)
 
 
 @dataclass(frozen=True)

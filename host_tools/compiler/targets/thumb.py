@@ -30,15 +30,21 @@ from host_tools.compiler.code import (
 )
 from host_tools.compiler.patches import Machine
 from host_tools.compiler.pointers import with_pointers
-from host_tools.compiler.targets.target import ALIGNED, FEW_WEIGHTS, Code, Routine, blocks
+from host_tools.compiler.targets.target import (
+    ALIGNED,
+    DATA_WORD,
+    FEW_WEIGHTS,
+    LENGTH_WORD,
+    Code,
+    Routine,
+    blocks,
+)
 from host_tools.compiler.targets.thumb_arithmetic import evaluate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_products import Multiply
 from host_tools.compiler.targets.thumb_writer import StepWriter, Writer
 from host_tools.compiler.targets.viper import COPY, Viper
 
-_LENGTH = 2
-_DATA = 3  # the word of an array, bytes or list that points to its data, in .mpy version 6
 _NEAR_ITEMS = 32  # that a load can reach from the start of the plan
 _FIRST_SUM = 4  # a block's sums are in this register and the next
 _FEW_INPUTS = 4  # for which reading any sequence is not worth the bytes of machine code
@@ -47,18 +53,16 @@ _FEW_INPUTS = 4  # for which reading any sequence is not worth the bytes of mach
 _ANSWERS, _OUTPUTS = 0, 1
 
 # An item of a list is a small integer if its lowest bit is set.
-_COPY_LIST = """\
+_UNBOX = """\
 @micropython.asm_thumb
 def _unbox(r0, r1):
 {unbox}
 
-def _copy(x):
-    if type(x) is list and _unbox(x, _values):
-        return True
 """
 
 # `| 0` refuses a float, and makes a bool an integer.
 _COPY_THROUGH_LIST = """\
+def _copy(x):
     i = 0
     for value in x:
         items[i] = value | 0
@@ -87,9 +91,9 @@ class Thumb:
         writer, count = _Writer(function, self.multiply), function.values.count
         body = writer.function()
         data = f"_values = {literals.scratch(writer.arena.size, function.values.type)}\n"
-        copy = _COPY_LIST.format(unbox=literals.indent(self._unbox(count)))
+        copy = _UNBOX.format(unbox=literals.indent(self._unbox(count)))
         if count > _FEW_INPUTS:
-            copy += "    return _copy_any(x)\n\n\n" + COPY.format(name="_copy_any", count=count)
+            copy += COPY.format(count=count)
         else:
             data += f"items = [0] * {count}\n"
             copy += _COPY_THROUGH_LIST
@@ -97,8 +101,12 @@ class Thumb:
         run = f"@micropython.asm_thumb\ndef _run(r0, r1) -> object:\n{literals.indent(body)}"
         helpers = [copy, _IS_ODD.format(spare_bits=31), ALIGNED] if writer.aligns else [copy]
         text = "\n\n".join([data, *helpers, plan, run])
-        plans = "(list(labels),) + _plan", "(outputs,) + _plan"
-        return Code(text, *plans, is_native=True, is_small=count <= _FEW_INPUTS)
+        return Code(
+            text,
+            "({answers},) + _plan",
+            is_small=count <= _FEW_INPUTS,
+            copy_list="_unbox(x, _values)",
+        )
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         if any(find(body, Fetch)):  # only viper can ask an object for an item
@@ -140,10 +148,10 @@ class _Writer(Writer):
         asm.move(self.source.given, given)
         asm.move(self._plan_at, plan)
         asm.move(self._arena_at, self._data(self._item(self.plan.index("_values"))))
-        self.block(with_pointers(self.source.body, auto_advance=True))
+        self.block(with_pointers(self.source.body, asm.advancing))
         self._return(self._plan_at, _OUTPUTS)
         asm.place(self._leave)
-        self.block(with_pointers(self.source.check, auto_advance=False))
+        self.block(with_pointers(self.source.check))
         asm.move(asm.in_register(0), self._result)
         return asm.text()
 
@@ -153,14 +161,14 @@ class _Writer(Writer):
                 self._product(statement)
             case Refuse():
                 self._return(self._plan_at, self.plan.index("inputs"))
-            case Answer(choice):
-                self._answer(choice)
+            case Answer():
+                self._answer(statement)
             case _:
                 raise NotImplementedError(statement)
 
     def value(self, expression: Expression) -> Variable:
         if isinstance(expression, Length):
-            return self._word(self._item(self.plan.index(expression.buffer.name)), _LENGTH)
+            return self._word(self._item(self.plan.index(expression.buffer.name)), LENGTH_WORD)
         return super().value(expression)
 
     # ---- The plan
@@ -171,9 +179,11 @@ class _Writer(Writer):
         return word
 
     def _data(self, of_object: Variable) -> Variable:
-        return self._word(of_object, _DATA)
+        return self._word(of_object, DATA_WORD)
 
     def _item(self, number: int) -> Variable:
+        if self.asm.wide:
+            return self._word(self._plan_at, number)
         near = Variable("items")
         self.asm.offset(near, self._plan_at, 4 * (number - number % _NEAR_ITEMS))
         return self._word(near, number % _NEAR_ITEMS)
@@ -186,13 +196,16 @@ class _Writer(Writer):
             self.plan.append(item)
         return self._data(self._item(self.plan.index(item))), 0
 
-    def _answer(self, choice: Variable) -> None:
+    def _answer(self, answer: Answer) -> None:
         asm, plan = self.asm, Variable("plan")
         asm.move(plan, self._plan_at)
         answers = self._word(plan, _ANSWERS)
         asm.compare(answers, self._word(plan, _OUTPUTS))
         with asm.unless("eq"):
-            self._return(evaluate(asm, self._data(answers) + (choice << 2)), 0)
+            if answer.is_class:
+                self._return(evaluate(asm, self._data(answers) + (answer.value << 2)), 0)
+            else:  # a small integer's object has its lowest bit set
+                evaluate(asm, (answer.value << 1) + 1, self._result)
             asm.branch("", self._leave)
 
     def _return(self, objects: Variable, number: int) -> None:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 from host_tools.compiler.code import Place, Type, Variable
 from host_tools.compiler.registers import Instruction, Listing, Locate, allocate
+from host_tools.compiler.targets.thumb_branches import Branch, Label, Line, resolved
 from host_tools.compiler.targets.thumb_encodings import (
     LOW,
     WIDE_OFFSET,
@@ -25,24 +24,9 @@ from host_tools.compiler.targets.thumb_encodings import (
 _SAVED = range(8, 12)  # the function's own prologue saves the rest
 _HIGH_FIRST, _LOW_FIRST = (12, 14, *LOW), (*LOW, 12, 14, *_SAVED)
 _SLOTS = range(16, 16 + 127)  # words of the stack, numbered after the registers
-_NEAR_BYTES = 250  # how far a conditional branch reaches
-_OPPOSITE = {"eq": "ne", "cs": "cc", "lt": "ge", "gt": "le", "hi": "ls"}
-_OPPOSITE |= {opposite: condition for condition, opposite in _OPPOSITE.items()}
-
 _SIGN_EXTENSIONS = {1: (0xB240, "sxtb"), 2: (0xB200, "sxth")}
 
 Operand = Variable | int
-
-
-@dataclass(frozen=True)
-class _Label:
-    name: str
-
-
-@dataclass(frozen=True)
-class _Branch:
-    condition: str
-    label: _Label
 
 
 class Assembler:
@@ -52,6 +36,12 @@ class Assembler:
         self.wide, self.has_dsp = wide, has_dsp
         self.listing = Listing()
         self._labels = 0
+        self._last_index: tuple[Variable, int] | None = None
+
+    @property
+    def advancing(self) -> tuple[int, ...]:
+        """The sizes of number whose loads and stores can move their pointer on."""
+        return (1, 2, 4) if self.wide else (4,)
 
     # ---- Instructions
 
@@ -71,6 +61,8 @@ class Assembler:
 
     def move(self, result: Variable, source: Variable) -> None:
         """Between any registers, leaving the flags as they are."""
+        if result is source:
+            return
         self.listing.add(
             Instruction(
                 lambda r: f"mov(r{r(result)}, r{r(source)})", (result,), (source,), is_copy=True
@@ -219,7 +211,7 @@ class Assembler:
         if not self.wide:
             kind = Type(kind.value.upper())  # `load` restores any sign
         if not 0 <= distance <= (WIDE_OFFSET if self.wide else 31 * kind.size):
-            self.constant(index := Variable("index"), distance)
+            index = self._index(distance)
             self._add(
                 lambda r: indexed(is_load, kind, r(number), r(pointer), r(index)),
                 (number,) * is_load,
@@ -227,15 +219,23 @@ class Assembler:
                 dict.fromkeys((number, pointer, index), LOW),
             )
             return
-        moves = place.advances and self.wide
+        moves = place.advances
         self._add(
             lambda r: access(is_load, kind, r(number), r(pointer), distance, moves),
             (*[number] * is_load, *[pointer] * moves),
             (pointer, *[number] * (not is_load)),
             self._short(number, pointer),
         )
-        if place.advances and not moves:
-            self.update("add", pointer, kind.size)
+
+    def _index(self, distance: int) -> Variable:
+        """For a far place. One that is near the last, in straight code, takes one instruction."""
+        if self._last_index and abs(step := distance - self._last_index[1]) < 256:
+            index = self._last_index[0]
+            self.offset(index, index, step)
+        else:
+            self.constant(index := Variable("index"), distance)
+        self._last_index = index, distance
+        return index
 
     def _add(
         self,
@@ -248,16 +248,17 @@ class Assembler:
 
     # ---- Control
 
-    def label(self, purpose: str) -> _Label:
+    def label(self, purpose: str) -> Label:
         self._labels += 1
-        return _Label(f"{purpose}_{self._labels}")
+        return Label(f"{purpose}_{self._labels}")
 
-    def place(self, label: _Label) -> None:
+    def place(self, label: Label) -> None:
+        self._last_index = None
         self.listing.add(Instruction(lambda _: label))
 
-    def branch(self, condition: str, label: _Label) -> None:
+    def branch(self, condition: str, label: Label) -> None:
         """The condition is one such as "eq", or "" for always."""
-        self.listing.add(Instruction(lambda _: _Branch(condition, label)))
+        self.listing.add(Instruction(lambda _: Branch(condition, label)))
 
     @contextmanager
     def unless(self, condition: str) -> Iterator[None]:
@@ -299,9 +300,9 @@ class Assembler:
             lines = [grow, *lines, shrink]
         if set(_SAVED) & set(places.values()):
             lines = self._with_saved(lines)
-        return "".join(f"{line}\n" for line in self._with_branches(lines))
+        return "".join(f"{line}\n" for line in resolved(lines, self.wide))
 
-    def _with_saved(self, lines: list[Any]) -> list[Any]:
+    def _with_saved(self, lines: list[Line]) -> list[Line]:
         """All four, since a push of just one is undefined. ARMv6-M can push only low ones."""
         pushed = _SAVED if self.wide else range(4, 8)
         pairs = [(low, high) for low, high in zip(pushed, _SAVED, strict=True) if low != high]
@@ -309,27 +310,6 @@ class Assembler:
         before = [*(f"mov(r{low}, r{high})" for low, high in pairs), f"push({{{listed}}})"]
         after = [f"pop({{{listed}}})", *(f"mov(r{high}, r{low})" for low, high in pairs)]
         return [*before, *lines, *after]
-
-    def _with_branches(self, lines: list[str | _Label | _Branch]) -> Iterator[str]:
-        at = {line: number for number, line in enumerate(lines) if isinstance(line, _Label)}
-        for number, line in enumerate(lines):
-            if isinstance(line, _Label):
-                yield f"label({line.name})"
-            elif not isinstance(line, _Branch):
-                yield line
-            elif not line.condition or not self._may_be_far(lines, number, at[line.label]):
-                yield f"b{line.condition}({line.label.name})"
-            elif self.wide:
-                yield f"b{line.condition}_w({line.label.name})"
-            else:
-                skip = self.label("near").name
-                yield from (f"b{_OPPOSITE[line.condition]}({skip})", f"b({line.label.name})")
-                yield f"label({skip})"
-
-    def _may_be_far(self, lines: list[str | _Label | _Branch], *ends: int) -> bool:
-        between = lines[min(ends) : max(ends)]
-        longest = (4 if self.wide or isinstance(line, _Branch) else 2 for line in between)
-        return sum(longest) > _NEAR_BYTES
 
 
 def _pointer(place: Place) -> Variable:

@@ -107,6 +107,33 @@ class WideListedPatch(ListedPatch):
     loads_signed = True
     sum_registers = 4, 5, 6, 7, 8, 9, 10, 11
 
+    def _gather(self, count: int, asm: Assembler, source: Place) -> None:
+        if self.filters.zero:
+            super()._gather(count, asm, source)
+            return
+        size = self.units * self.weights.type.size
+        for i in range(count):
+            asm.load(value := asm.in_register(0), source.moved(i))
+            self._add_unless_zero(asm, value, asm.in_register(1), i * size)
+        asm.offset(self.offset, self.offset, count * size)
+
+    def _add_unless_zero(self, asm: Assembler, value: Variable, row: Variable, step: int) -> None:
+        """As one instruction, since nothing may come within the jump."""
+        assert isinstance(self.entry.base, Variable)
+        asm.encoded(
+            f"cbz r{{0}}, past; add r{{1}}, r{{2}}, {step}; stm r{{3}}!, {{{{r{{0}}, r{{1}}}}}}",
+            lambda v, r, o, e: [
+                0xB110 | v,
+                0xF200 | o,
+                r << 8 | step,
+                0xC000 | e << 8 | 1 << v | 1 << r,
+            ],
+            (value, row, self.offset, self.entry.base),
+            writes=[row, self.entry.base],
+            reads=[value, row, self.offset, self.entry.base],
+            low=True,
+        )
+
     def _start(self, asm: Assembler, totals: list[Variable], starts: Place) -> None:
         asm.load_many(_pointer(asm, starts), totals, moves=False)
 

@@ -125,7 +125,7 @@ class StepWriter(Writer):
         for start, argument in zip(self.starts.values(), arguments, strict=True):
             asm.move(start, argument)
         asm.constant(self.result, 1)
-        self.block(with_pointers(body, auto_advance=True))
+        self.block(with_pointers(body, asm.advancing))
         if refuses:
             asm.move(asm.in_register(0), self.result)
         return asm.text()

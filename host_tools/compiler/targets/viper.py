@@ -43,6 +43,7 @@ from host_tools.compiler.targets.source import Part, SourceWriter
 from host_tools.compiler.targets.target import (
     ARGUMENTS,
     FEW_WEIGHTS,
+    LENGTH_WORD,
     Code,
     Routine,
     blocks,
@@ -51,6 +52,7 @@ from host_tools.compiler.targets.target import (
 
 _UNROLL = 16  # products for each turn of the inner loop
 _RESIZABLE = {"inputs": "inputs", "outputs": "results"}  # and so may move; with their locals
+_NEAR_STATEMENTS = 40  # before 1.26, only a jump with no condition goes past 2 KB on Xtensa
 _NEAR_INDEX = 32  # Thumb miscompiles a larger constant one before 1.26
 _REGISTERS = "a", "b"  # only a function's first two locals are sure of one
 
@@ -60,7 +62,7 @@ _SMALL = -0x40000000, 0x3FFFFFFF
 
 
 @micropython.viper
-def {name}(x) -> bool:
+def _copy(x) -> bool:
     target = ptr32(_values)
     low, high = _SMALL
     i = 0
@@ -91,7 +93,7 @@ _plan = tuple(map(_address, _buffers)){blocks}
 
 @micropython.viper
 def _run({registers}, plan):
-    {names}, length, inputs, results, answers, _ = plan
+    {names}, inputs_object, inputs, results, answers, _ = plan
 {body}    return answers
 """
 
@@ -118,7 +120,7 @@ class Viper:
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function, self.word_bits)
-        writer.block(with_pointers(function.body + function.check, auto_advance=False))
+        writer.block(with_pointers(function.body + function.check))
         first = {writer.argument: _REGISTERS[0]}
         run = _RUN.format(
             buffers=literals.bracketed(writer.buffers.values()),
@@ -131,19 +133,16 @@ class Viper:
         )
         data = f"_values = {literals.scratch(writer.arena.size, Type.I32)}\n"
         data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
-        copy = COPY.format(name="_copy", count=function.values.count)
+        copy = COPY.format(count=function.values.count)
         text = "\n\n".join([_HELPERS, data, copy, run])
-        plans = (
-            "_plan + (len, inputs, outputs, list(labels))",
-            "_plan + (len, inputs, outputs, outputs)",
-        )
-        return Code(text, *plans, is_native=True, arguments="0, _plan")
+        plan = "_plan + (id(inputs), inputs, outputs, {answers})"
+        return Code(text, plan, arguments="0, _plan")
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         writer, fetches = _StepWriter(self.word_bits, offsets), any(find(body, Fetch))
         if fetches:
             writer.line("least, most = _SMALL")
-        writer.block(with_pointers(body, auto_advance=False))
+        writer.block(with_pointers(body))
         text = writer.text(busiest(writer.listing, _REGISTERS, {}))
         return Routine(
             _STEP.format(name=name, kind="" if fetches else ": ptr8", body=text), "0, 0, "
@@ -179,10 +178,19 @@ class _Statements(SourceWriter):
                         variable, *([limit] if signed else ["0 if ", variable < 0, f" else {high}"])
                     )
             case Repeat(pointer, distance, body):
-                end = Variable("end")
-                self.block((Assign(end, pointer + distance), Until(pointer, end, body)))
+                self.assign(end := Variable("end"), pointer + distance)
+                self._repeat(pointer, end, body)
             case _:
                 self.special(statement)
+
+    def _repeat(self, pointer: Variable, end: Variable, body: Block) -> None:
+        if len(list(find(body, Assign))) <= _NEAR_STATEMENTS:
+            self.block((Until(pointer, end, body),))
+            return
+        with self.listing.loop(), self.suite("while True"):
+            self.block(body)
+            with self.suite("if ", pointer, " == ", end):
+                self.line("break")
 
     def load(self, load: Load) -> list[Part]:
         place = load.place
@@ -213,7 +221,7 @@ class _StepWriter(_Statements):
 class _Writer(_Statements):
     def __init__(self, function: Function, word_bits: int) -> None:
         super().__init__(word_bits)
-        self._check = with_pointers(function.check, auto_advance=False)
+        self._check = with_pointers(function.check)
         self.arena = plan_arena(function)
         self.buffers = {"arena_at": "_values"}  # each of the plan's addresses, and its object
         self.weights: dict[str, str] = {}  # each of its lists of blocks
@@ -228,12 +236,16 @@ class _Writer(_Statements):
                 self._product(statement)
             case Refuse():
                 self.line("return inputs")
-            case Answer(choice):
+            case Answer(value, is_class):
                 with self.suite("if answers is not results"):
                     self.block(self._check)
-                    self.line("return answers[", choice, "]")
+                    opening, closing = ("[", "]") if is_class else ("(", ")")
+                    self.line(f"return answers{opening}", value, closing)
             case _:
                 raise NotImplementedError(statement)
+
+    def length(self, buffer: Buffer) -> str:
+        return f"ptr32(int({buffer.name}_object))[{LENGTH_WORD * self.word_bits // 32}]"
 
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
         if buffer.storage == Storage.SCRATCH:

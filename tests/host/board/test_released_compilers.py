@@ -15,6 +15,8 @@ from runtimes import BOARD_FILES, BOARD_PROGRAMS, missing
 
 pytest.importorskip("numpy")
 
+from integer_graphs import every_operation
+
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.targets.architectures import COMPILABLE
 
@@ -71,7 +73,8 @@ def thumb():
 def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path):
     compiler("1.19")
     paths = list(BOARD_FILES if arch else BOARD_PROGRAMS)
-    for seed, model in enumerate([*(random_model(seed)[0] for seed in range(8)), small([5] * 12)]):
+    models = [*(random_model(seed)[0] for seed in range(8)), small([5] * 12), every_operation()]
+    for seed, model in enumerate(models):
         paths.append(tmp_path / f"model{seed}.py")
         paths[-1].write_text(compile_model(model, arch))
     programs = [program for program in RELEASES if not arch or knows(program, arch)]

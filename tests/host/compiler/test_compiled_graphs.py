@@ -169,6 +169,17 @@ def test_a_wrong_file_of_weights_is_refused_at_import(unix, tmp_path, fault):
         unix.run("import model", tmp_path)
 
 
+def test_weights_that_a_power_cut_left_under_their_spare_name_are_found(unix, tmp_path):
+    model, rows = random_graph(5)
+    host_tools.export(model, tmp_path / "model.py", weights_file=True)
+    (tmp_path / "model.weights").rename(tmp_path / "model.weights.new")
+    (tmp_path / "model.weights").write_bytes(bytes(256))
+    printed = unix.run(
+        f"import model\nprint(list(model.forward_fixed({rows[0].tolist()})))", tmp_path
+    )
+    assert printed == f"{model.forward_fixed(rows[0])}\n"
+
+
 def test_export_replaces_its_own_weights_and_no_others(tmp_path):
     first, second = (random_graph(seed)[0] for seed in (5, 6))
     for model in first, second:

@@ -45,7 +45,7 @@ def execute(request, tmp_path):
         source = f"""from array import array
 inputs, outputs = array("i", {X}), {literals.zeros(COUNT)}
 {part.text}
-_plan = {part.outputs_plan}{" + (None,)" * part.is_native}
+_plan = {part.plan.format(answers="outputs") + " + (None,)" if part.is_native else False}
 result = list(_run(1, {part.arguments}))
 """
         if arch == "x64":
@@ -135,3 +135,21 @@ def test_a_deep_network_needs_no_more_arena_than_its_widest_two_layers():
 def test_tracing_refuses_code_that_branches_on_a_value():
     with pytest.raises(TypeError, match="no value until it runs"):
         min(Variable("power"), 65535)
+
+
+def test_branches_reach_across_any_length_of_code(execute):
+    code = Builder()
+    total = code.let("total", 0)
+    with code.each(COUNT) as i:
+        x = code.let("x", Load(INPUTS.at(i)))
+        with code.when(x > 0):
+            for factor in range(300, 900):
+                code.assign(total, total + x * factor >> 1)
+        with code.otherwise():
+            for _ in range(600):
+                code.assign(total, total - x + 1)
+    code.store(OUTPUTS.at(), total)
+    expected = 0
+    for x, factor in itertools.product(X, range(300, 900)):
+        expected = expected + x * factor >> 1 if x > 0 else expected - x + 1
+    assert execute(code)[0] == expected

@@ -96,7 +96,10 @@ class Emulator:
                 view = memoryview(buffer).cast("B")
                 view[:] = self.cpu.mem_read(address, len(view))
         result = self.cpu.reg_read(arm.UC_ARM_REG_R0)
-        return self.objects[result] if returns_object else (result ^ 2**31) - 2**31
+        signed = (result ^ 2**31) - 2**31
+        if not returns_object:
+            return signed
+        return signed >> 1 if result & 1 else self.objects[result]
 
     def _argument(self, value):
         if isinstance(value, int):
