@@ -27,7 +27,6 @@ from host_tools.train.views import View, magnifying_views, steady_views
 MAX_WEIGHTS = 2_000_000
 _FEW_ROWS = 200
 _FEW_OF_A_KIND = 25
-_REACH_OF_TANH = 50
 _TRIAL_ROWS = 2000
 _MOST_ROWS = 100_000
 _MOST_SLOPES = 5_000_000  # rows times weights, which Levenberg-Marquardt holds at once
@@ -226,8 +225,6 @@ class Fitter:
     def _activation(self, recipe: Recipe) -> str:
         # A rare large reading passes through relu, and swamps whatever else the row holds.
         suits_relu = self.samples.labels and not self.has_large_inputs(recipe)
-        # But the integer form's tanh is too coarse to give both ordinary and very large targets.
-        suits_relu = suits_relu or self._target_reaches.max() > _REACH_OF_TANH
         return self._asked_activation or ("relu" if suits_relu else "tanh")
 
     def _shape(self, recipe: Recipe) -> Shape:
