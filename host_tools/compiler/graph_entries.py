@@ -9,8 +9,9 @@ from host_tools.graph.evaluator import EXACT_IN_SINGLE
 from host_tools.graph.model import GraphModel
 
 # As evaluator.quotient. Storing in `single` rounds to single precision on any runtime.
+# The scales are bytes, since a board does not read the digits of a float exactly.
 _FROM_FLOATS = """\
-_scales = {scales}
+_half_scales = {half_scales}
 _zeros = {zeros}
 
 
@@ -18,20 +19,16 @@ def _from_floats(x):
     single, stored = array("f", [0]), {first_array}
     i = 0
     for value in x:
-        value = float(value + 0)  # which refuses text
-        if -{exact} <= value <= {exact}:
+        if {lowest!r} <= value <= {highest!r}:
             single[0] = value
-            single[0] = single[0] / _scales[{channel}]
-            value = single[0]
+            single[0] = single[0] / _half_scales[{channel}]
+            halves = int(single[0])
         elif value - value == 0:
-            value /= _scales[{channel}]
+            halves = int(max(-1e18, min(value / _half_scales[{channel}], 1e18)))
         else:
             raise ValueError("x holds NaN or infinity")
-        if not -1e18 < value < 1e18:
-            value = 1e18 if value > 0 else -1e18
-        whole = int(value)
-        whole += int(2 * (value - whole)) + _zeros[{channel}]
-        stored[{start} + i] = 0 if whole < 0 else {high} if whole > {high} else whole
+        code = (halves + (halves > 0) >> 1) + _zeros[{channel}]
+        stored[{start} + i] = 0 if code < 0 else {high} if code > {high} else code
         i += 1
 """
 
@@ -161,12 +158,14 @@ def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first
     """`calls` has the code for each reader and ender, and the layers. x goes to `first_array`."""
     (inputs, outputs), coding = model.sizes, program.quantise.output.codes
     scales, zeros, channel = _per_channel(program.quantise.scales, program.quantise.zeros)
+    reach = min(float(EXACT_IN_SINGLE), 1e30 * min(scales))  # or a quotient could be infinite
     floats = _FROM_FLOATS.format(
-        scales=f'array("f", {scales})',
+        half_scales=f'tuple(array("f", {(np.float32(scales) / 2).tobytes()!r}))',
         zeros=tuple(zero - coding.low for zero in zeros),
         channel=channel,
         first_array=first_array,
-        exact=float(EXACT_IN_SINGLE),
+        lowest=-reach,
+        highest=reach,
         start=program.offsets[program.first] // program.first.type.size,
         high=coding.count - 1,
     )
