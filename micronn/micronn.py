@@ -83,8 +83,9 @@ def numbers(name: str, values: "Vector", count: int) -> "Floats":
     values = _floats(values)
     if values is None:
         raise ValueError(name + " must be a sequence of numbers")
-    check_length(name, values, count)
-    if not math.isfinite(sum(values)):
+    if len(values) != count:  # which spares a call
+        check_length(name, values, count)
+    if not math.isfinite(sum(values, _ZERO)):
         raise ValueError(name + " holds NaN or infinity")
     return values
 
