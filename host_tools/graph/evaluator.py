@@ -38,6 +38,7 @@ CURVES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "power": lambda x, exponent: x**exponent,
     "sigmoid": lambda x, _: _sigmoid(x),
     "softplus": lambda x, _: np.logaddexp(0, x),
+    "step": np.heaviside,
     "swish": lambda x, _: x * _sigmoid(x),
     "tanh": lambda x, _: np.tanh(x),
 }

@@ -20,6 +20,11 @@ class _Function:
 
 def merge_lookups(graph: Graph) -> Graph:
     """The codes stay as they were. Real steps between them are taken in single precision."""
+    # The nearest codes come first: they have a zero and rise in order, as a pad or a maximum needs.
+    return _merged(_merged(graph, joins_tables=False), joins_tables=True)
+
+
+def _merged(graph: Graph, joins_tables: bool) -> Graph:
     builder = GraphBuilder(graph.input)
     new = {graph.input: graph.input}
     functions: dict[Tensor, _Function] = {}
@@ -38,7 +43,12 @@ def merge_lookups(graph: Graph) -> Graph:
             shortcuts = unshifted if isinstance(operation, ops.Scaled) else {}
             inputs = [shortcuts.get(x, new[x]) for x in operation.inputs]
             new[output] = builder.copy(operation, inputs)
-        if function:
+        if moved := _on_codes(operation, functions):
+            (source,), results = moved.inputs, functions[operation.inputs[0]].results
+            codes = builder.reshape(new[source], operation.inputs[0].shape)
+            new[moved.output] = builder.copy(moved, [codes])
+            function = _Function(moved.output, results)
+        if function and (joins_tables or not (function.source and output.coding)):
             functions[output] = function
         elif output.coding and output.coding.count <= 256:
             functions[output] = _identity(output)
@@ -72,6 +82,26 @@ def _function_of(operation: Operation, functions: dict[Tensor, _Function]) -> _F
         if not output.coding:  # the root of a negative number, say, has to have some code
             results = np.nan_to_num(results.astype(np.float32)).astype(float)
     return _Function(source, results)
+
+
+def _on_codes(operation: Operation, functions: dict[Tensor, _Function]) -> Operation | None:
+    """A move or a maximum of real numbers, made on the codes that they were worked out from."""
+    is_move = isinstance(operation, ops.Slice | ops.Take | ops.Transpose | ops.Pad | ops.MaxPool)
+    function = functions.get(operation.inputs[0]) if is_move else None
+    if operation.output.coding or not function or not function.source:
+        return None
+    coding = function.source.codes
+    if isinstance(operation, ops.MaxPool):
+        keeps_order = (np.diff(function.results) >= 0).all()
+        if not keeps_order or np.isfinite(operation.limits).any():
+            return None
+    if isinstance(operation, ops.Pad):
+        places = np.flatnonzero(function.results == operation.value)
+        if not len(places):
+            return None
+        operation = replace(operation, value=int(places[0]) + coding.low)
+    output = replace(operation.output, coding=coding)
+    return replace(operation, inputs=(function.source,), output=output)
 
 
 def _treats_all_alike(operation: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from host_tools.graph.lookups import merge_lookups
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding, Graph, Integers, Operation, Tensor
 
+_STEPS_BACK = 8
 _STEP_BITS = 21  # 256 steps of so many bits stay within LARGEST_SUM
 
 
@@ -28,6 +30,10 @@ def tidy(graph: Graph) -> Graph:
             operation = _with_small_sums(operation)
         if isinstance(operation, ops.Convolution | ops.Depthwise):
             result = _absorb_padding(builder, operation, inputs[0])
+        elif isinstance(operation, ops.Dense) and len(inputs[0].shape) == 1:
+            result = _absorb_order(builder, operation, inputs[0])
+        elif isinstance(operation, ops.Transpose):
+            result = _without_round_trip(builder, builder.copy(operation, inputs))
         elif isinstance(operation, ops.Reshape):
             result = builder.reshape(inputs[0], operation.output.shape)
         elif isinstance(operation, ops.Slice) and readers[operation.inputs[0]] == 1:
@@ -36,6 +42,45 @@ def tidy(graph: Graph) -> Graph:
             result = builder.copy(operation, inputs)
         new[operation.output] = result
     return builder.graph(new[graph.output])
+
+
+def _earlier_orders(
+    builder: GraphBuilder, x: Tensor
+) -> Iterator[tuple[Tensor, Integers, list[ops.Lookup]]]:
+    """Back over each transpose: its input, where x's numbers are in that, and the tables since."""
+    places, tables = np.arange(x.size), list[ops.Lookup]()
+    for _ in range(_STEPS_BACK):
+        maker = builder.makers.get(x)
+        if not isinstance(maker, ops.Lookup | ops.Reshape | ops.Transpose):
+            return
+        (x,) = maker.inputs
+        if isinstance(maker, ops.Lookup):
+            tables = [maker, *tables]
+        if isinstance(maker, ops.Transpose):
+            places = np.arange(x.size).reshape(x.shape).transpose(maker.order).ravel()[places]
+            yield x, places, tables
+
+
+def _looked_up(builder: GraphBuilder, x: Tensor, tables: list[ops.Lookup], like: Tensor) -> Tensor:
+    for lookup in tables:
+        x = builder.copy(replace(lookup, output=replace(lookup.output, shape=x.shape)), [x])
+    return builder.reshape(x, like.shape)
+
+
+def _without_round_trip(builder: GraphBuilder, x: Tensor) -> Tensor:
+    """PyTorch's models go back to channels first between layers."""
+    for source, places, tables in _earlier_orders(builder, x):
+        if (np.diff(places) == 1).all():
+            return _looked_up(builder, source, tables, x)
+    return x
+
+
+def _absorb_order(builder: GraphBuilder, layer: ops.Dense, x: Tensor) -> Tensor:
+    """The weights change places, so that the numbers need not."""
+    for source, places, tables in _earlier_orders(builder, x):
+        weights = np.ascontiguousarray(layer.weights[:, places.argsort()])
+        return builder.copy(layer, [_looked_up(builder, source, tables, x)], weights=weights)
+    return builder.copy(layer, [x])
 
 
 def _origin(builder: GraphBuilder, x: Tensor) -> tuple[Operation | None, int]:

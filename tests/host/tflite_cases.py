@@ -458,6 +458,23 @@ def selection(d, x):
         slopes = d.numbers(d.dice.uniform(0, 1, d.pick((), x.shape[3:])))
         below = d.apply("MUL", [x, slopes], like=x, fusedActivationFunction=0)
     name = d.pick("GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
-    holds = d.operator(name, [x.index, d.numbers(0.0).index], d.tensor(x.shape, "bool"))
+    compared = [x.index, d.numbers(0.0).index]
+    if d.pick(True, False):
+        compared = [d.convert("DEQUANTIZE", x, "float32").index, d.constant(0.0, "float32")]
+    holds = d.operator(name, compared, d.tensor(x.shape, "bool"))
     sides = [below, x] if "LESS" in name else [x, below]
     return d.apply("SELECT_V2", [holds, *sides], x.shape, like=x)
+
+
+@layer
+def float_moves(d, x):
+    """PyTorch's quantiser leaves these in floats."""
+    x, axis = d.convert("DEQUANTIZE", x, "float32"), d.between(1, 3)
+    along = 1 * (np.arange(4) == axis)
+    x = d.apply("LEAKY_RELU", [x], dtype="float32", alpha=0.2)
+    name, operand, shape, options = d.pick(
+        ("REDUCE_MAX", [axis], np.where(along, 1, x.shape), {"keepDims": True}),
+        ("PAD", np.outer(along, [1, 2]).tolist(), x.shape + 3 * along, {}),
+        ("TRANSPOSE", [0, 3, 1, 2], np.take(x.shape, [0, 3, 1, 2]), {}),
+    )
+    return d.convert("QUANTIZE", d.apply(name, [x, operand], shape, dtype="float32", **options))

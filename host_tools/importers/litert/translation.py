@@ -115,7 +115,9 @@ class Translation:
         )
         if name in ON_SHAPES or not step.lives:
             self._fold(step)
-        elif self._ending or name == "ARG_MAX" or (name == "LOG_SOFTMAX" and step.coding):
+        elif (
+            self._ending or name == "ARG_MAX" or (name == "LOG_SOFTMAX" and self._codes_of(step.x))
+        ):
             self._end(step)
         elif name in COMPARISONS:
             self._comparisons[operator.outputs[0]] = step
@@ -152,11 +154,19 @@ class Translation:
                 raise ValueError(f"it must choose among all the outputs, of {list(x.shape)}")
             self._ending = step.name
         elif not self._ending:
-            x, self._ending = probabilities(step), step.name
+            x = replace(x, tensor=self._codes_of(x) or x.tensor)
+            x = probabilities(replace(step, inputs=[x], coding=x.tensor.coding))
+            self._ending = step.name
         elif step.name not in (*RESHAPES, *CONVERSIONS, "CAST"):
             raise ValueError(f"it follows {self._ending}, which is supported only as the last step")
         self._values = {i: value for i, value in self._values.items() if isinstance(value, Known)}
         self._values[step.operator.outputs[0]] = x
+
+    def _codes_of(self, x: Live) -> Tensor | None:
+        """Its own, or those from which it has just been dequantised."""
+        maker = self._builder.makers.get(x.tensor)
+        tensor = maker.inputs[0] if isinstance(maker, ops.Dequantise) else x.tensor
+        return tensor if tensor.coding else None
 
     def _clamped(self, step: Step, result: Live) -> Live:
         """A converter drops a ReLU or a ReLU6 where the range of the codes does the same."""

@@ -116,6 +116,25 @@ def test_padding_and_dilation_cost_an_integer_graph_no_copies(tmp_path, name):
         assert not {ops.Pad, ops.Slice} & set(kinds(model))
 
 
+def test_transposes_of_codes_cancel_or_go_into_weights(tmp_path):
+    writer, coding = Writer(), ("int8", 1 / 128)
+    x = writer.tensor([1, 2, 3], *coding)
+    for name, *operands in [("TRANSPOSE", [0, 2, 1]), ("TANH",)] * 3:
+        x = writer.operator(name, [x, *operands], writer.tensor([], *coding))
+    weights = writer.constant(WEIGHTS * 50, "int8", scale=0.02)
+    y = writer.operator("FULLY_CONNECTED", [x, weights, -1], writer.tensor([], "int8", 0.02))
+    assert ops.Transpose not in kinds(agreeing(tmp_path, writer.content(y), XS / 4))
+
+
+@pytest.mark.parametrize("name", ["GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"])
+def test_a_choice_that_is_no_known_activation(tmp_path, name):
+    writer, x = floats(1, 6)
+    one, holds = writer.constant(1, "float32"), writer.tensor([], "bool")
+    writer.operator(name, [x, one], holds)
+    y = writer.operator("SELECT_V2", [holds, writer.operator("NEG", [x]), one])
+    agreeing(tmp_path, writer.content(y), XS.round())
+
+
 # ---- Codes
 
 
@@ -211,10 +230,13 @@ def test_a_final_arg_max(tmp_path, is_coded):
     assert [model.predict(x) for x in XS.tolist()] == interpret(content, XS).ravel().tolist()
 
 
-def test_a_final_log_softmax_of_codes_gives_probabilities(tmp_path):
+@pytest.mark.parametrize("is_coded", [False, True])
+def test_a_final_log_softmax_of_codes_gives_probabilities(tmp_path, is_coded):
     writer, y = coded_dense()
-    logs = writer.operator("LOG_SOFTMAX", [y], writer.tensor([1, 4], "int8", 1 / 16, 127))
-    content = writer.content(writer.operator("DEQUANTIZE", [logs]))
+    if is_coded:
+        y = writer.operator("LOG_SOFTMAX", [y], writer.tensor([1, 4], "int8", 1 / 16, 127))
+    y = writer.operator("DEQUANTIZE", [y])
+    content = writer.content(y if is_coded else writer.operator("LOG_SOFTMAX", [y]))
     model = imported(tmp_path, content)
     assert (model.bits, model.labels) == (8, [0, 1, 2, 3])
     np.testing.assert_allclose(model.run(XS), np.exp(interpret(content, XS)), atol=0.035)
@@ -298,12 +320,6 @@ def stateful(writer, x):
     writer.content(writer.operator("ADD", [x, state]))
 
 
-def threshold(writer, x):
-    one, holds = writer.constant(1, "float32"), writer.tensor([], "bool")
-    writer.operator("GREATER", [x, one], holds)
-    writer.content(writer.operator("SELECT_V2", [holds, x, writer.operator("NEG", [x])]))
-
-
 def one(name, *operands, **options):
     return lambda writer, x: writer.content(writer.operator(name, [x, *operands], **options))
 
@@ -315,7 +331,6 @@ def one(name, *operands, **options):
         (one("SVDF"), "recurrent and stateful .* SVDF"),
         (stateful, "keeps state"),
         (two_outputs, "one input and one output, not 1 and 2"),
-        (threshold, "SELECT_V2: .* only where it spells out"),
         (one("BATCH_MATMUL", 0), "one operand must be a constant"),
         (one("RESHAPE", [1, 5]), r"RESHAPE: shape \[1, 6\] cannot become \[1, 5\]"),
         (one("PAD", [[0, 0], [0, 2**30]]), "PAD: .* limit is 1 to 4,000,000 values"),
