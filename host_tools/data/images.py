@@ -89,7 +89,7 @@ def _row_of(path: Path, frame: Frame) -> np.ndarray | None:
     with path.open("rb") as file:
         try:
             with Image.open(file, formats=[f for f in _FORMATS if _is_known(f)]) as opened:
-                opened.draft(None, (4 * max(size),) * 2)  # a large JPEG decodes to a smaller one
+                opened.draft(None, (2 * max(size),) * 2)  # a large JPEG decodes to a smaller one
                 image = _in_bytes(ImageOps.exif_transpose(opened))
                 image = image.convert(_MODE_OF_CHANNELS[frame.channels])
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):

@@ -38,7 +38,8 @@ class Demand:
     """For each place, the values that must not saturate, and the one that must be the zero code.
 
     A place that nothing reads has no values, and an anchor of NaN is free. If it `is_plain`, codes
-    must stand for real numbers just as their coding says.
+    must stand for real numbers just as their coding says. Its codes may span up to `widest` at
+    little cost, since other places matter more.
     """
 
     lows: Reals
@@ -46,13 +47,18 @@ class Demand:
     anchors: Reals
     is_plain: bool = False
     fineness: int = FINEST  # at most
+    widest: Reals | float = math.inf  # or infinity if nothing is known
 
     def __or__(self, other: "Demand") -> "Demand":
         fineness = min(self.fineness, other.fineness)
         if self.is_plain != other.is_plain:
             return replace(self if self.is_plain else other, fineness=fineness)
         lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        return Demand(lows, highs, np.fmax(self.anchors, other.anchors), self.is_plain, fineness)
+        anchors, widest = (
+            np.fmax(self.anchors, other.anchors),
+            np.minimum(self.widest, other.widest),
+        )
+        return Demand(lows, highs, anchors, self.is_plain, fineness, widest)
 
 
 @dataclass(frozen=True)
@@ -109,24 +115,30 @@ class Demands:
 
     def channel_spans(self, tensor: Tensor, count: int = 0) -> tuple[Reals, Reals]:
         """What each channel's survey asks for, or that of each of `count` places in turn."""
-        survey, shape = self.surveys[tensor], (-1, count or tensor.shape[-1])
+        survey = self.surveys[tensor]
         lows, highs = (
-            survey.lows.reshape(shape).min(axis=0),
-            survey.highs.reshape(shape).max(axis=0),
+            by_channel(np.min, survey.lows, count),
+            by_channel(np.max, survey.highs, count),
         )
         return self._roomy(tensor, lows, highs)
 
     def grid_demand(self, tensor: Tensor, count: int = 0) -> Demand | None:
-        """Likewise what its readers ask, unless they need it plain."""
-        demand, shape = self.of[tensor], (-1, count or tensor.shape[-1])
+        """Likewise what its readers ask or allow, unless they need it plain."""
+        demand, (least, most) = self.of[tensor], self._spans[tensor]
         if demand.is_plain:
             return None
         lows, highs = (
-            demand.lows.reshape(shape).min(axis=0),
-            demand.highs.reshape(shape).max(axis=0),
+            by_channel(np.min, demand.lows, count),
+            by_channel(np.max, demand.highs, count),
         )
         lows, highs = np.where(lows <= highs, (lows, highs), self.channel_spans(tensor, count))
-        return Demand(lows, highs, np.fmax.reduce(demand.anchors.reshape(shape)))
+        widest = by_channel(np.min, _each(tensor, demand.widest), count)
+        spare = np.where(np.isfinite(widest), np.maximum(widest - (highs - lows), 0), 0)
+        below = np.clip(lows - least, 0, spare / 2)
+        above = np.clip(most - highs, 0, spare - below)
+        return Demand(
+            lows - below, highs + above, by_channel(np.fmax.reduce, demand.anchors, count)
+        )
 
     def fineness(self, tensor: Tensor) -> int:
         """Few values come after the last layer, and they keep 16 bits in any graph."""
@@ -175,7 +187,7 @@ class Demands:
         if isinstance(operation, ops.Move):
             return list(zip(operation.inputs, _moved_back(operation, after), strict=True))
         if isinstance(operation, ops.Weighted):
-            return [(x, self._of_layer(operation, after))]
+            return [(x, self._of_layer(operation))]
         if affine := self.affine(operation):
             return [(affine.source, self._of_affine(operation, affine, after))]
 
@@ -185,11 +197,11 @@ class Demands:
         if not keeps_channels(operation) or after.is_plain:
             return [(x, self._plain(x, fineness)) for x in operation.inputs]
         is_anchored = isinstance(operation, ops.Prelu) or not np.isnan(after.anchors).all()
-        return [(x, self._balanced(x, _sensitivity(after), is_anchored, fineness))]
+        return [(x, self._balanced(x, self._sensitivity(operation.output), is_anchored, fineness))]
 
-    def _of_layer(self, layer: ops.Weighted, after: Demand) -> Demand:
+    def _of_layer(self, layer: ops.Weighted) -> Demand:
         (x,), weights = layer.inputs, layer.weights
-        effects = abs(weights) * by_unit(_sensitivity(after), weights)
+        effects = abs(weights) * by_unit(self._sensitivity(layer.output), weights)
         if isinstance(layer, ops.Depthwise):
             effects = effects.reshape(x.shape[-1], -1).T
         top = math.sqrt(_BALANCED_TOPS / weights[0].size) * 2**self.boost
@@ -202,7 +214,9 @@ class Demands:
         if not self.is_free(operation):
             if isinstance(operation, ops.Clip) and after.is_plain:
                 return self._plain(x)
-            return self._balanced(x, by_channel(np.max, abs(gains)) * _sensitivity(after))
+            return self._balanced(
+                x, by_channel(np.max, abs(gains)) * self._sensitivity(operation.output)
+            )
         is_read = (gains != 0) & (after.lows <= after.highs)
         sides = after.lows, after.highs, after.anchors
         *ends, anchors = (
@@ -210,7 +224,8 @@ class Demands:
         )
         lows = np.where(is_read, np.minimum(*ends), np.inf)
         highs = np.where(is_read, np.maximum(*ends), -np.inf)
-        return Demand(lows, highs, anchors, False, after.fineness)
+        widest = np.where(is_read, after.widest / abs(np.where(is_read, gains, 1)), np.inf)
+        return Demand(lows, highs, anchors, False, after.fineness, widest)
 
     def _balanced(
         self, x: Tensor, effects: Reals, is_anchored: bool = False, fineness: int = FINEST
@@ -219,24 +234,28 @@ class Demands:
 
         A channel that matters less gets more room, as its rounding matters less too.
         """
-        survey, (least, most) = self.surveys[x], self._spans[x]
+        survey = self.surveys[x]
         lows, highs = by_channel(np.min, survey.lows), by_channel(np.max, survey.highs)
         if is_anchored:
             lows, highs = np.minimum(lows, 0), np.maximum(highs, 0)
         lows, highs = self._roomy(x, lows, highs)
-        spans = highs - lows
-        if greatest := (spans * effects).max():
-            importance = np.maximum(spans * effects / greatest, _LEAST_IMPORTANCE)
-            widest = np.sqrt(importance) * greatest / np.where(effects > 0, effects, np.inf)
-            spare = np.maximum(widest - spans, 0)
-            below = np.minimum(spare / 2, np.maximum(lows - least, 0))
-            lows, highs = lows - below, np.maximum(np.minimum(highs + spare - below, most), highs)
+        swings = (highs - lows) * effects
+        greatest = swings.max() or math.inf
+        allowed = np.sqrt(np.maximum(swings / greatest, _LEAST_IMPORTANCE)) * greatest
+        widest = np.divide(allowed, effects, out=np.full_like(lows, np.inf), where=effects > 0)
         anchors = _each(x, 0 if is_anchored else math.nan)
-        return Demand(_each(x, lows), _each(x, highs), anchors, False, fineness)
+        return Demand(_each(x, lows), _each(x, highs), anchors, False, fineness, _each(x, widest))
+
+    def _sensitivity(self, tensor: Tensor) -> Reals:
+        """For each channel, the share of its codes that a change of 1 moves through."""
+        demand = self.grid_demand(tensor) or self.of[tensor]
+        spans = by_channel(np.max, demand.highs) - by_channel(np.min, demand.lows)
+        return 1 / np.where(spans > 0, spans, np.inf)
 
 
-def by_channel(reduce: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
-    return reduce(values.reshape(-1, values.shape[-1]), axis=0)
+def by_channel(reduce: Callable[..., np.ndarray], values: np.ndarray, count: int = 0) -> np.ndarray:
+    """Or by each of `count` places in turn."""
+    return reduce(values.reshape(-1, count or values.shape[-1]), axis=0)
 
 
 def is_padded(layer: ops.Weighted) -> bool:
@@ -254,12 +273,6 @@ def keeps_channels(operation: Operation) -> bool:
 
 def _each(tensor: Tensor, values: float | Reals) -> Reals:
     return np.broadcast_to(np.asarray(values, float), tensor.shape)
-
-
-def _sensitivity(demand: Demand) -> Reals:
-    """For each channel, the share of its codes that a change of 1 moves through."""
-    spans = by_channel(np.max, demand.highs) - by_channel(np.min, demand.lows)
-    return 1 / np.where(spans > 0, spans, np.inf)
 
 
 def _fineness_below(top: float) -> int:
@@ -294,11 +307,13 @@ def _moved_back(move: ops.Move, after: Demand) -> list[Demand]:
         (after.lows, np.minimum, np.inf),
         (after.highs, np.maximum, -np.inf),
         (after.anchors, np.fmax, np.nan),
+        (_each(move.output, after.widest), np.minimum, np.inf),
     ):
         joined = np.full(ends[-1] + 1, nothing)  # the last is for padding
         join.at(joined, sources.ravel(), values.ravel())
         sides.append([joined[p].reshape(x.shape) for p, x in zip(places, move.inputs, strict=True)])
-    return [replace(after, lows=a, highs=b, anchors=c) for a, b, c in zip(*sides, strict=True)]
+    each = zip(*sides, strict=True)
+    return [replace(after, lows=a, highs=b, anchors=c, widest=d) for a, b, c, d in each]
 
 
 def _possible_spans(graph: Graph) -> dict[Tensor, tuple[float, float]]:

@@ -172,7 +172,7 @@ def _weighted(
     steps = np.maximum(steps, worst_sums(real, biases, source) / ops.LARGEST_SUM)
     steps = np.maximum(steps, _LEAST_FACTOR * coding.scale / source.scale)
     while True:
-        weights = rounded(real / by_unit(steps, real))
+        weights = _rounded_in_sum(real / by_unit(steps, real))
         whole_biases = biases / steps
         if means is not None:
             errors = real / by_unit(steps, real) - weights
@@ -186,6 +186,18 @@ def _weighted(
         "biases": rounded(whole_biases).astype(np.int64),
         "scaling": _scaling(steps * source.scale / coding.scale),
     }
+
+
+def _rounded_in_sum(weights: Reals) -> Reals:
+    """Those nearest a tie go the other way, until each unit's errors cancel.
+
+    What correlated inputs have in common then meets no error.
+    """
+    rows = weights.reshape(len(weights), -1)
+    whole = rounded(rows)
+    missing = rounded((rows - whole).sum(axis=1, keepdims=True))
+    ranks = (np.sign(missing) * (whole - rows)).argsort(axis=1).argsort(axis=1)
+    return (whole + np.sign(missing) * (ranks < abs(missing))).reshape(weights.shape)
 
 
 def _scaled(

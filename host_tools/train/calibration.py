@@ -17,8 +17,8 @@ from host_tools.data.folders import table_files
 from host_tools.data.inputs import Inputs
 from host_tools.data.names import TARGETS
 from host_tools.data.tables import Missing, Table, TableSource, read_table
-from host_tools.graph.chain import Array
 from host_tools.graph.model import GraphModel
+from host_tools.graph.tensors import Reals
 from host_tools.importers import read_model
 from host_tools.models import input_shape
 from host_tools.notes import Notes, add_to_notes
@@ -124,7 +124,7 @@ def _widen(net: micronn.Network, xs: Any, ys: Any = None) -> None:
     fidelity.calibrate(net, _checked(xs, net.sizes[0]).astype(float), widen=True, y=y)
 
 
-def _checked(data: Any, size: int) -> Array:
+def _checked(data: Any, size: int) -> Reals:
     try:
         is_compact = isinstance(data, np.ndarray) and data.dtype in (np.uint8, np.float32)
         rows = data if is_compact else np.asarray(data, float)
@@ -144,7 +144,7 @@ def _checked(data: Any, size: int) -> Array:
 
 def _read_inputs(
     net: micronn.Network, source: TableSource, missing: Missing
-) -> tuple[Array, Array | None, list[str]]:
+) -> tuple[Reals, Reals | None, list[str]]:
     """The inputs, the answers if the table has them as numbers, and remarks."""
     notes = Notes.of(net)
     table = read_table(source, notes.columns, missing, net.labels or ())
@@ -168,7 +168,7 @@ def _read_inputs(
     return rows[complete], None if answers is None else answers[complete], table.remarks
 
 
-def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> Array | None:
+def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> Reals | None:
     """The right answers, where the table has them, help to tell a real event from a placeholder.
 
     Returns those of a regressor.

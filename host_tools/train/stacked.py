@@ -55,7 +55,8 @@ def read_stacked(
     """None for a table. `split` is the part to take of a data set that has several."""
     if not (files := stack_files(data)):
         return None
-    shape, known = input_shape(model), model.labels or ()
+    # Mere numbers of classes would be found in the names of numbered files.
+    shape, known = input_shape(model), [x for x in model.labels or () if isinstance(x, str)]
     if files.are_images:
         remarks: list[str] = []
         scale = pixels_for(model, pixels, remarks) if Frame.of(shape) else None

@@ -49,7 +49,7 @@ def test_random_graphs_keep_their_results_in_any_units(seed):
     model.calibrate(rows)
     span = np.ptp(wanted, axis=0).max()
     assert abs(model.run(rows) - wanted).max() < 1e-6 * span
-    for bits, allowed in (8, 0.15), (16, 0.005):
+    for bits, allowed in (8, 0.08), (16, 0.002):
         integer = model.integer_form(bits)
         assert_compilable(integer, bits)
         assert abs(integer.run(rows) - wanted).max() < allowed * span
@@ -95,6 +95,25 @@ def test_hidden_channels_of_unequal_scales_survive_8_bits():
     wanted = model.run(rows := noise(300, 36))
     model.calibrate(rows)
     assert error_of(model.integer_form(8), wanted, rows) < 0.03
+
+
+def test_a_wide_layer_on_a_flattened_image_is_kept():
+    net = Net(16, 16, 2)
+    model = net.model(net.full(net.conv(net.input, 16, limits=RELU), 1))
+    wanted = model.run(rows := noise(100, 512))
+    model.calibrate(rows)
+    assert error_of(model.integer_form(8), wanted, rows) < 0.025
+    assert error_of(model.integer_form(16), wanted, rows) < 0.004
+
+
+def test_16_bits_keep_inputs_that_have_a_large_part_in_common():
+    net = Net(200)
+    weights = net.weights(8, 200)
+    x = net.dense(net.input, weights - weights.mean(axis=1, keepdims=True))
+    model = net.model(net.full(net.curve(x, "swish"), 1))
+    wanted = model.run(rows := noise(500, 200) + 100 * noise(500, 1, seed=2))
+    model.calibrate(rows)
+    assert error_of(faithful_form(model), wanted, rows) < 0.01
 
 
 def vibration_model():
