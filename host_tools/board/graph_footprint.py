@@ -34,6 +34,7 @@ class Build:
     ram: int  # the free bytes that a 32-bit board needs, at the peak
     is_native: bool
     weights_file: str | None
+    arena: int
 
 
 def build(
@@ -56,7 +57,14 @@ def build(
         ram = max(ram, _RAM_PER_SOURCE_BYTE * (len(module.data) - len(repr(constants))))
     weights = [File(name + WEIGHTS_SUFFIX, compiled.weights)] * weights_file
     total = round(ram) + stored + _LOADING_RAM
-    return Build(name, [*weights, module], total, bool(arch), weights[0].name if weights else None)
+    return Build(
+        name,
+        [*weights, module],
+        total,
+        bool(arch),
+        weights[0].name if weights else None,
+        compiled.arena,
+    )
 
 
 def _constants(source: str) -> list[bytes]:

@@ -5,8 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from host_tools.board.footprint import footprint
-from host_tools.compiler.graph_module import compile_graph
-from host_tools.compiler.mpy import compile_mpy
+from host_tools.board.graph_footprint import ARMV7M, build
 from host_tools.graph import operations as ops
 from host_tools.graph.file import NAME_OF
 from host_tools.graph.model import GraphModel
@@ -14,8 +13,6 @@ from host_tools.graph.running import multiply_adds
 from host_tools.graph.tensors import Operation, Tensor
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
-
-_USUAL_ARCH = "armv7m"
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
@@ -74,13 +71,11 @@ def _of_graph(model: GraphModel) -> dict[str, Any]:
 
 
 def _needs(model: GraphModel) -> dict[str, int]:
-    """With the weights in a file, the module needs the least RAM, and as much flash."""
-    compiled = compile_graph(model, _USUAL_ARCH, weights_file=True)
-    code = len(compile_mpy("model", compiled.source, _USUAL_ARCH))
-    flash, least_ram = code + len(compiled.weights), code + int(compiled.buffers)
-    ram = flash + compiled.arena
+    """On a Cortex-M3 or M4, as `deploy` estimates them. The module is all that a board needs."""
+    whole, lean = (build(model, "model", ARMV7M, weights_file) for weights_file in (False, True))
+    flash, ram = sum(len(file.data) for file in whole.files), whole.ram
     needs = {"flash": flash, "ram": ram, "model_flash": flash, "model_ram": ram}
-    return needs | {"arena": compiled.arena, "least_ram": least_ram}
+    return needs | {"arena": whole.arena, "least_ram": min(ram, lean.ram)}
 
 
 def _layer(operation: Operation) -> dict[str, Any]:

@@ -57,6 +57,11 @@ class GraphModel:
         return 8 if first.output.codes.count <= 256 else 16
 
     @property
+    def has_codes(self) -> bool:
+        """Whether any part of it is quantised."""
+        return any(tensor.coding for tensor in tensors_of(self.graph))
+
+    @property
     def output_codes(self) -> Tensor:
         """Of an integer graph."""
         return self.graph.operations[-1].inputs[0]
@@ -124,7 +129,7 @@ class GraphModel:
 
     def calibrate(self, xs: Any, progress: Progress = quietly) -> None:
         """Make and measure its integer forms. From then on, it saturates where they do."""
-        if any(tensor.coding for tensor in tensors_of(self.graph)):
+        if self.has_codes:
             raise ValueError(
                 "the model is quantised already: import it with --dequantize to redo that"
             )

@@ -15,8 +15,7 @@ from host_tools.data.cells import name_key
 from host_tools.data.columns import model_columns
 from host_tools.data.folders import table_files
 from host_tools.data.inputs import Inputs
-from host_tools.data.names import TARGETS
-from host_tools.data.tables import Missing, Table, TableSource, read_table
+from host_tools.data.tables import Missing, TableSource, read_table
 from host_tools.graph.model import GraphModel
 from host_tools.graph.tensors import Reals
 from host_tools.importers import read_model
@@ -24,6 +23,7 @@ from host_tools.models import input_shape
 from host_tools.notes import Notes, add_to_notes
 from host_tools.progress import Progress, quietly
 from host_tools.train import fidelity
+from host_tools.train.evaluation import label_columns
 from host_tools.train.pixels import Pixels, pixels_for, take_bytes
 from host_tools.train.stacked import Stacked, check_bytes, in_bytes, labels_of_folders, read_stacked
 
@@ -52,6 +52,9 @@ def import_model(
 
     def read(labels: Sequence[str | int] | None) -> tuple[Any, Pixels | None]:
         model = read_model(path, labels, dequantize)
+        is_in_part = isinstance(model, GraphModel) and model.has_codes and not model.bits
+        if is_in_part and calibrate is not None:  # a board needs codes throughout
+            model = read_model(path, labels, True)
         scale = None if pixels is None else pixels_for(model, pixels, remarks)
         if scale:
             take_bytes(model, scale)
@@ -153,7 +156,7 @@ def _read_inputs(
     notes.columns = [
         name if table.columns_named(name) else spellings.get(name, name) for name in notes.columns
     ]
-    targets = [] if notes.columns and table.has_header else _label_columns(net, table)
+    targets = [] if notes.columns and table.has_header else label_columns(net, table)
     table.remarks += [f"Left out {table.title(c)}: taken to be the target." for c in targets]
     columns = model_columns(table, notes, net.sizes[0], targets)
     names = [table.names[column] for column in columns]
@@ -185,19 +188,3 @@ def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]
     else:
         inputs.clear_placeholders()
     return None
-
-
-def _label_columns(net: micronn.Network, table: Table) -> list[int]:
-    """Label columns that would pass for inputs. `model_columns` itself drops a spare last one."""
-    width = len(table.own_columns)
-    if width <= net.sizes[0]:
-        return []
-    if named := [
-        column for name in TARGETS for column in table.columns_named(name) if column < width
-    ]:
-        return named
-    if net.labels and width == net.sizes[0] + 1 and table.is_numeric(width - 1):
-        first, last = (len(table.categories(column)[1]) for column in (0, width - 1))
-        if first == len(net.labels) != last:
-            return [0]
-    return []

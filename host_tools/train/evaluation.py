@@ -11,6 +11,7 @@ import pandas as pd
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.columns import model_columns, recording_column, target_columns
 from host_tools.data.inputs import model_values
+from host_tools.data.names import TARGETS
 from host_tools.data.samples import (
     MAX_CLASSES,
     Column,
@@ -68,6 +69,9 @@ def evaluate(
     table = _read(data, model, notes, missing, names_among(target))
     count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
     targets = find_all(table, target)
+    if count == 1 and not targets and not (notes.targets or notes.target_at):
+        targets = label_columns(model, table)[:1]
+        table.remarks += [f"Took {table.title(column)} as the target." for column in targets]
     if count and not targets:
         targets = target_columns(table, notes, count)
     if len(targets) != count:
@@ -120,6 +124,22 @@ def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None)
         return np.concatenate(list(stacked.blocks()))
     notes = Notes.of(model)
     return _samples(_read(data, model, notes, ()), model, notes, [], "Dropped", quietly).x
+
+
+def label_columns(model: AnyModel, table: Table) -> list[int]:
+    """Label columns that would pass for inputs. `model_columns` itself drops a spare last one."""
+    width = len(table.own_columns)
+    if width <= model.sizes[0]:
+        return []
+    if named := [
+        column for name in TARGETS for column in table.columns_named(name) if column < width
+    ]:
+        return named
+    if model.labels and width == model.sizes[0] + 1 and table.is_numeric(width - 1):
+        first, last = (len(table.categories(column)[1]) for column in (0, width - 1))
+        if first == len(model.labels) != last:
+            return [0]
+    return []
 
 
 def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Stacked | None:
@@ -201,7 +221,11 @@ def _samples(
     table: Table, model: Model, notes: Notes, targets: list[int], fate: str, progress: Progress
 ) -> Samples:
     """The rows or windows that the model can answer. `fate` says what becomes of other rows."""
-    columns = model_columns(table, notes, notes.readings(model), targets)
+    others = targets
+    if not targets and not notes.columns and not notes.has_recipe:
+        others = label_columns(model, table)
+        table.remarks += [f"Left out {table.title(c)}: taken to be the target." for c in others]
+    columns = model_columns(table, notes, notes.readings(model), others)
     limits = partial(_limits, model) if _has_limits(model) and not notes.window else None
     x, y, present = model_values(table, notes, columns, [] if model.labels else targets, limits)
     labels = None

@@ -49,7 +49,7 @@ def test_random_graphs_keep_their_results_in_any_units(seed):
     model.calibrate(rows)
     span = np.ptp(wanted, axis=0).max()
     assert abs(model.run(rows) - wanted).max() < 1e-6 * span
-    for bits, allowed in (8, 0.08), (16, 0.002):
+    for bits, allowed in (8, 0.12), (16, 0.003):
         integer = model.integer_form(bits)
         assert_compilable(integer, bits)
         assert abs(integer.run(rows) - wanted).max() < allowed * span

@@ -133,6 +133,16 @@ def test_arrays_of_any_layout_and_scale_are_data(cli):
         assert fault in cli("predict m.unn bad.npy")[2]
 
 
+@pytest.mark.parametrize("header", [False, True])
+def test_a_table_may_have_its_labels_first(header, cli, tmp_path):
+    rows = [[n % 3, *picture(COLOURS[n % 3], n).ravel() / 255] for n in range(30)]
+    names = ",".join(["label", *(f"pixel{n}" for n in range(192))]) * header
+    np.savetxt("table.csv", rows, "%g", ",", header=names, comments="")
+    assert cli("import m.onnx --labels 0,1,2 -o m.unn")[0] == 0
+    assert "Accuracy 100.0% on 30 rows" in cli("eval m.unn table.csv")[1]
+    assert [line[0] for line in cli("predict m.unn table.csv")[1].split()[1:]] == list("012" * 10)
+
+
 @pytest.mark.parametrize("has_planes", [False, True])
 @pytest.mark.parametrize("scale", SCALES)
 def test_a_folded_scale_gives_bytes_the_same_results(scale, has_planes):
