@@ -157,8 +157,10 @@ def _scores_of(graph: Graph) -> Tensor:
     """The output, or what a last softmax or sigmoid takes."""
     for operation in reversed(graph.operations):
         if isinstance(operation, ops.Softmax) or getattr(operation, "name", "") == "sigmoid":
-            return operation.inputs[0]
-        if not isinstance(operation, ops.Reshape):
+            return (
+                operation.inputs[0] if operation.output.size == graph.output.size else graph.output
+            )
+        if not isinstance(operation, ops.Reshape | ops.Constant | ops.Multiply | ops.Add):
             break
     return graph.output
 
@@ -169,6 +171,11 @@ def _expected_changes(wanted: Reals, got: Reals) -> float:
         wanted, got = (np.hstack([scores, 0 * scores]) for scores in (wanted, got))
     best_two = np.argsort(wanted, axis=1)[:, -2:]
     margins, found = (np.diff(np.take_along_axis(s, best_two, 1))[:, 0] for s in (wanted, got))
+    is_open = (margins != 0) | (found != 0)  # a tie that both forms have is settled alike
+    margins, found = (
+        np.where(is_open, margins, margins.max()),
+        np.where(is_open, found, margins.max()),
+    )
     nearest = min(max(len(margins) // 10, 3), len(margins))
     reach, error = np.sort(margins)[nearest - 1], abs(found - margins).mean()
     at_most = (nearest + 2 * math.sqrt(nearest)) / len(margins)  # of new rows are within that reach

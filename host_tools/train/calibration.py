@@ -112,7 +112,7 @@ def _calibrate_on(
     return remarks
 
 
-def from_sklearn(estimator: Any) -> micronn.Network:
+def from_sklearn(estimator: Any) -> micronn.Network | GraphModel:
     """Convert a fitted estimator or pipeline. Its `calibrate` measures as `import` does."""
     from host_tools.importers import scikit
 

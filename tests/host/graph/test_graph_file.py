@@ -14,6 +14,7 @@ np = pytest.importorskip("numpy")
 from graph_cases import Net, every_operation  # noqa: E402
 
 import host_tools  # noqa: E402
+import micronn  # noqa: E402
 from host_tools.compiler.graph_module import compile_graph  # noqa: E402
 from host_tools.graph import file  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
@@ -67,6 +68,13 @@ def test_saving_keeps_everything_and_none_of_the_rows(tmp_path):
     with pytest.raises(ValueError, match="do not fit 3 outputs"):
         model.save(path)
     assert path.read_bytes() == data
+
+
+def test_the_engine_says_that_a_graph_must_be_compiled(tmp_path):
+    micronn.Network([2, 2]).save(tmp_path / "model.unn.new")
+    every_operation().save(tmp_path / "model.unn")
+    with pytest.raises(ValueError, match="must be compiled"):
+        micronn.load(tmp_path / "model.unn")
 
 
 def test_damage_and_newer_files_are_named(tmp_path):
