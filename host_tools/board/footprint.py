@@ -20,7 +20,7 @@ from micronn_integer import IntegerNetwork
 # predicts in viper. tests/host/board/test_footprint.py checks them on a board.
 _RAM_PER_MPY_BYTE = 1.3
 _LOADING_RAM = 9_500  # the holes that importing leaves in the heap, and a model's own objects
-_SLIM_SAVES = 4_500
+_SLIM_SAVES = 5_000
 _PACKING_SAVES = 2_500  # by which the loader shrinks those holes, in a heap of up to _TIGHT bytes
 _TIGHT = 100_000
 _ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free again afterwards
