@@ -134,18 +134,21 @@ class Sensor:
             raise RuntimeError("predict was called while it was running")
         try:
             self._is_predicting = True
-            x = self.features()
-            if self._modes:
-                self.score = self.anomaly_score(x)
-                answer = self.score > self.threshold
-            elif self._least:
-                outputs = self.model.forward_fixed(x)
-                answer = self._answers[self._surest(outputs, len(outputs), self._least)]
-            else:
-                answer = self.model.predict(x)
+            answer = self._answer()
         finally:
             self._is_predicting = False
         return answer
+
+    def _answer(self) -> "Any":
+        # Within predict, this would make a frame so large that a board puts it on the heap.
+        x = self.features()
+        if self._modes:
+            self.score = self.anomaly_score(x)
+            return self.score > self.threshold
+        if not self._least:
+            return self.model.predict(x)
+        outputs = self.model.forward_fixed(x)
+        return self._answers[self._surest(outputs, len(outputs), self._least)]
 
     def anomaly_score(self, x: "Any") -> int:
         """The score of these inputs."""
