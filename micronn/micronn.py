@@ -20,7 +20,12 @@ from array import array
 from builtins import float, isinstance, len, list, map, max, sum  # noqa: UP029
 
 if False:  # for type checkers only
-    from micronn_types import Answer, Any, Floats, Rows, Vector
+    from typing import Any
+
+    Floats = list[float]
+    Vector = Any  # numbers in a list, tuple, bytes, array or NumPy row
+    Rows = Any  # a sequence of vectors, or of answers
+    Answer = Any  # a label, a number or a vector
 
 MAX_UNITS = 4096
 NOT_SEQUENCES = str, dict, set  # which would pass for their digits or their keys
@@ -85,7 +90,7 @@ def numbers(name: str, values: "Vector", count: int) -> "Floats":
         raise ValueError(name + " must be a sequence of numbers")
     if len(values) != count:  # which spares a call
         check_length(name, values, count)
-    if not math.isfinite(sum(values, _ZERO)):
+    if not math.isfinite(sum(values)):
         raise ValueError(name + " holds NaN or infinity")
     return values
 
