@@ -23,6 +23,15 @@ def test_no_return_comes_just_before_a_cleanup_which_1_19_would_skip(path):
     assert skipped_cleanups(path.read_text(encoding="utf-8")) == []
 
 
+def test_nor_in_a_compiled_graph():
+    pytest.importorskip("numpy")
+    from host.integer_graphs import every_operation
+
+    from host_tools.compiler.graph_module import compile_graph
+
+    assert skipped_cleanups(compile_graph(every_operation(), weights_file=True).source) == []
+
+
 def test_both_shapes_are_found():
     source = "with a:\n return 1\ntry:\n return 2\nfinally:\n b()"
     assert skipped_cleanups(source) == [2, 4]

@@ -95,9 +95,10 @@ def _entry(x, finish, given):
         _busy = True
         _read(x)
         _layers()
-        return finish(given)
+        given = finish(given)  # on 1.19, a return from here would skip the `finally` in an .mpy
     finally:
         _busy = False
+    return given
 
 
 def _fixed(given):
