@@ -445,7 +445,8 @@ class Network(Model):
         if self.classes:
             with self:
                 x = self._run(x)
-                return self.answer(x)
+                label = self.answer(x)
+            return label  # on 1.19, a return from within would skip __exit__
         return self.answer(self.results(x))
 
     def _backpropagate(self, x: "Vector", targets: "Floats") -> "Floats":
