@@ -14,6 +14,8 @@ from host_tools.graph.tensors import Operation, Tensor
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
 
+_MANY_WEIGHTS = 300_000  # bytes, which are slow to compile into a module, and dwarf the rest of it
+
 
 def inspect(model: ModelSource) -> dict[str, Any]:
     """What `inspect --json` prints.
@@ -66,16 +68,24 @@ def _of_graph(model: GraphModel) -> dict[str, Any]:
         "parameters": sum(layer["parameters"] for layer in layers),
         "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
         "layers": layers,
-        **(_needs(integer) if integer else dict.fromkeys(("arena", "least_ram"))),
+        **dict.fromkeys(("arena", "least_ram", "fault")),
+        **(_needs(integer) if integer else {}),
     }
 
 
-def _needs(model: GraphModel) -> dict[str, int]:
+def _needs(model: GraphModel) -> dict[str, Any]:
     """On a Cortex-M3 or M4, as `deploy` estimates them. The module is all that a board needs."""
-    whole, lean = (build(model, "model", ARMV7M, weights_file) for weights_file in (False, True))
-    flash, ram = sum(len(file.data) for file in whole.files), whole.ram
+    try:
+        lean = build(model, "model", ARMV7M, weights_file=True)
+    except ValueError as error:  # it still runs on the desktop
+        return {"fault": str(error)}
+    weights, module = (len(file.data) for file in lean.files)
+    flash, ram = weights + module, weights + lean.ram
+    if weights < _MANY_WEIGHTS:
+        whole = build(model, "model", ARMV7M, weights_file=False)
+        flash, ram = len(whole.files[0].data), whole.ram
     needs = {"flash": flash, "ram": ram, "model_flash": flash, "model_ram": ram}
-    return needs | {"arena": whole.arena, "least_ram": min(ram, lean.ram)}
+    return needs | {"arena": lean.arena, "least_ram": min(ram, lean.ram)}
 
 
 def _layer(operation: Operation) -> dict[str, Any]:

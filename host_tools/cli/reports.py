@@ -149,6 +149,8 @@ def describe_model(facts: dict[str, Any]) -> str:
 
 
 def describe_needs(facts: dict[str, Any]) -> str:
+    if facts.get("fault"):
+        return f"It cannot go to a board: {facts['fault']}"
     if facts["flash"] is None:
         return "Not calibrated: it needs sample inputs before it can go to a board."
     if facts["form"] == "graph":
@@ -173,7 +175,7 @@ def describe_needs(facts: dict[str, Any]) -> str:
 
 def next_steps(facts: dict[str, Any], path: Path) -> list[str]:
     """What to type after importing a graph."""
-    if facts["form"] != "graph":
+    if facts["form"] != "graph" or facts["fault"]:
         return []
     if facts["flash"] is None:
         return [

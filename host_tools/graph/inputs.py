@@ -12,6 +12,7 @@ from host_tools.graph.running import compact
 from host_tools.graph.tensors import Coding, Graph, Reals, Tensor
 
 _BYTES = Coding(1.0, 0, 0, 255)
+_LEAST_PIXELS = 64
 _DIVISORS_OF_BYTES = 255, 256, 127.5, 128
 
 
@@ -26,6 +27,8 @@ def sample_shape(graph: Graph) -> tuple[int, ...]:
 
 def rescales_bytes(graph: Graph) -> bool:
     """Whether it starts with a layer such as Keras's Rescaling(1 / 255)."""
+    if graph.input.size < _LEAST_PIXELS:
+        return False
     x, makers = graph.input, {operation.output: operation for operation in graph.operations}
     while len(readers := graph.readers(x)) == 1:
         (reader,), x = readers, readers[0].output

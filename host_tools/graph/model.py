@@ -134,6 +134,8 @@ class GraphModel:
                 "the model is quantised already: import it with --dequantize to redo that"
             )
         rows, classes = as_rows(xs, self.sizes[0]), self.classes if self.labels else None
+        if (rows.min(axis=0) == rows.max(axis=0)).all():
+            raise ValueError("calibration needs samples that differ, to find the ranges of values")
         self.calibration = calibrate(self.graph, rows, classes, Notes.of(self).pixels, progress)
 
     def quantize(self, xs: Any = None, bits: int | None = None) -> "GraphModel":

@@ -22,6 +22,7 @@ from host_tools.graph.running import Limit, compact
 from host_tools.graph.tensors import Coding, Operation, Reals, Tensor
 
 _ON_A_CODE = 0.501  # how far from a code, in steps, the value of padding may lie
+_LARGEST_FACTOR = 4096
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class Quantiser:
 
         inputs = [self._plain(x).codes for x in operation.inputs]
         coding = inputs[0].codes if keeps_coding(operation) else self._plain_coding(output)
-        held = Held.of(self._add(operation, inputs, coding))
+        held = Held.of(self._add(operation, inputs, _reachable(coding, operation, inputs)))
         return self._limited(output, held) if inputs else held
 
     def _add(
@@ -211,6 +212,7 @@ class Quantiser:
                 ends = (np.array([coding.low, coding.high]) - coding.zero) * coding.scale
                 low, high = np.clip([low, high], *ends)
             coding = plain_coding(low, high, self._demands.fineness(output))
+            coding = _reachable(coding, operation, [held.codes])
         return Held.of(self._add(operation, [held.codes], coding), gains * coding.scale, offsets)
 
     def _layer(self, layer: ops.Weighted) -> Held:
@@ -235,7 +237,8 @@ class Quantiser:
             return held
         if held.is_plain:
             clip = ops.Clip((x,), x, limits=limits)
-            return Held.of(self._add(clip, [held.codes], coding or self._plain_coding(x)))
+            coding = coding or _reachable(self._plain_coding(x), clip, [held.codes])
+            return Held.of(self._add(clip, [held.codes], coding))
         count = math.lcm(period(x.shape, held.steps, held.offsets), x.shape[-1])
         image = Tensor(
             x.name,
@@ -279,3 +282,12 @@ class Quantiser:
         return Held.of(
             self._add(folded, [held.codes], grid.coding, means), grid.steps, grid.offsets
         )
+
+
+def _reachable(coding: Coding, operation: Operation, inputs: list[Tensor]) -> Coding:
+    """Values that happen to cancel must not make the factor to their codes too big for a board."""
+    scales = [x.codes.scale for x in inputs]
+    if isinstance(operation, ops.Multiply):
+        return Grid.plain(coding, math.prod(scales)).coding
+    is_scaled = bool(scales) and not isinstance(operation, ops.Curve)
+    return Grid.plain(coding, max(scales) / _LARGEST_FACTOR).coding if is_scaled else coding

@@ -27,6 +27,8 @@ from host_tools.train.evaluation import label_columns
 from host_tools.train.pixels import Pixels, pixels_for, take_bytes
 from host_tools.train.stacked import Stacked, check_bytes, in_bytes, labels_of_folders, read_stacked
 
+_FEW_SAMPLES = 10
+
 
 def import_model(
     path: str | Path,
@@ -109,6 +111,10 @@ def _calibrate_on(
         )
     else:
         model.calibrate(rows, progress)
+        if len(rows) < _FEW_SAMPLES:
+            remarks.append(
+                f"The model saturates not far beyond these {len(rows)} samples: give more."
+            )
     return remarks
 
 

@@ -116,6 +116,14 @@ def test_16_bits_keep_inputs_that_have_a_large_part_in_common():
     assert error_of(faithful_form(model), wanted, rows) < 0.01
 
 
+def test_values_that_cancel_in_calibration_still_fit_a_board():
+    net, rows = Net(1, 8, 1), noise(30, 8)
+    model = net.model(net.curve(net.mean(net.input, [1]), "tanh"))
+    model.calibrate(rows - rows.mean(axis=1, keepdims=True))
+    for bits in 8, 16:
+        assert_compilable(model.integer_form(bits), bits)
+
+
 def vibration_model():
     net = Net(1, 32, 3)
     x = net.conv(net.conv(net.input, 8, (1, 5), limits=RELU), 8, (1, 3), limits=RELU)
@@ -173,6 +181,8 @@ def test_what_cannot_be_quantised_is_named():
         model.quantize()
     with pytest.raises(ValueError, match="71 values, but 72"):
         model.quantize(noise(5, 71))
+    with pytest.raises(ValueError, match="samples that differ"):
+        model.quantize(np.ones((5, 72)))
     with pytest.raises(ValueError, match="already in 8-bit"):
         model.quantize(noise(600, 72), 8).quantize(bits=16)
     net = Net(3)
