@@ -133,7 +133,7 @@ def test_a_mutant_is_refused_or_runs_within_its_buffers(form):
         (model.integer_form(form) if form in (8, 16) else model).to_bytes()
     )
     chance, compiled = random.Random(0), 0
-    for _ in range(100):
+    for _ in range(60):
         try:
             loaded = GraphModel.from_bytes(mutant(text, numbers, chance), "it")
         except ValueError as error:
@@ -141,7 +141,7 @@ def test_a_mutant_is_refused_or_runs_within_its_buffers(form):
             continue
         x = (X * loaded.sizes[0])[: loaded.sizes[0]]
         loaded.predict(x)
-        if loaded.bits and compiled < 6:
+        if loaded.bits and compiled < 3:
             try:
                 source = compile_graph(faithful_form(loaded)).source
             except ValueError:

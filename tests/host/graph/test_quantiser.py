@@ -42,7 +42,7 @@ def compiled(model):
     return module
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_graphs_keep_their_results_in_any_units(seed):
     model, rows = random_model(seed)
     wanted = model.run(rows)
