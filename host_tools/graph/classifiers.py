@@ -112,6 +112,16 @@ def can_tie(graph: GraphBuilder, scores: Tensor) -> bool:
     return len(np.unique(last.weights, axis=0)) < len(last.weights)
 
 
+def ties_at_a_clamp(graph: Graph) -> bool:
+    """Whether the scores of a last softmax are held within limits other than a ReLU's."""
+    steps = GraphBuilder.after(graph)
+    softmax = last_step(steps, graph.output)
+    last = last_step(steps, softmax.inputs[0]) if isinstance(softmax, ops.Softmax) else None
+    while (affine := affine_of(steps, last)) and affine.is_unlimited:
+        last = last_step(steps, affine.x)
+    return isinstance(last, ops.Limited) and last.limits not in (NO_LIMITS, (0, math.inf))
+
+
 def _checked(labels: Sequence[Any] | None, outputs: int) -> list[str | int]:
     classes = max(outputs, 2)
     plain = [_plain(label) for label in (range(classes) if labels is None else labels)]

@@ -9,7 +9,7 @@ import numpy as np
 import micronn
 from host_tools.graph import passes, roundings
 from host_tools.graph.checks import check_graph
-from host_tools.graph.classifiers import labelled
+from host_tools.graph.classifiers import labelled, ties_at_a_clamp
 from host_tools.graph.inputs import rescales_bytes, sample_shape
 from host_tools.graph.model import GraphModel
 from host_tools.graph.stacks import Ranges, network_of
@@ -51,8 +51,8 @@ def finish_rounded(
         model = labelled(passes.tidied(roundings.rounded_once(graph)), labels)
         if integer := roundings.on_own_codes(passes.folded(model.graph)):
             return _with_notes(replace(model, graph=integer), graph, columns)
-    graph, ranges = roundings.without_roundings(graph)
-    return finish(graph, labels, ranges, columns)
+    graph, ranges = roundings.without_roundings(graph, saturates=not dequantize)
+    return finish(graph, labels, ranges if dequantize else None, columns)
 
 
 def _with_notes(
@@ -79,6 +79,8 @@ def _finish_real(
     model = labelled(passes.tidied(graph), labels)
     stack, model.graph = model.graph, passes.folded(model.graph)
     _check_finite(model.graph)
+    if labels is not None and ties_at_a_clamp(stack):  # which a network has only roughly
+        return model
     return network_of(stack, model.labels, {}) or network_of(model.graph, model.labels, {}) or model
 
 

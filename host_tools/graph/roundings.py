@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,26 +11,31 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, apply
 from host_tools.graph.grids import period
-from host_tools.graph.integers import SOFTMAX_CODING, add_integer, recoded
+from host_tools.graph.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
 from host_tools.graph.passes.affines import affine_of
 from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, rewritten
 from host_tools.graph.stacks import Ranges
 from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
+from host_tools.graph.tidying import tidy
+
+_Wishes: TypeAlias = dict[Tensor, set[Coding | None]]  # None for a reader that does not round
 
 _MOST_STEPS = 255  # from a byte's zero to its furthest code
-_WIDE = 2**15
+_WIDE = 2**14  # codes each way, so that a product of two stays within LARGEST_SUM
 
 
-def without_roundings(graph: Graph) -> tuple[Graph, Ranges]:
-    """With the range that each tensor was rounded within."""
+def without_roundings(graph: Graph, saturates: bool) -> tuple[Graph, Ranges]:
+    """With the range that each tensor was rounded within, and still `saturates` at, if asked."""
     builder, new, ranges = GraphBuilder(graph.input), {graph.input: graph.input}, {}
     for operation in graph.operations:
         inputs = [new[x] for x in operation.inputs]
         if isinstance(operation, ops.Quantise):
             low, high = _range(operation.output.codes)
-            x, maker = inputs[0], builder.makers.get(inputs[0])
-            # A converter drops a ReLU or a ReLU6 where the range of the codes does the same.
-            if low == 0 and isinstance(maker, ops.Weighted | ops.Add | ops.Multiply):
+            (x,) = inputs
+            if saturates:
+                x = builder.clip(x, low, high)
+            elif low == 0 and _may_be_negative(builder, x):
+                # A converter drops a ReLU or a ReLU6 where the range of the codes does the same.
                 x = builder.clip(x, 0, 6 if math.isclose(high, 6, abs_tol=1e-4) else math.inf)
             new[operation.output], ranges[x] = x, (low, high)
         elif isinstance(operation, ops.Dequantise):
@@ -37,6 +43,15 @@ def without_roundings(graph: Graph) -> tuple[Graph, Ranges]:
         else:
             new[operation.output] = builder.copy(operation, inputs)
     return builder.graph(new[graph.output]), ranges
+
+
+def _may_be_negative(builder: GraphBuilder, x: Tensor) -> bool:
+    """The input is taken to be within its range."""
+    maker = builder.makers.get(x)
+    while isinstance(maker, ops.Move) and len(maker.inputs) == 1:
+        maker = builder.makers.get(maker.inputs[0])
+    is_chance = isinstance(maker, ops.Softmax) or getattr(maker, "name", "") == "sigmoid"
+    return maker is not None and not is_chance and getattr(maker, "limits", NO_LIMITS)[0] < 0
 
 
 def _range(coding: Coding) -> tuple[float, float]:
@@ -70,8 +85,8 @@ def _drop_repeat(new: Rewriter, operation: Operation) -> Tensor | None:
 
 def on_own_codes(graph: Graph) -> Graph | None:
     """The integer graph that rounds as this one does, or None if this does not round its input."""
-    real, wanted = GraphBuilder.after(graph), _wanted_codings(graph)
-    if not (start := _quantised_input(real, wanted)):
+    real, wishes = GraphBuilder.after(graph), _wanted_codings(graph)
+    if not (start := _quantised_input(real, wishes)):
         return None
     builder, coded = start
     for operation in graph.operations:
@@ -82,30 +97,34 @@ def on_own_codes(graph: Graph) -> Graph | None:
         if isinstance(operation, ops.Quantise | ops.Dequantise):
             coded[output] = recoded(builder, inputs[0], output.coding or inputs[0].codes)
         else:
-            coding = wanted.get(output) or _ample_coding(operation, inputs)
+            coding = _only(wishes[output]) or _ample_coding(operation, inputs)
             coded[output] = _integer(builder, operation, inputs, coding)
-    return builder.graph(builder.dequantise(coded[graph.output]))
+    return tidy(builder.graph(builder.dequantise(coded[graph.output])))
 
 
-def _wanted_codings(graph: Graph) -> dict[Tensor, Coding | None]:
-    """The coding to which all that reads a tensor rounds it, perhaps after moving it."""
-    wishes: dict[Tensor, set[Coding | None]] = defaultdict(set)
+def _wanted_codings(graph: Graph) -> _Wishes:
+    """The codings to which its readers round each tensor, perhaps after moving it."""
+    wishes: _Wishes = defaultdict(set)
     for operation in reversed(graph.operations):
         later = wishes[operation.output] if _keeps_codes(operation) else set()
         for x in operation.inputs:
             wishes[x] |= later or {operation.output.coding}
-    return {x: codings.pop() for x, codings in wishes.items() if len(codings) == 1}
+    return wishes
+
+
+def _only(codings: set[Coding | None]) -> Coding | None:
+    return next(iter(codings)) if len(codings) == 1 else None
 
 
 def _quantised_input(
-    real: GraphBuilder, wanted: dict[Tensor, Coding | None]
+    real: GraphBuilder, wishes: _Wishes
 ) -> tuple[GraphBuilder, dict[Tensor, Tensor]] | None:
     """A new graph that has the input's codes. Its Quantise does any scaling that comes first."""
     x, size = real.input, real.input.size
     places, gains, shifts = np.arange(size).reshape(x.shape), np.ones(size), np.zeros(size)
     moves: list[Operation] = []
     skipped: list[Tensor] = []
-    while not (coding := wanted.get(x)):
+    while not (coding := _only(wishes[x] - {None})):
         readers = [operation for operation in real.makers.values() if x in operation.inputs]
         if len(readers) != 1:
             return None
@@ -141,8 +160,10 @@ def _integer(
     steps = None
     if isinstance(operation, ops.Weighted):
         steps = _steps(operation.weights.reshape(len(operation.weights), -1))
-    elif isinstance(operation, ops.AveragePool) and coding.scale < inputs[0].codes.scale:
-        inputs = [recoded(builder, inputs[0], _wide_coding(*_range(inputs[0].codes)))]
+    blurs = isinstance(operation, ops.AveragePool) and coding.scale < inputs[0].codes.scale
+    largest = math.prod(reach_of(x.codes) for x in inputs)
+    if blurs or (isinstance(operation, ops.Multiply) and largest > ops.LARGEST_SUM):
+        inputs = [recoded(builder, x, _wide_coding(*_range(x.codes))) for x in inputs]
     return add_integer(builder, operation, inputs, coding, 16, steps)
 
 
@@ -177,7 +198,7 @@ def _wide_coding(low: float, high: float) -> Coding:
 
 
 def _ample_coding(operation: Operation, inputs: list[Tensor]) -> Coding:
-    """For a result that the file leaves real: 16 bits over all that it can be."""
+    """For a result that the file leaves real: wide codes over all that it can be."""
     if _keeps_codes(operation) and len({x.coding for x in inputs}) == 1:
         return inputs[0].codes
     ends = [np.array(_range(x.codes)) for x in inputs]

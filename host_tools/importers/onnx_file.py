@@ -18,11 +18,12 @@ from host_tools.graph.shapes import Batch, Shape
 from host_tools.graph.tensors import Tensor
 from host_tools.importers import onnx_graph
 from host_tools.importers.onnx_nodes import TRANSLATIONS, classical, constants, moves
-from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Value
+from host_tools.importers.onnx_nodes.step import Choice, Comparison, Data, Step, Value
 from host_tools.importers.refusals import unsupported
 from host_tools.importers.scores import to_log_odds
 
 MAX_NODES = 5 * MAX_OPERATIONS
+MAX_WEIGHTS = 32_000_000  # counted each time that they are used
 _DOMAINS = "", "ai.onnx", "ai.onnx.ml"
 _RECURRENT = "GRU", "LSTM", "Loop", "RNN", "Scan"
 _KNOWN = {*TRANSLATIONS, *constants.TRANSLATIONS, "If", onnx_graph.SHARES}
@@ -67,7 +68,7 @@ class _Reader:
         versions = (o.version for o in model.opset_import if o.domain in ("", "ai.onnx"))
         self._opset = max(versions, default=onnx.defs.onnx_opset_version())
         self._values: dict[str, Value] = {}
-        self._constant_values = 0
+        self._constant_values = self._weights = 0
         self.columns: list[str] = []
         self._start(model.graph)
 
@@ -122,7 +123,13 @@ class _Reader:
         operands = [self.value(name) if name else None for name in node.input]
         options = {option.name: helper.get_attribute_value(option) for option in node.attribute}
         step = Step(self.builder, self._batch, self._opset, operands, options, len(node.output))
-        name, is_constant = node.op_type, not any(isinstance(x, Data | Choice) for x in operands)
+        name, is_constant = node.op_type, all(isinstance(x, np.ndarray | None) for x in operands)
+        if not is_constant:
+            self._weights += sum(x.size for x in operands if isinstance(x, np.ndarray))
+        if self._weights > MAX_WEIGHTS:
+            raise ValueError(f"the model is over the limit of {MAX_WEIGHTS:,} weights")
+        if name != "Where" and any(isinstance(x, Comparison) for x in operands):
+            raise ValueError("a comparison of the data is supported only before a Where")
         if name == "If":  # PyTorch asks whether an axis can be squeezed
             branch = options["then_branch" if step.constant(0).item() else "else_branch"]
             _check_operators(branch.node)
@@ -161,7 +168,8 @@ def _result(
     choice = choices[0] if choices else None
     results = values or [choice.scores for choice in choices]
     sources = {_source(graph, x) for x in (*values, *(choice.scores for choice in choices))}
-    if len(sources) != 1 or len({x.tensor for x in values}) > 1:
+    is_other = any(isinstance(output, Comparison) for output in outputs)
+    if is_other or len(sources) != 1 or len({x.tensor for x in values}) > 1:
         raise ValueError("its outputs must be one tensor, and perhaps the class that it chooses")
     result = results[0]
     output = result.tensor

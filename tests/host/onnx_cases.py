@@ -225,3 +225,18 @@ def random_model(seed):
     if s.pick(True, False):
         x = s.dense(s("Flatten", x), 3)
     return s, x
+
+
+def quantised(path, rows, **options):
+    """A copy of a float file, as onnxruntime's own quantiser writes it."""
+    from onnxruntime import quantization
+
+    class Samples(quantization.CalibrationDataReader):
+        def get_next(self):
+            return next(batches, None)
+
+    (source,) = onnx.load(path).graph.input
+    shape = [dim.dim_value or 1 for dim in source.type.tensor_type.shape.dim]
+    batches = ({source.name: batch} for batch in rows.reshape(-1, *shape))
+    quantization.quantize_static(path, path.with_name("quantised.onnx"), Samples(), **options)
+    return path.with_name("quantised.onnx")

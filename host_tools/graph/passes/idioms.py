@@ -14,10 +14,10 @@ from host_tools.graph.passes.rewriter import ONE_AT_A_TIME, constant_values
 from host_tools.graph.tensors import Operation, Reals, Tensor
 
 # There are many ways to write each, so they are known by their values, on both sides of every bend.
-_KNOWN = "swish", "hard_swish", "gelu", "gelu_tanh", "mish", "sigmoid", "elu"
+_KNOWN = "swish", "hard_swish", "gelu", "gelu_tanh", "mish", "sigmoid", "softplus", "elu"
 _SIZES = np.r_[1, np.geomspace(1e-3, 0.2, 4), np.arange(0.3, 7, 0.4), np.geomspace(8, 1e12, 10)]
 _PROBES = np.r_[-_SIZES, _SIZES]
-_AT_MINUS_ONE, _AT_ONE = 0, len(_SIZES)
+_AT_MINUS_ONE, _AT_LOWEST = 0, len(_SIZES) - 1
 _TOLERANCE = 2e-6  # files hold their constants in single precision
 _MOST_STEPS = 12
 _MOST_SLOPES = 100_000
@@ -31,19 +31,50 @@ def written_out_curve(new: GraphBuilder, last: Operation) -> Tensor | None:
     for x, steps in _formulas(new, last):
         if x.shape != last.output.shape or (values := _probed(new, x, steps)) is None:
             break
-        probes = _PROBES.reshape(-1, *[1] * len(x.shape))
-        gain = values[_AT_ONE]
-        if not gain.all():
-            continue
-        slopes = -values[_AT_MINUS_ONE] / gain
-        if _agree(values / gain, np.where(probes < 0, slopes * probes, probes)):
-            bent = x if (slopes == 1).all() else new.prelu(x, compact(slopes))
-            return Affine(bent, gain, np.zeros(1)).build(new)
-        for name in _KNOWN:
-            curve = CURVES[name](probes, 1)
-            gain = np.float32(values[-1] / curve[-1]).astype(float)
-            if _agree(values / gain, curve):
-                return Affine(new.curve(x, name), gain, np.zeros(1)).build(new)
+        if known := _known_curve(new, x, values):
+            return known
+    return None
+
+
+def selected(
+    new: GraphBuilder, x: Tensor, at: float, above: Tensor, below: Tensor
+) -> Tensor | None:
+    """Any known curve that is one function of x above a point, and another below it."""
+    sides = [_values_along(new, x, y) for y in (above, below)]
+    if sides[0] is None or sides[1] is None:
+        return None
+    return _known_curve(new, x, np.where(_probes(x) > at, sides[0], sides[1]))
+
+
+def _values_along(new: GraphBuilder, x: Tensor, y: Tensor) -> Reals | None:
+    if y is x:
+        return _probes(x)
+    if (constant := constant_values(new, y)) is not None:
+        return constant
+    formulas = _formulas(new, new.makers[y]) if y in new.makers else ()
+    return next((_probed(new, x, steps) for source, steps in formulas if source is x), None)
+
+
+def _probes(x: Tensor) -> Reals:
+    return _PROBES.reshape(-1, *[1] * len(x.shape))
+
+
+def _known_curve(new: GraphBuilder, x: Tensor, values: Reals) -> Tensor | None:
+    """That has these values at the probes."""
+    probes, rise = _probes(x), np.float32(values[-1] / _PROBES[-1]).astype(float)
+    if not rise.all():
+        return None
+    slopes = -values[_AT_MINUS_ONE] / rise
+    if _agree(values / rise, np.where(probes < 0, slopes * probes, probes)):
+        bent = new.prelu(x, compact(slopes)) if slopes.any() else new.clip(x, 0, math.inf)
+        return Affine(x if (slopes == 1).all() else bent, rise, np.zeros(1)).build(new)
+    depth = -float((values[_AT_LOWEST] / rise).flat[0])  # of an ELU
+    for name in _KNOWN:
+        parameter = depth if name == "elu" else 1.0
+        curve = CURVES[name](probes, parameter)
+        gain = np.float32(values[-1] / curve[-1]).astype(float)
+        if _agree(values / gain, curve):
+            return Affine(new.curve(x, name, parameter), gain, np.zeros(1)).build(new)
     return None
 
 
@@ -71,7 +102,7 @@ def _formulas(new: GraphBuilder, last: Operation) -> Iterator[tuple[Tensor, list
 
 def _probed(new: GraphBuilder, x: Tensor, steps: list[Operation]) -> Reals | None:
     """The last step's results for each probe, on as few axes as the constants allow."""
-    values = {x: _PROBES.reshape(-1, *[1] * len(x.shape))}
+    values = {x: _probes(x)}
     for step in steps:
         for y in step.inputs:
             if (constant := constant_values(new, y)) is not None:

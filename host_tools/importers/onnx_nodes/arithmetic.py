@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from host_tools.graph import operations as ops
+from host_tools.graph.passes.idioms import selected
 from host_tools.graph.shapes import Shape
 from host_tools.graph.tensors import Tensor
 from host_tools.importers.onnx_nodes import moves
-from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Translation, axis_of
+from host_tools.importers.onnx_nodes.step import (
+    Choice,
+    Comparison,
+    Data,
+    Step,
+    Translation,
+    axis_of,
+)
 
 _SELU_ALPHA, _SELU_GAMMA = 1.6732632423543772, 1.0507009873554805
 
@@ -126,6 +134,23 @@ def _gelu(step: Step) -> Data:
     return curve(step, "gelu_tanh" if step.options.get("approximate") == b"tanh" else "gelu")
 
 
+def _compare(step: Step, is_above: bool) -> Comparison:
+    at = int(isinstance(step.operands[0], np.ndarray))
+    return Comparison(step.data(at), _number(step.constant(1 - at)), is_above != at)
+
+
+def _where(step: Step) -> Data:
+    test, *sides = step.operands
+    if isinstance(test, Comparison):
+        x = test.x
+        above, below = (
+            _operand(step, side, x.shape) for side in sides[:: 1 if test.is_above else -1]
+        )
+        if result := selected(step.graph, x.tensor, test.threshold, above, below):
+            return step.result(result, x.shape)
+    raise ValueError("it is supported only where it spells out an ELU, a leaky ReLU or the like")
+
+
 def softmax(step: Step) -> Data:
     x = step.data()
     axis = axis_of(x.shape, step.options.get("axis", -1 if step.opset >= 13 else 1))
@@ -191,6 +216,8 @@ TRANSLATIONS: dict[str, Translation] = {
     "Div": _pairwise(divide),
     "Elu": lambda step: curve(step, "elu", step.options.get("alpha", 1.0)),
     "Gelu": _gelu,
+    **dict.fromkeys(("Greater", "GreaterOrEqual"), partial(_compare, is_above=True)),
+    **dict.fromkeys(("Less", "LessOrEqual"), partial(_compare, is_above=False)),
     "HardSigmoid": _hard_sigmoid,
     "LayerNormalization": _layer_normalisation,
     "LeakyRelu": lambda step: _leaky(step, step.options.get("alpha", 0.01)),
@@ -213,4 +240,5 @@ TRANSLATIONS: dict[str, Translation] = {
     "Sub": _pairwise(subtract),
     "Sum": _pairwise(add),
     "Swish": lambda step: _stretched(step, "swish", 1 / step.options.get("alpha", 1)),
+    "Where": _where,
 }

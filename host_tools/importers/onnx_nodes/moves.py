@@ -15,6 +15,7 @@ from host_tools.importers.onnx_nodes.constants import check_size
 from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Translation, Value, axis_of
 
 _FLOATS = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16
+_BYTES = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
 _PAD_MODES = "constant", "edge", "reflect", "wrap"
 
 
@@ -185,6 +186,8 @@ def cast(step: Step) -> Value:
         return x.astype(helper.tensor_dtype_to_np_dtype(kind))
     if isinstance(x, Choice):
         return x
+    if x.coding and _BYTES.get(kind) == (x.coding.low, x.coding.high):
+        return x  # PyTorch casts codes to the type that they have
     if kind not in _FLOATS or x.coding:
         raise ValueError("only casts of real or whole numbers to floats are supported")
     return replace(x, is_whole=False)

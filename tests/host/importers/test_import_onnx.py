@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 np = pytest.importorskip("numpy")
+pd = pytest.importorskip("pandas")
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 skl2onnx = pytest.importorskip("skl2onnx")
@@ -18,11 +19,14 @@ from sklearn import linear_model, preprocessing  # noqa: E402
 from sklearn.compose import make_column_transformer  # noqa: E402
 from sklearn.datasets import load_iris  # noqa: E402
 from sklearn.decomposition import PCA  # noqa: E402
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis  # noqa: E402
+from sklearn.impute import SimpleImputer  # noqa: E402
+from sklearn.multioutput import MultiOutputRegressor  # noqa: E402
 from sklearn.neural_network import MLPClassifier, MLPRegressor  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.svm import LinearSVC  # noqa: E402
 
-from host_tools import import_model  # noqa: E402
+from host_tools import from_sklearn, import_model  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
@@ -123,6 +127,12 @@ def test_published_pytorch_export(shared):
         [preprocessing.MinMaxScaler(), MLPClassifier(activation="logistic", **MLP)],
         [preprocessing.RobustScaler(), PCA(3), linear_model.LogisticRegression()],
         [linear_model.RidgeClassifier()],
+        [linear_model.SGDClassifier(loss="log_loss", random_state=0)],
+        [
+            preprocessing.StandardScaler(),
+            linear_model.SGDClassifier("modified_huber", random_state=0),
+        ],
+        [LinearDiscriminantAnalysis()],
     ],
     ids=lambda steps: "-".join(type(step).__name__ for step in steps),
 )
@@ -170,6 +180,33 @@ def test_skl2onnx_regressor(tmp_path, regressor, targets):
     path = tmp_path / "model.onnx"
     onnx.save(skl2onnx.to_onnx(model, IRIS[:1]), path)
     assert_outputs(import_model(path), run(path, IRIS)[0], IRIS)
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    "first",
+    [
+        SimpleImputer(),
+        make_column_transformer((preprocessing.StandardScaler(), [2, 0]), remainder="passthrough"),
+    ],
+)
+def test_skl2onnx_branches_that_are_one_layer(tmp_path, first, as_frame):
+    xs = pd.DataFrame(IRIS, columns=list("abcd")) if as_frame else IRIS
+    model = make_pipeline(first, MultiOutputRegressor(linear_model.Ridge())).fit(
+        xs, IRIS[:, :2] ** 2
+    )
+    onnx.save(skl2onnx.to_onnx(model, xs[:1]), tmp_path / "model.onnx")
+    net = import_model(tmp_path / "model.onnx")
+    assert net.activations == ["linear"]
+    rows = xs[json.loads(net.notes)["columns"]].to_numpy() if as_frame else xs
+    assert_outputs(net, model.predict(xs), rows)
+
+
+def test_skl2onnx_margins_become_the_same_log_odds(tmp_path):
+    model = linear_model.RidgeClassifier().fit(IRIS, SPECIES)
+    onnx.save(skl2onnx.to_onnx(model, IRIS[:1]), tmp_path / "model.onnx")
+    expected = [from_sklearn(model).forward(x) for x in IRIS.tolist()]
+    assert_outputs(import_model(tmp_path / "model.onnx"), expected, IRIS)
 
 
 def random_step(operator, random):

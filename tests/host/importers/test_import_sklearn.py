@@ -13,6 +13,7 @@ from sklearn.base import is_classifier  # noqa: E402
 from sklearn.compose import TransformedTargetRegressor  # noqa: E402
 from sklearn.datasets import load_iris, load_wine  # noqa: E402
 from sklearn.decomposition import PCA  # noqa: E402
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis  # noqa: E402
 from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.neural_network import MLPClassifier, MLPRegressor  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
@@ -75,6 +76,21 @@ def test_mlp(activation, kind, targets, labels):
 def test_linear_model(kind, targets):
     model = make_pipeline(StandardScaler(), kind()).fit(X, targets)
     assert bool(assert_same(model).labels) == is_classifier(model)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 1}, {"solver": "eigen"}])
+def test_discriminants_before_another_step_are_a_projection(options):
+    steps = LinearDiscriminantAnalysis(**options), linear_model.LogisticRegression()
+    assert_same(make_pipeline(*steps).fit(X, Y))
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "modified_huber"])
+@pytest.mark.parametrize("targets", [Y, Y % 2])
+def test_probabilities_of_one_class_against_the_rest(loss, targets):
+    model = linear_model.SGDClassifier(loss=loss, random_state=0).fit(X, targets)
+    xs = np.random.default_rng(0).normal(X.mean(axis=0), 2, (600, 4))  # with several certainties
+    integer = assert_same(model, xs).quantize(xs.tolist(), bits=16)
+    assert integer.score(xs.tolist(), model.predict(xs).tolist()) > 0.99
 
 
 def test_ridge_with_several_labels_a_row():
