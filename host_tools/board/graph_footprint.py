@@ -20,7 +20,6 @@ _PROGRAMS_SHARE = 1 / 3  # of the free RAM, which weights in a module must leave
 # tests/host/board/test_mlperf_boards.py checks them.
 _LOADING_RAM = 5_000
 _RAM_PER_CODE_BYTE = 1.25  # with its names, and the holes that loading leaves
-_RAM_PER_INPUT = 0.5  # `codes` is made from a copy, whose room is then used again in part
 _RAM_PER_SOURCE_BYTE = 2.75  # while the board compiles it; most is free again afterwards
 _BYTECODE_BYTES = 3_500  # around a module's machine code
 
@@ -52,7 +51,7 @@ def build(
     precompiled = compile_mpy(name, compiled.source, arch) if module.is_source else module.data
     code = len(precompiled) - stored
     ram = _RAM_PER_CODE_BYTE * (_BYTECODE_BYTES if arch and has_code_ram else code)
-    ram += compiled.buffers + _RAM_PER_INPUT * model.sizes[0]
+    ram += compiled.buffers
     if module.is_source:
         ram = max(ram, _RAM_PER_SOURCE_BYTE * (len(module.data) - len(repr(constants))))
     weights = [File(name + WEIGHTS_SUFFIX, compiled.weights)] * weights_file

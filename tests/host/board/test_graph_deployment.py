@@ -18,7 +18,7 @@ from test_firmware_kinds import ESP8266, IN_A_LOCAL, WITH_WATCHDOG
 
 from host_tools import bench, deploy, export, pull
 from host_tools.board import BoardError, graph_footprint, graph_verification, patterns
-from host_tools.board.link import connect
+from host_tools.board.link import Board, connect
 from host_tools.cli import main
 from host_tools.graph import operations as ops
 
@@ -216,7 +216,7 @@ def test_firmware_without_our_machine_code_gets_portable_python(
     assert answer_on(device) == graph().forward_fixed(X)
 
 
-@pytest.mark.parametrize(("heap_kb", "native"), [(1024, True)])
+@pytest.mark.parametrize(("heap_kb", "native"), [(1024, True), (44, False)])
 def test_1_19_compiles_the_module_if_it_has_the_ram_and_else_gets_bytecode(
     pty_board, heap_kb, native
 ):
@@ -245,6 +245,23 @@ def test_a_pulled_cable_or_a_nearly_full_flash_leaves_a_working_model(pty_board,
     assert answer_on(device) == graph(0).forward_fixed(X)
     deploy(graph(1), device.port, weights_file=True, force=True)
     assert answer_on(device) == graph(1).forward_fixed(X)
+
+
+@pytest.mark.parametrize("renames", [2, 3])
+def test_a_power_cut_between_renames_leaves_the_old_or_the_new_model(device, monkeypatch, renames):
+    deploy(graph(0), device.port, weights_file=True)
+    real = Board.exec
+
+    def cut_short(board, program):
+        steps = program.split("os.rename")
+        return real(board, "os.rename".join(steps[: renames + 1]) + "1 / 0" * (len(steps) > 1))
+
+    with monkeypatch.context() as patch, pytest.raises(BoardError, match="ZeroDivisionError"):
+        patch.setattr(Board, "exec", cut_short)
+        deploy(graph(1), device.port, weights_file=True)
+    assert answer_on(device) == graph(int(renames == 3)).forward_fixed(X)
+    deploy(graph(1), device.port, weights_file=True)
+    assert files(device).keys() == {".micronn-sent", "model.mpy", "model.weights"}
 
 
 def test_a_watchdog_is_fed_while_the_desktop_compiles(pty_board, monkeypatch):
