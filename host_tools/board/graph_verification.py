@@ -13,7 +13,8 @@ from host_tools.graph.model import GraphModel
 from host_tools.graph.running import multiply_adds
 
 _WAYS_IN = 4  # codes, bytes, whole numbers and floats: each is checked, however long that takes
-_MICROSECONDS = 4_000_000  # for the predictions of all the checks
+_MICROSECONDS = 3_000_000  # for the further checks
+_LAZY_MICROSECONDS = 100  # for each reading that `Lazily` gives, on a slow board
 _SLOWEST_MULTIPLY_ADD = 1e-4  # seconds, in bytecode
 
 # Each function gives the pattern, over and over, in one kind of sequence. Where RAM is too short
@@ -25,6 +26,8 @@ class Lazily:
     def __getitem__(self, i):
         if i >= len(model.codes):
             raise IndexError
+        if not i & 1023:
+            feed()
         return pattern[i % len(pattern)]
 def within(x):
     source, period = pattern, len(pattern)
@@ -56,7 +59,7 @@ class GraphTrial:
     """Compares a graph's module on the board with the graph here.
 
     `open_model` sets the board's variable `model`. A program makes one prediction at most, or
-    quick ones, so that a watchdog can be fed in between.
+    quick ones, so that a watchdog can be fed in between. It is fed during a long input too.
     """
 
     def __init__(self, board: Board, model: GraphModel, open_model: Callable[[], None]) -> None:
@@ -67,15 +70,19 @@ class GraphTrial:
         board, model = self._board, self._model
         board.reset()  # earlier work has left the heap in pieces, as main.py will not
         board.patience = patience(model)
-        board.exec(SENDING + _REPEATING + TIMING)
+        board.exec(f"{SENDING}{_REPEATING}{TIMING}feed = {board.feeder or 'int'}")
         self._open_model()
         self._compare(*self._checks[0])
         microseconds = self._time(self._checks[0][2])
-        count = max(_WAYS_IN, int(_MICROSECONDS / max(microseconds, 1)))
-        checks = self._checks[:count]
-        for check in checks[1:]:
+        checks, left = self._checks[1:_WAYS_IN], float(_MICROSECONDS)
+        for check in self._checks[_WAYS_IN:]:
+            cost = microseconds + _LAZY_MICROSECONDS * model.sizes[0] * (check[1] == "Lazily()")
+            if cost <= left:
+                checks.append(check)
+                left -= cost
+        for check in checks:
             self._compare(*check)
-        return Verdict(len(checks), ("predictions",), microseconds)
+        return Verdict(1 + len(checks), ("predictions",), microseconds)
 
     def _time(self, readings: np.ndarray) -> float:
         """Of `predict`, whose label is checked too. `codes` holds these readings."""

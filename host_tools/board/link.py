@@ -161,6 +161,11 @@ class Board:
         """Whether a watchdog is being fed, which will restart the board once the link is closed."""
         return bool(self._transport.feeder)
 
+    @property
+    def feeder(self) -> str | None:
+        """An expression for the board's function that feeds that watchdog."""
+        return self._transport.feeder
+
     def meanwhile(self, work: Callable[[], Result]) -> Result:
         """Do slow work that does not use the board, and keep feeding any watchdog."""
         if not self.has_watchdog:
