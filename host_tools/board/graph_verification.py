@@ -15,6 +15,7 @@ from host_tools.graph.running import multiply_adds
 _WAYS_IN = 4  # codes, bytes, whole numbers and floats: each is checked, however long that takes
 _MICROSECONDS = 3_000_000  # for the further checks
 _LAZY_MICROSECONDS = 100  # for each reading that `Lazily` gives, on a slow board
+_MULTIPLY_ADDS_TO_TIME = 1_000_000  # which any board's clock resolves
 _SLOWEST_MULTIPLY_ADD = 1e-4  # seconds, in bytecode
 
 # Each function gives the pattern, over and over, in one kind of sequence. Where RAM is too short
@@ -52,7 +53,11 @@ def if_room(make):
 
 def patience(model: GraphModel) -> float:
     """The seconds that a prediction might take on the slowest board."""
-    return _SLOWEST_MULTIPLY_ADD * sum(map(multiply_adds, model.graph.operations))
+    return _SLOWEST_MULTIPLY_ADD * _multiply_adds(model)
+
+
+def _multiply_adds(model: GraphModel) -> int:
+    return sum(map(multiply_adds, model.graph.operations))
 
 
 class GraphTrial:
@@ -87,7 +92,8 @@ class GraphTrial:
     def _time(self, readings: np.ndarray) -> float:
         """Of `predict`, whose label is checked too. `codes` holds these readings."""
         self._board.exec("gc.collect()")
-        microseconds = float(self._board.ask("answer = measure(model.predict, model.codes)"))
+        calls = min(_MULTIPLY_ADDS_TO_TIME // max(_multiply_adds(self._model), 1), 1000)
+        microseconds = self._board.ask(f"answer = measure(model.predict, model.codes, {calls})")
         if labels := self._model.labels:
             label = self._model.predict(patterns.repeated(self._model, readings[None])[0])
             answer = self._board.exec("print(model.labels.index(answer))")

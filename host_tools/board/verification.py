@@ -76,14 +76,14 @@ def checksums():
 """
 TIMING = """
 import time
-def measure(predict, inputs):
+def measure(predict, inputs, most=1000):
     calls = 1
     while True:
         started = time.ticks_us()
         for _ in range(calls):
             answer = predict(inputs)
         spent = time.ticks_diff(time.ticks_us(), started)
-        if spent > 50000 or calls > 1000:
+        if spent > 50000 or calls > most:
             print(spent / calls)
             return answer
         calls *= 4

@@ -216,7 +216,7 @@ def test_firmware_without_our_machine_code_gets_portable_python(
     assert answer_on(device) == graph().forward_fixed(X)
 
 
-@pytest.mark.parametrize(("heap_kb", "native"), [(1024, True)])
+@pytest.mark.parametrize(("heap_kb", "native"), [(1024, True), (44, False)])
 def test_1_19_compiles_the_module_if_it_has_the_ram_and_else_gets_bytecode(
     pty_board, heap_kb, native
 ):
