@@ -21,13 +21,17 @@ PICO_RAM = 228_000
 BYTECODE = 6 | 3 << 8
 
 PREDICT = """
-import micropython, model
+import model
 with open("input", "rb") as file:
     file.readinto(model.codes)
-micropython.heap_lock()
 codes = model.forward_fixed(model.codes)
-micropython.heap_unlock()
 print(sum((i + 1) * code for i, code in enumerate(codes)))
+"""
+LOCKED = """
+import micropython
+micropython.heap_lock()
+model.forward_fixed(model.codes)
+micropython.heap_unlock()
 """
 
 
@@ -105,7 +109,7 @@ def test_each_is_deployed_in_a_picos_ram_and_keywords_in_80_kb(pty_board, unix, 
     assert done.native and done.facts.free_ram < (80_000 if name in KEYWORDS else PICO_RAM)
     assert done.weights_file or not name.startswith("anomalies")
     expected = prepared(device.folder, model, x)
-    printed = unix.run(PREDICT + done.lines, device.folder, free=done.facts.free_ram)
+    printed = unix.run(PREDICT + LOCKED + done.lines, device.folder, free=done.facts.free_ram)
     assert int(printed.splitlines()[0]) == expected
 
 
