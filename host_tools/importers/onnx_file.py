@@ -18,7 +18,7 @@ from host_tools.graph.shapes import Batch, Shape
 from host_tools.graph.tensors import Tensor
 from host_tools.importers import onnx_graph
 from host_tools.importers.onnx_nodes import TRANSLATIONS, classical, constants, moves
-from host_tools.importers.onnx_nodes.step import Choice, Comparison, Data, Step, Value
+from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Value
 from host_tools.importers.refusals import unsupported
 from host_tools.importers.scores import to_log_odds
 
@@ -128,8 +128,6 @@ class _Reader:
             self._weights += sum(x.size for x in operands if isinstance(x, np.ndarray))
         if self._weights > MAX_WEIGHTS:
             raise ValueError(f"the model is over the limit of {MAX_WEIGHTS:,} weights")
-        if name != "Where" and any(isinstance(x, Comparison) for x in operands):
-            raise ValueError("a comparison of the data is supported only before a Where")
         if name == "If":  # PyTorch asks whether an axis can be squeezed
             branch = options["then_branch" if step.constant(0).item() else "else_branch"]
             _check_operators(branch.node)
@@ -168,8 +166,7 @@ def _result(
     choice = choices[0] if choices else None
     results = values or [choice.scores for choice in choices]
     sources = {_source(graph, x) for x in (*values, *(choice.scores for choice in choices))}
-    is_other = any(isinstance(output, Comparison) for output in outputs)
-    if is_other or len(sources) != 1 or len({x.tensor for x in values}) > 1:
+    if len(sources) != 1 or len({x.tensor for x in values}) > 1:
         raise ValueError("its outputs must be one tensor, and perhaps the class that it chooses")
     result = results[0]
     output = result.tensor

@@ -1,4 +1,4 @@
-"""Loading an ONNX file, and the idioms of skl2onnx that are simpler to rewrite as nodes."""
+"""Loading an ONNX file, and the exporters' idioms that are simpler to rewrite as nodes."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ def load(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(path.read_bytes())
         _load_external_data(model, path.parent.resolve())
+        _spell_out_erfc(model.graph)
         onnx.checker.check_model(model)
     except (DecodeError, onnx.checker.ValidationError) as error:
         cause = str(error).splitlines()[0]
@@ -40,6 +41,21 @@ def _load_external_data(model: onnx.ModelProto, folder: Path) -> None:
             raise ValueError(f"its weights exceed the limit of {MAX_FILE_BYTES:,} bytes")
         external_data_helper.load_external_data_for_tensor(tensor, str(folder))
         tensor.data_location = TensorProto.DEFAULT
+
+
+def _spell_out_erfc(graph: onnx.GraphProto) -> None:
+    """Keras's GELU comes out with this operator of TensorFlow's, which ONNX lacks."""
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "Erfc":
+            nodes.append(node)
+            continue
+        one, erf = (f"{node.output[0]}: {part}" for part in ("one", "erf"))
+        graph.initializer.append(helper.make_tensor(one, TensorProto.FLOAT, [], [1]))
+        nodes.append(helper.make_node("Erf", node.input, [erf]))
+        nodes.append(helper.make_node("Sub", [one, erf], node.output))
+    graph.ClearField("node")
+    graph.node.extend(nodes)
 
 
 def simplify_shares(graph: onnx.GraphProto) -> None:

@@ -11,6 +11,7 @@ _TIDYING = (
     layers.open_limits,
     layers.pad_into_window,
     layers.convolution_as_dense,
+    vectors.merge_slices,
     vectors.join_picks,
     vectors.join_dense_layers,
     vectors.picks_into_dense,

@@ -15,10 +15,11 @@ from host_tools.graph.tensors import Operation, Reals, Tensor
 
 # There are many ways to write each, so they are known by their values, on both sides of every bend.
 _KNOWN = "swish", "hard_swish", "gelu", "gelu_tanh", "mish", "sigmoid", "softplus", "elu"
-_SIZES = np.r_[1, np.geomspace(1e-3, 0.2, 4), np.arange(0.3, 7, 0.4), np.geomspace(8, 1e12, 10)]
+_SIZES = np.r_[1, np.geomspace(1e-5, 0.2, 7), np.arange(0.3, 7, 0.4), np.geomspace(8, 1e12, 10)]
 _PROBES = np.r_[-_SIZES, _SIZES]
 _AT_MINUS_ONE, _AT_LOWEST = 0, len(_SIZES) - 1
 _TOLERANCE = 2e-6  # files hold their constants in single precision
+_HUGE = 1e100
 _MOST_STEPS = 12
 _MOST_SLOPES = 100_000
 
@@ -34,25 +35,6 @@ def written_out_curve(new: GraphBuilder, last: Operation) -> Tensor | None:
         if known := _known_curve(new, x, values):
             return known
     return None
-
-
-def selected(
-    new: GraphBuilder, x: Tensor, at: float, above: Tensor, below: Tensor
-) -> Tensor | None:
-    """Any known curve that is one function of x above a point, and another below it."""
-    sides = [_values_along(new, x, y) for y in (above, below)]
-    if sides[0] is None or sides[1] is None:
-        return None
-    return _known_curve(new, x, np.where(_probes(x) > at, sides[0], sides[1]))
-
-
-def _values_along(new: GraphBuilder, x: Tensor, y: Tensor) -> Reals | None:
-    if y is x:
-        return _probes(x)
-    if (constant := constant_values(new, y)) is not None:
-        return constant
-    formulas = _formulas(new, new.makers[y]) if y in new.makers else ()
-    return next((_probed(new, x, steps) for source, steps in formulas if source is x), None)
 
 
 def _probes(x: Tensor) -> Reals:
@@ -112,7 +94,8 @@ def _probed(new: GraphBuilder, x: Tensor, steps: list[Operation]) -> Reals | Non
         shape = np.broadcast_shapes(slopes, *(operand.shape[1:] for operand in operands))
         if math.prod(shape) > _MOST_SLOPES:
             return None
-        values[step.output] = apply(replace(step, output=Tensor("probe", shape)), *operands)
+        results = apply(replace(step, output=Tensor("probe", shape)), *operands)
+        values[step.output] = results.clip(-_HUGE, _HUGE)  # so that a mask of 0 can hide it
     return values[steps[-1].output]
 
 

@@ -38,6 +38,16 @@ def _picks(new: Rewriter, x: Tensor) -> _Picks:
     return picks
 
 
+def merge_slices(new: Rewriter, last: Operation) -> Tensor | None:
+    if not isinstance(last, ops.Slice):
+        return None
+    if not isinstance(first := new.makers.get(last.inputs[0]), ops.Slice):
+        return None
+    starts = np.multiply(last.starts, first.steps) + first.starts
+    steps = np.multiply(last.steps, first.steps)
+    return new.copy(last, first.inputs, starts=tuple(starts.tolist()), steps=tuple(steps.tolist()))
+
+
 def join_picks(new: Rewriter, joint: Operation) -> Tensor | None:
     if not isinstance(joint, ops.Concatenate) or len(joint.output.shape) > 1:
         return None

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from host_tools.graph import operations as ops
-from host_tools.graph.passes.idioms import selected
+from host_tools.graph.passes.idioms import written_out_curve
 from host_tools.graph.shapes import Shape
 from host_tools.graph.tensors import Tensor
 from host_tools.importers.onnx_nodes import moves
 from host_tools.importers.onnx_nodes.step import (
     Choice,
-    Comparison,
     Data,
     Step,
     Translation,
@@ -134,20 +134,22 @@ def _gelu(step: Step) -> Data:
     return curve(step, "gelu_tanh" if step.options.get("approximate") == b"tanh" else "gelu")
 
 
-def _compare(step: Step, is_above: bool) -> Comparison:
-    at = int(isinstance(step.operands[0], np.ndarray))
-    return Comparison(step.data(at), _number(step.constant(1 - at)), is_above != at)
+def _compare(step: Step, order: int, if_equal: int) -> Data:
+    """1 where it holds, and otherwise 0. With an order of -1, the second must be the higher."""
+    gap = subtract(step, *step.operands[::order])
+    return replace(curve(step.on(gap), "step", if_equal), is_whole=True)
+
+
+def _not(step: Step) -> Data:
+    return replace(subtract(step, 1, replace(step.moved(), is_whole=False)), is_whole=True)
 
 
 def _where(step: Step) -> Data:
-    test, *sides = step.operands
-    if isinstance(test, Comparison):
-        x = test.x
-        above, below = (
-            _operand(step, side, x.shape) for side in sides[:: 1 if test.is_above else -1]
-        )
-        if result := selected(step.graph, x.tensor, test.threshold, above, below):
-            return step.result(result, x.shape)
+    """Only a known curve is safe, because a side that is not chosen may be NaN."""
+    masks = (replace(mask, is_whole=False) for mask in (step.moved(), _not(step)))
+    y = add(step, *map(partial(multiply, step), masks, step.operands[1:]))
+    if known := written_out_curve(step.graph, step.graph.makers[y.tensor]):
+        return replace(y, tensor=known)
     raise ValueError("it is supported only where it spells out an ELU, a leaky ReLU or the like")
 
 
@@ -216,17 +218,20 @@ TRANSLATIONS: dict[str, Translation] = {
     "Div": _pairwise(divide),
     "Elu": lambda step: curve(step, "elu", step.options.get("alpha", 1.0)),
     "Gelu": _gelu,
-    **dict.fromkeys(("Greater", "GreaterOrEqual"), partial(_compare, is_above=True)),
-    **dict.fromkeys(("Less", "LessOrEqual"), partial(_compare, is_above=False)),
+    "Greater": partial(_compare, order=1, if_equal=0),
+    "GreaterOrEqual": partial(_compare, order=1, if_equal=1),
     "HardSigmoid": _hard_sigmoid,
     "LayerNormalization": _layer_normalisation,
     "LeakyRelu": lambda step: _leaky(step, step.options.get("alpha", 0.01)),
+    "Less": partial(_compare, order=-1, if_equal=0),
+    "LessOrEqual": partial(_compare, order=-1, if_equal=1),
     "LogSoftmax": lambda step: curve(step.on(softmax(step)), "log"),
     "Max": _pairwise(partial(_extreme, sign=1)),
     "Mean": lambda step: divide(step, _pairwise(add)(step), len(step.operands)),
     "Min": _pairwise(partial(_extreme, sign=-1)),
     "Mul": _pairwise(multiply),
     "Neg": lambda step: multiply(step, step.data(), -1),
+    "Not": _not,
     "Pow": _pairwise(power),
     "PRelu": _prelu,
     "Reciprocal": lambda step: curve(step, "power", -1),

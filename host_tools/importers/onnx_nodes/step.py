@@ -34,16 +34,7 @@ class Choice:
     has_margins: bool = False  # for scores
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Whether each number is above a constant, or else whether it is below."""
-
-    x: Data
-    threshold: float
-    is_above: bool
-
-
-Value: TypeAlias = Data | Choice | Comparison | np.ndarray
+Value: TypeAlias = Data | Choice | np.ndarray
 Translation: TypeAlias = Callable[["Step"], Value | Sequence[Value]]
 _NEEDED: Any = object()
 

@@ -26,6 +26,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.svm import LinearSVC  # noqa: E402
 
+import micronn  # noqa: E402
 from host_tools import from_sklearn, import_model  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
@@ -72,7 +73,6 @@ def write_chain(path, steps, shape=(None, 6), outputs=None):
         ("torch_*_logits.onnx", [6, 48, 5, 3], None),
         ("torch_*_leaky.onnx", [6, 5, 10, 8, 3], [0, 1, 2]),
         ("torch_*_handwritten.onnx", [6, 1], None),
-        ("torch_*_residual.onnx", [6, 6], None),
         ("keras_classifier.onnx", [6, 8, 3], [0, 1, 2]),
         ("keras_sigmoid.onnx", [6, 8, 1], [0, 1]),
     ],
@@ -82,8 +82,14 @@ def test_framework_exports(pattern, sizes, labels):
     assert paths
     for path in paths:
         net = import_model(path)
-        assert (net.sizes, net.labels, getattr(net, "ranges", None)) == (sizes, labels, None)
+        assert (net.sizes, net.labels, net.ranges) == (sizes, labels, None)
         assert_outputs(net, run(path)[0])
+
+
+@pytest.mark.parametrize("exporter", ["dynamo", "script"])
+def test_residual_connection(exporter):
+    path = EXPORTED / f"torch_{exporter}_residual.onnx"
+    assert_outputs(import_model(path), run(path)[0])
 
 
 def test_scaling_at_either_end_stays_out_of_the_weights():
@@ -241,7 +247,9 @@ def test_steps_fold_exactly_in_any_order(tmp_path_factory, operators, seed):
     random = np.random.default_rng(seed)
     steps = [random_step(operator, random) for operator in operators]
     path = write_chain(tmp_path_factory.getbasetemp() / "chain.onnx", steps)
-    assert_outputs(import_model(path), run(path)[0])
+    net = import_model(path)
+    assert isinstance(net, micronn.Network)
+    assert_outputs(net, run(path)[0])
 
 
 def test_constants_broadcast_over_an_unflattened_input(tmp_path):

@@ -90,9 +90,19 @@ def test_what_follows_groups_folds_into_each(tmp_path):
     assert not {"Add", "Multiply", "Clip"} & {*kinds(model).split()}
 
 
+def test_a_crop_is_one_slice(tmp_path):
+    s = Sketch((None, 9, 8))
+    x = s("Slice", s("Slice", "x", [1, 7], [9, 0], [1, 2], [2, -1]), [1, 2], [3, 7], [1, 2], [1, 2])
+    assert kinds(imported(tmp_path, s, x)) == "Slice"
+
+
 def keras_elu(s, x):
     elu = s("Elu", x)
-    return s("Where", s("Greater", x, 0.0), elu, s("Mul", elu, 0.3))
+    is_above = s("Greater", x, 0.0)
+    above, below = (
+        s("Cast", test, to=TensorProto.FLOAT) for test in (is_above, s("Not", is_above))
+    )
+    return s("Add", s("Mul", above, elu), s("Mul", s("Mul", elu, 0.3), below))
 
 
 def keras_prelu(s, x):
@@ -104,6 +114,7 @@ def keras_prelu(s, x):
     [
         *WRITTEN_OUT,
         ("elu", keras_elu),
+        ("elu", lambda s, x: s("Where", s("Greater", x, 0.0), x, s("Sub", s("Exp", x), 1.0))),
         ("Prelu", keras_prelu),
         ("softplus", lambda s, x: s("Where", s("Less", 20.0, x), x, s("Softplus", x))),
         ("Multiply sigmoid Multiply", lambda s, x: s("Mul", x, s("Sigmoid", s("Mul", x, 1.001)))),
@@ -113,6 +124,21 @@ def test_written_out_curves(tmp_path, name, write):
     s = Sketch((None, 1, 6))
     model = imported(tmp_path, s, s.convolution(write(s, s.convolution("x", 2)), 1))
     assert kinds(model) == f"Convolution {name} Convolution"
+
+
+def test_gelu_as_keras_writes_it(tmp_path):
+    s = Sketch((None, 4))
+    x = s("Mul", s("Mul", "x", 0.5), s("Erf", s("Mul", s("Neg", "x"), math.sqrt(0.5))))
+    model = onnx.load(path := s.save(tmp_path, x))
+    model.graph.node[3].op_type = "Erfc"  # which ONNX lacks
+    onnx.save(model, path)
+    assert kinds(read_model(path)) == "gelu"
+
+
+def test_codes_as_pytorch_writes_them(tmp_path):
+    s, coding = Sketch((1, 4)), (0.05, np.uint8(100))
+    x = s("Cast", s("QuantizeLinear", "x", *coding), to=TensorProto.UINT8)
+    assert imported(tmp_path, s, s("Relu", s("DequantizeLinear", x, *coding))).bits == 8
 
 
 def test_dense_layers_as_matlab_writes_them(tmp_path):
