@@ -67,9 +67,10 @@ def build(
 
 
 def _constants(source: str) -> list[bytes]:
-    """A module's weights and tables."""
+    """A module's weights and tables. Equal ones are stored once."""
     nodes = ast.walk(ast.parse(source))
-    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, bytes)]
+    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return list(dict.fromkeys(value for value in values if isinstance(value, bytes)))
 
 
 def builds(

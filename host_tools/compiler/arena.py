@@ -1,10 +1,10 @@
 """The buffer planner: scratch buffers share one arena, wherever their lives do not overlap."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from host_tools.compiler.code import Buffer, Function, Overlap, Storage, find
-from host_tools.compiler.registers import overlap
 
 _ALIGNMENT = 4
 
@@ -46,18 +46,21 @@ def _placed(
 ) -> Arena:
     """Each buffer goes as low as it can. `leads` is for a lower buffer and a higher one."""
     offsets: dict[Buffer, int] = {}
+    placed: defaultdict[int, list[Buffer]] = defaultdict(list)  # at each time
 
     def below(lower: Buffer, upper: Buffer) -> int:
         return min(size_of(lower), leads.get((lower, upper), size_of(lower)))
 
     for buffer in order:
-        rivals = (rival for rival in offsets if overlap(lives[rival], lives[buffer]))
+        rivals = {rival for time in lives[buffer] for rival in placed[time]}
         taken = ((offsets[r] - below(buffer, r), offsets[r] + below(r, buffer)) for r in rivals)
         offset = 0
         for start, stop in sorted(taken):
             if offset > start:
                 offset = max(offset, stop)
         offsets[buffer] = offset
+        for time in lives[buffer]:
+            placed[time].append(buffer)
     return Arena(max((offsets[b] + size_of(b) for b in offsets), default=0), offsets)
 
 

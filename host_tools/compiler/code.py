@@ -11,10 +11,8 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum, auto
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+from host_tools.graph.tensors import Integers as Integers
 
-Integers: TypeAlias = NDArray[np.int64]
 T = TypeVar("T")
 
 
@@ -129,6 +127,11 @@ class Buffer:
 
     def along(self, strides: "Strides", offset: int = 0) -> "Place":
         return Place(self, self.type, offset, strides)
+
+
+def constants(name: str, numbers: Integers, kind: Type) -> Buffer:
+    storage = Storage.TABLE if kind.size == 4 else Storage.WEIGHTS
+    return Buffer(name, kind, numbers.size, storage, tuple(numbers.ravel().tolist()))
 
 
 Strides: TypeAlias = tuple[tuple[Variable, int], ...]

@@ -161,7 +161,7 @@ def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first
     scales, zeros, channel = _per_channel(program.quantise.scales, program.quantise.zeros)
     reach = min(float(EXACT_IN_SINGLE), 1e30 * min(scales))  # or a quotient could be infinite
     floats = _FROM_FLOATS.format(
-        half_scales=f'tuple(array("f", {(np.float32(scales) / 2).tobytes()!r}))',
+        half_scales=f'tuple(array("f", {(np.array(scales, np.float32) / 2).tobytes()!r}))',
         zeros=tuple(zero - coding.low for zero in zeros),
         channel=channel,
         first_array=first_array,

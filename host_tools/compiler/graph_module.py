@@ -56,9 +56,12 @@ _steps = {steps}
 
 def _is_ours(file):
     given, block, size = array("i", [1, 0]), _weights[:{block}], 0
-    while file.readinto(block) == {block}:
+    while True:
+        count = file.readinto(block)
+        size += count
+        if count < {block}:
+            break
         _add_up({leading}_arena, block, 0, given)
-        size += {block}
     return (size, given[0], given[1]) == {expected}
 
 
@@ -96,7 +99,6 @@ class Compiled:
     weights: bytes
     arena: int  # in bytes, like the rest
     buffers: int  # all that the module allocates as it is imported, the arena among it
-    largest: int  # of its objects, which needs one piece of the heap
 
 
 def compile_graph(
@@ -105,6 +107,7 @@ def compile_graph(
     """For `arch`, an mpy-cross name, or in portable Python for None."""
     if not model.bits:
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
+    model.check()
     check_for_a_board(model.graph)
     return _Module(model, arch, weights_file).compiled()
 
@@ -119,7 +122,7 @@ class _Module:
         self.functions: list[str] = []
         self.names: dict[Routine, str] = {}
         self.allocated: list[int] = []
-        self.stored: list[int] = []
+        self.constant_names: dict[tuple[str, bytes], str] = {}
 
     def compiled(self) -> Compiled:
         program = self.program
@@ -136,8 +139,7 @@ class _Module:
             self.model, program, calls | {"layers": literals.indent(layers)}, self._first_array()
         )
         source = "\n\n".join([self._head() + data, *helpers, *self.functions, entries])
-        largest = max(self.allocated + self.stored)
-        return Compiled(source, weights, sum(program.arenas.values()), sum(self.allocated), largest)
+        return Compiled(source, weights, sum(program.arenas.values()), sum(self.allocated))
 
     def _head(self) -> str:
         model = self.model
@@ -191,29 +193,26 @@ class _Module:
             self.functions.append(title + routine.text.replace(_UNNAMED, name, 1))
         return self.names[routine], routine.leading, constants
 
-    def _literals(self, constants: Constants) -> list[str]:
-        weights, table = (literals.of_bytes(data) for data in (constants.weights, constants.table))
-        self.stored += len(constants.weights), len(constants.table)
-        if constants.table and self.is_native:
-            table = "_aligned" + literals.bracketed([table])
-        elif constants.table:
-            self.allocated.append(len(constants.table))
-            table = "array" + literals.bracketed(['"i"', table])
-        if self.is_native and constants.needs_alignment:
-            weights = "_aligned" + literals.bracketed([weights])
-        return [weights, table]
+    def _constant(self, name: str, data: bytes, kind: str) -> str:
+        """The name of some bytes, as "words", "aligned" or "plain". Each is made once."""
+        if not data:
+            return "0"
+        if (kind, data) not in self.constant_names:
+            self.constant_names[kind, data] = name
+            opening = {"plain": "(", "aligned": "_aligned(", "words": 'array(\n    "i",'}[kind]
+            literal = literals.indent(literals.of_bytes(data))
+            self.functions.append(f"{name} = {opening}\n{literal}\n)\n")
+            self.allocated.append(len(data) * (kind == "words"))
+        return self.constant_names[kind, data]
 
     def _call(self, name: str, step: Step, given: str) -> str:
-        """Defines a step that takes a buffer, and returns the expression that calls it."""
+        """Defines a step and its constants, and returns the expression that calls it."""
         function, leading, constants = self._routine(name, step)
-        arguments = []
-        for part, literal in zip(("weights", "table"), self._literals(constants), strict=True):
-            if literal == literals.of_bytes(b""):
-                arguments.append("0")
-            else:
-                arguments.append(f"{name}_{part}")
-                self.functions.append(f"{arguments[-1]} = (\n{literals.indent(literal)}\n)\n")
-        return f"{function}({leading}_arena, {', '.join(arguments)}, {given})"
+        for_weights = "aligned" if self.is_native and constants.needs_alignment else "plain"
+        weights = self._constant(f"{name}_weights", constants.weights, for_weights)
+        for_table = "aligned" if self.is_native else "words"
+        table = self._constant(f"{name}_table", constants.table, for_table)
+        return f"{function}({leading}_arena, {weights}, {table}, {given})"
 
     def _layers(self) -> tuple[str, bytes]:
         """Defines the steps. Returns the lines that run them, and any file of weights."""

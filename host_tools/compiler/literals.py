@@ -26,7 +26,11 @@ def of_bytes(data: bytes) -> str:
 
 
 def labels(names: Sequence[str | int] | None) -> str:
-    return f"[{', '.join(map(ascii, names))}]" if names else "None"
+    return (
+        ascii([name.item() if isinstance(name, np.generic) else name for name in names])
+        if names
+        else "None"
+    )
 
 
 def bracketed(items: Iterable[str]) -> str:

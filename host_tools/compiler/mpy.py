@@ -17,7 +17,8 @@ def compile_mpy(module: str, source: str, arch: str | None = None) -> bytes:
         # -O3 drops line numbers, which would not be those of the unstripped file.
         # With -s, the source's name is one that the board has in RAM already.
         options = ["-O3", "-s", module, *([f"-march={arch}"] if arch else []), f"{module}.py"]
-        process = mpy_cross.run(*options, cwd=folder, stderr=subprocess.PIPE, text=True)
+        heap = "-X", f"heapsize={2_000_000 + 8 * len(source)}"
+        process = mpy_cross.run(*heap, *options, cwd=folder, stderr=subprocess.PIPE, text=True)
         complaint = process.communicate()[1].strip().rpartition("\n")[2]
         if process.returncode:
             raise ValueError(f"mpy-cross cannot compile {module}: {complaint}")

@@ -19,6 +19,7 @@ from host_tools.compiler.code import (
     Strides,
     Type,
     Variable,
+    constants,
     scaled,
 )
 
@@ -40,11 +41,6 @@ class Filters:
 
 def weight_type(weights: Integers) -> Type:
     return Type.I8 if weights.min() >= -128 and weights.max() < 128 else Type.I16
-
-
-def constants(name: str, numbers: Integers, kind: Type) -> Buffer:
-    storage = Storage.TABLE if kind.size == 4 else Storage.WEIGHTS
-    return Buffer(name, kind, numbers.size, storage, tuple(numbers.ravel().tolist()))
 
 
 def cheapest_group(count: int, most: int, cost: Callable[[int], float]) -> int:
@@ -124,15 +120,3 @@ class Patch:
             code.advance(entry, 2)
         for unit, total in enumerate(totals):
             code.store(sums.moved(unit), total)
-
-
-@dataclass(frozen=True)
-class Machine:
-    """What the lowering of a graph may ask of a target."""
-
-    patch: Callable[[Builder, Filters], Patch] = Patch
-    has_pointers: bool = True  # so that memory has no type, and can be copied by the word
-    multiplies_long: bool = False  # whether it has LONG_FLOOR and LONG_NEAREST
-    reads_lists: bool = False  # whether a GIVEN list is its items' words
-    sums_at_hand: int = 4  # that suit a depthwise convolution, which does as many pixels at once
-    has_registers: bool = True  # for a row of its weights, and its scaling, beside those

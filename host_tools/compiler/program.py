@@ -9,7 +9,7 @@ from host_tools.compiler.arena import lives_in, plan_overlapping
 from host_tools.compiler.code import Assign, Block, Buffer, Comment, Step, Storage, Type, find
 from host_tools.compiler.lowering import entrance
 from host_tools.compiler.lowering.graph import lower_graph
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 from host_tools.graph.model import GraphModel
 from host_tools.graph.pruning import pruned

@@ -152,6 +152,10 @@ def _scaled_fits(operation: ops.Scaled) -> bool:
         case ops.Mean(axes=axes):
             are_adjacent = bool(axes) and axes == tuple(range(len(source)))[axes[0] :][: len(axes)]
             rest = tuple(n for axis, n in enumerate(source) if axis not in axes)
+            is_by_channel = operation.scaling and operation.scaling.factors.size > 1
+            _need(
+                not (is_by_channel and len(source) - 1 in axes), "it scales channels that it joins"
+            )
             return are_adjacent and output.shape == (rest or (1,))
         case ops.Add(lift=lift, alignments=alignments):
             is_aligned = len(alignments) == 2 and 0 <= lift < 31
@@ -262,6 +266,13 @@ def check_for_a_board(graph: Graph) -> None:
 
 def _largest_value(operation: Operation) -> float:
     """Before its scaling, or after, for the worst inputs."""
+    match operation:
+        case ops.TableSoftmax():
+            return operation.output.shape[-1] * 2**19
+        case ops.AveragePool(window=window):
+            return math.prod(window.size) * 2 * operation.output.codes.count
+        case ops.Quantise(scales=scales, zeros=zeros) if (np.frexp(scales)[0] != 0.5).any():
+            return float(8 * np.abs(zeros).max())  # in the readings' own steps, shifted left
     if not isinstance(operation, ops.Scaled | ops.Softmax):
         return 0
     reaches = [reach_of(x.codes) for x in operation.inputs]
@@ -277,7 +288,8 @@ def _largest_value(operation: Operation) -> float:
         case ops.Prelu(slopes=slopes, below=below):
             return max(_scaled(worst, operation.scaling), _scaled(worst * abs(slopes).max(), below))
         case ops.Softmax():
-            worst = operation.inputs[0].codes.count - 1
+            gap = _scaled(operation.inputs[0].codes.count - 1, operation.scaling)
+            return max(gap, operation.output.shape[-1] * 2**15)
     return _scaled(worst, operation.scaling)
 
 

@@ -204,6 +204,10 @@ class GraphModel:
                 f"the labels {labels[:12]} do not fit {outputs} outputs: "
                 "each class needs its own string or integer"
             )
+        if labels and self.bits and not _ranks_as_its_codes(self.graph.operations[-1]):
+            raise ValueError(
+                "a classifier's outputs must share one scale: calibrate it again, with its labels"
+            )
         if not np.isfinite(self.boundary):
             raise ValueError("its boundary is not a number")
         if self.calibration:
@@ -261,3 +265,8 @@ def as_rows(data: Any, size: int, name: str = "sample") -> np.ndarray:
     if not (finite := np.isfinite(rows).all(axis=1)).all():
         raise ValueError(f"{name} {finite.argmin()} holds NaN or infinity")
     return rows
+
+
+def _ranks_as_its_codes(last: Any) -> bool:
+    """A board chooses the class by the codes that go into the Dequantise."""
+    return not np.ptp(last.scales) and not np.ptp(last.zeros) and np.min(last.scales) > 0

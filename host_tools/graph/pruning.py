@@ -1,5 +1,6 @@
 """Exact savings on an integer graph: channels that nothing reads, and units that never vary."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ _CHANNELWISE = ops.MaxPool, ops.AveragePool, ops.Lookup
 def pruned(graph: Graph) -> Graph:
     """The same output codes, from less work."""
     operations = [_settled(op) if isinstance(op, ops.Weighted) else op for op in graph.operations]
-    kept = _kept_channels(graph, operations)
+    kept = _kept_channels(operations)
     tensors = {old: replace(old, shape=(*old.shape[:-1], len(kept[old]))) for old in kept}
     for at, operation in enumerate(operations):
         if isinstance(operation, ops.Weighted):
@@ -28,7 +29,7 @@ def pruned(graph: Graph) -> Graph:
 
 
 def _settled(operation: ops.Weighted) -> ops.Weighted:
-    """A unit that gives one code whatever its inputs loses its weights, and any huge bias."""
+    """A unit that gives one code whatever its inputs loses its weights."""
     scaling, given, coding = operation.scaling, operation.inputs[0].codes, operation.output.codes
     if not scaling:
         return operation
@@ -48,9 +49,10 @@ def _settled(operation: ops.Weighted) -> ops.Weighted:
     )
 
 
-def _kept_channels(graph: Graph, operations: list[Operation]) -> dict[Tensor, Integers]:
+def _kept_channels(operations: list[Operation]) -> dict[Tensor, Integers]:
     """For each tensor that can lose some. Those must start at a layer that can leave units out."""
     makers = {operation.output: operation for operation in operations}
+    reads = Counter(tensor for operation in operations for tensor in operation.inputs)
     kept: dict[Tensor, Integers] = {}
     for operation in reversed(operations):
         if not isinstance(operation, ops.Dense | ops.Convolution):
@@ -58,7 +60,7 @@ def _kept_channels(graph: Graph, operations: list[Operation]) -> dict[Tensor, In
         chain = [operation.inputs[0]]
         while _keeps_channels_apart(maker := makers[chain[-1]]):
             chain.append(maker.inputs[0])
-        is_read_once = all(len(graph.readers(tensor)) == 1 for tensor in chain)
+        is_read_once = all(reads[tensor] == 1 for tensor in chain)
         if is_read_once and isinstance(maker, ops.Dense | ops.Convolution):
             weights = operation.weights[kept.get(operation.output, slice(None))]
             needed = np.flatnonzero(weights.reshape(-1, weights.shape[-1]).any(axis=0))

@@ -45,11 +45,13 @@ class _Maker:
         self.draw, self.is_wide = draw, draw.random() < 0.25
         shape = (*draw.choice([1, 2, 3, 4, 5, 7], 2).tolist(), int(draw.choice(CHANNELS)))
         self.graph, coding = GraphBuilder(Tensor("x", shape)), self.coding()
-        if self.is_wide or draw.random() < 0.3:
+        if coding.count > 256 or draw.random() < 0.3:
             scales = 2.0 ** draw.integers(-3, 9, shape[-1])
             zeros = draw.integers(-3000, 3000, shape[-1])
+            if coding.count == 256 and draw.random() < 0.5:  # as a folded standardisation gives
+                scales = scales * draw.uniform(1, 2, shape[-1])
         else:
-            scale = draw.choice([0.4, 1 / 255, 1, 6, 2 ** draw.uniform(-3, 20)])
+            scale = draw.choice([0.4, 20.4, 1 / 255, 1, 6, 2 ** draw.uniform(-3, 20)])
             scales, zeros = np.float32([scale]).astype(float), np.array([coding.zero])
         codes = draw.uniform(coding.low - 9, coding.high + 9, (6, *shape))
         codes[0] = np.round(codes[0]) + 0.5  # as near to ties as whole readings come

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Buffer, Expression, Load, Strides, Type, Variable
+from host_tools.compiler.code import Buffer, Expression, Load, Strides, Type, Variable, constants
 from host_tools.compiler.lowering.rescaling import Ends, rescaler
 from host_tools.compiler.lowering.tables import broadcast, columns, row_major, stored_type
-from host_tools.compiler.patches import Machine, constants
+from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import interpolated
+from host_tools.graph.integers import reach_of
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding
 
@@ -73,7 +74,7 @@ def _result(
     slope: Strides,
 ) -> Expression:
     ends = Ends.of(operation.output.codes, operation.limits)
-    reaches = [_reach(x.codes) for x in operation.inputs]
+    reaches = [reach_of(x.codes) for x in operation.inputs]
 
     def finished(x: Expression, scaling: Scaling | None, largest: int) -> Expression:
         return rescaler(code, machine, channel, scaling, largest, ends)(x)
@@ -112,15 +113,11 @@ def _aligned(
 ) -> Variable:
     """Without a long multiply, a byte's result is much sooner looked up."""
     if machine.multiplies_long or coding.count > 256 or _channels(alignment) > 1:
-        align = rescaler(code, machine, channel, alignment, _reach(coding) << lift)
+        align = rescaler(code, machine, channel, alignment, reach_of(coding) << lift)
         return code.let("aligned", align(x << lift))
     results = alignment(np.arange(coding.low, coding.high + 1) - coding.zero << lift)
     table, zero = constants("aligned", results, Type.I32), Ends.of(coding).zero
     return code.let("aligned", Load(table.at(code.let("value", x), offset=zero)))
-
-
-def _reach(coding: Coding) -> int:
-    return max(coding.high - coding.zero, coding.zero - coding.low)
 
 
 def _channels(*scalings: Scaling | None) -> int:

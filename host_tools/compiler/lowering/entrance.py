@@ -18,11 +18,12 @@ from host_tools.compiler.code import (
     Strides,
     Type,
     Variable,
+    constants,
 )
 from host_tools.compiler.lowering.rescaling import SMALL, Ends, first_reaching, rescaler
 from host_tools.compiler.lowering.softmax import highest
 from host_tools.compiler.lowering.tables import columns
-from host_tools.compiler.patches import Machine, constants
+from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import quotient
 from host_tools.graph.scaling import Scaling, rounded
@@ -30,6 +31,7 @@ from host_tools.graph.tensors import Coding
 
 CHECKED_BYTES = 256  # of a file of weights, at a time
 _ADLER_MODULUS = 65521
+_LISTED_READINGS = 1024  # with fewer than this within the range, a table has their codes
 _SATURATING_BITS = 19  # a step of one reading that is this large leaves every coding
 
 
@@ -66,19 +68,19 @@ class Entrance:
         above_lowest, self.highest = first_reaching(self._unlimited, ends, SMALL - 1)
         self.lowest = above_lowest - 1  # readings beyond these two change nothing
 
+    def _steps(self, readings: Integers) -> Integers:
+        return rounded(quotient(readings.astype(float), self.scales)).astype(np.int64)
+
     def _unlimited(self, readings: Integers) -> Integers:
-        steps = rounded(quotient(readings.astype(float), self.scales))
-        return steps.astype(np.int64) + self.zeros
+        return self._steps(readings) + self.zeros
 
     def from_bytes(self) -> Step:
         if len(self.scales) > 1:
             return self._step("Read bytes", partial(self._load, Type.U8))
-        code, coding = Builder(), self.coding
-        results = self._unlimited(np.arange(256)).clip(coding.low, coding.high) - coding.low
-        table = code.pointer(constants("table", results, self.target.type).at())
+        code = Builder()
         with code.each(self.target.count) as i:
             byte = self._load(Type.U8, code, ((i, 1),))
-            code.store(self.target.at(i), Load(table.moved(0, ((byte, 1),))))
+            code.store(self.target.at(i), self._listed(code, byte, np.arange(256)))
         return Step("Read bytes", code.block)
 
     def from_words(self) -> Step:
@@ -119,30 +121,45 @@ class Entrance:
         fractions, exponents = np.frexp(self.scales)
         if (fractions == 0.5).all():
             return self._shifted(code, channel, reading, exponents - 1)
-        (zero,) = self.zeros
-        ends = Ends(int(zero) - self.coding.low, 0, self.coding.count - 1)
-        largest = int(max(-self.lowest.min(), self.highest.max()))
+        lowest, highest = int(self.lowest.min()), int(self.highest.max())
+        if len(self.scales) == 1 and highest - lowest < _LISTED_READINGS:
+            return self._listed(code, reading - lowest, np.arange(lowest, highest + 1))
+        ends = Ends(self.zeros - self.coding.low, 0, self.coding.count - 1)
         scaling = Scaling(1 / self.scales, rounds_twice=False)
-        return rescaler(
-            code, self.machine, (), scaling, largest, ends, lambda x: self._unlimited(x) - zero
-        )(reading)
+        rescale = rescaler(
+            code, self.machine, channel, scaling, max(-lowest, highest), ends, self._steps
+        )
+        return rescale(reading)
+
+    def _listed(self, code: Builder, index: Expression, readings: Integers) -> Expression:
+        coding = self.coding
+        results = self._unlimited(readings).clip(coding.low, coding.high) - coding.low
+        return Load(constants("table", results, self.target.type).at(code.let("at", index)))
 
     def _shifted(
         self, code: Builder, channel: Strides, reading: Variable, powers: Integers
     ) -> Expression:
-        """For scales that are powers of two. A fine one counts from a reading within its range."""
-        right, rounds = powers.clip(0, 31), powers > 0
-        middle = np.where(rounds, 0, (self.lowest + self.highest) // 2)
-        reach = np.where(rounds, SMALL, 2**_SATURATING_BITS // 2)
-        there = (self._unlimited(middle) - self.coding.low).clip(-reach, reach)
-        left = (-powers).clip(0, _SATURATING_BITS)
-        centre, raised, sooner, last, start = columns(
-            code, channel, middle, left, right - rounds, rounds, there
+        """For scales of 2 ** powers. A coarse one shifts right, and rounds.
+
+        A fine one shifts left, so it counts from a reading in its range, to stay within 31 bits.
+        """
+        is_coarse = powers > 0
+        origins = np.where(is_coarse, 0, (self.lowest + self.highest) // 2)
+        reach = np.where(is_coarse, SMALL, 2**_SATURATING_BITS // 2)
+        origin, its_code, left, right, rounds = columns(
+            code,
+            channel,
+            origins,
+            (self._unlimited(origins) - self.coding.low).clip(-reach, reach),
+            (-powers).clip(0, _SATURATING_BITS),
+            (powers - 1).clip(0, 30),
+            is_coarse,
         )
-        value: Expression = code.let("value", reading - centre << raised)
-        if rounds.any():
-            value = (value + (value >> 31 & 0 - last) >> sooner) + last >> last
-        return Ends.of(self.coding).clamped(code, value + start)
+        steps: Expression = code.let("value", reading - origin << left)
+        if is_coarse.any():
+            minus_one_if_negative = steps >> 31 & 0 - rounds
+            steps = (steps + minus_one_if_negative >> right) + rounds >> rounds
+        return Ends.of(self.coding).clamped(code, steps + its_code)
 
 
 def to_outputs(coding: Coding, source: Buffer) -> Step:

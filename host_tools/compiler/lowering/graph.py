@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Buffer, Overlap, Step, Storage
+from host_tools.compiler.code import Buffer, Overlap, Step, Storage, constants
 from host_tools.compiler.lowering import elementwise, layers, moves, softmax
 from host_tools.compiler.lowering.rescaling import Ends
 from host_tools.compiler.lowering.tables import stored_type
-from host_tools.compiler.patches import Machine, constants, weight_type
+from host_tools.compiler.machine import MOST_PIXELS, Machine
+from host_tools.compiler.patches import weight_type
 from host_tools.graph import operations as ops
 from host_tools.graph.operations import Window
 from host_tools.graph.tensors import Graph, Operation, Tensor
@@ -21,7 +22,6 @@ STEP_BYTES = (
 _TABLE_BYTES = 16  # for each unit
 _UNITS_TOGETHER = 8
 _FEW_TAPS = 12
-_MOST_PIXELS = 5  # that any target does at once
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class _Lowering:
             had, shape = ((1, math.prod(s[:-1]), s[-1]) for s in (had, shape))
         filler = Ends.of(x.codes).zero if isinstance(operation, ops.Weighted) else 0
         source, had = self._padded(source, had, window.padding(had, shape), filler)
-        spare = min(_MOST_PIXELS - 1, math.prod(shape[:2]) - 1) * shape[2]
+        spare = min(MOST_PIXELS - 1, math.prod(shape[:2]) - 1) * shape[2]
         target = self.buffers[output] = _scratch(output, spare)
         sliding = layers.Sliding(window, source, had, target, shape)
         if not isinstance(operation, ops.Weighted):
@@ -125,6 +125,7 @@ class _Lowering:
     def _add_sliding(
         self, title: str, code: Builder, sliding: layers.Sliding, pixels: int, overrun: int
     ) -> None:
+        assert pixels <= MOST_PIXELS
         overlap = Overlap(sliding.source, sliding.target, sliding.lead(pixels))
         self.steps.append(Step(title, code.block, (overlap,), overrun * sliding.source.type.size))
 

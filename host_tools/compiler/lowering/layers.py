@@ -18,18 +18,13 @@ from host_tools.compiler.code import (
     Strides,
     Type,
     Variable,
+    constants,
     scaled,
 )
 from host_tools.compiler.lowering.rescaling import Ends, Rescale, rescaler
 from host_tools.compiler.lowering.tables import columns
-from host_tools.compiler.patches import (
-    Filters,
-    Machine,
-    Patch,
-    cheapest_group,
-    constants,
-    weight_type,
-)
+from host_tools.compiler.machine import Machine
+from host_tools.compiler.patches import Filters, Patch, cheapest_group, weight_type
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import taps_inside
 from host_tools.graph.operations import Window

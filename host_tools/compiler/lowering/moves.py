@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from host_tools.compiler.builder import Builder, merged
-from host_tools.compiler.code import Buffer, Load, Place, Type
+from host_tools.compiler.code import Buffer, Load, Place, Type, constants
 from host_tools.compiler.lowering.tables import row_major
-from host_tools.compiler.patches import Machine, constants
+from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 
 _UNROLLED = 8, 6, 4, 3, 2, 1  # the first of these that divides a run
@@ -100,9 +100,8 @@ def copy(
     layouts = [[*(s[at] // ratio for _, s in axes), unrolled] for at in range(len(views))]
     lasts = [int(np.dot(np.subtract(counts, 1), layout)) for layout in layouts]
     if isinstance(source, int):
-        filler = code.let("filler", source)
-        for bits in (8, 16)[2 - per_word // 2 :] if kind else ():
-            code.assign(filler, filler + (filler << bits))
+        in_each_place = sum(1 << 32 // per_word * at for at in range(ratio))
+        filler = code.let("filler", source * in_each_place)
     with code.over(counts, *np.negative(layouts).tolist()) as strides:
         places = [
             Place(view.buffer, kind or view.buffer.type, view.offset // ratio + last, along)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,13 @@ from host_tools.compiler.code import (
     scaled,
 )
 from host_tools.compiler.lowering.tables import columns
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding
 
 SATURATING = 2.0**18  # a larger factor takes any number but 0 beyond every coding
 SMALL = 2**30 - 1
+_MOST_MISSES = 256
 _RAISED_BITS = 29  # of a number that has been shifted left
 
 Rescale = Callable[[Expression], Expression]
@@ -32,7 +34,7 @@ Rescale = Callable[[Expression], Expression]
 class Ends:
     """The stored codes for zero and at the limits."""
 
-    zero: int
+    zero: Any  # one, or one for each channel
     low: int
     high: int
 
@@ -102,7 +104,10 @@ def rescaler(
         limit = np.where(fixed.left, 2**_RAISED_BITS >> fixed.left, SMALL)
         limits = columns(code, channel, -limit, limit)
     misses = None if twice or not ends else _misses(fixed, meaning or scaling, ends, largest)
-    is_rectified = ends is not None and ends.low >= ends.zero
+    is_rectified = ends is not None and np.all(ends.low >= ends.zero)
+    # Where every channel rounds, the zero is added with the half.
+    zeros = np.ravel(ends.zero if ends else 0)
+    (start,) = columns(code, channel, 2 * zeros + 1 if rounds.all() else zeros)
 
     def multiplied(x: Variable) -> Expression:
         raised = code.let("raised", x)
@@ -114,9 +119,9 @@ def rescaler(
         if not ends:
             return (value >> sooner) + last >> last
         if rounds.all():
-            result = ends.clamped(code, (value >> sooner) + (2 * ends.zero + 1) >> 1)
+            result = ends.clamped(code, (value >> sooner) + start >> 1)
         else:
-            result = ends.clamped(code, ((value >> sooner) + last >> last) + ends.zero)
+            result = ends.clamped(code, ((value >> sooner) + last >> last) + start)
         if misses is not None and misses.size:
             _mend(code, channel, misses, x, result)
         return result
@@ -146,7 +151,8 @@ def _product(code: Builder, x: Variable, pieces: list[Expression], to_nearest: b
         return code.let("scaled", Binary(LONG_NEAREST if to_nearest else LONG_FLOOR, x, pieces[0]))
     upper, lower = pieces
     high = code.let("high", (x >> 14) + 1 >> 1)
-    low = code.let("low", x - (high << 15))
+    half = high << 14  # since twice that may be 2 ** 30
+    low = code.let("low", x - half - half)
     middle = code.let("middle", ((low * lower >> 15) + high * lower >> 1) + low * upper)
     carried = (middle >> 14) + 1 >> 1 if to_nearest else middle >> 15
     return code.let("scaled", carried + high * upper)
@@ -174,12 +180,17 @@ def _misses(
     fixed: _FixedPoint, meaning: Callable[[Integers], Integers], ends: Ends, largest: int
 ) -> Integers:
     """[channel, miss, (first x, last x, stored code)]. Spare rows have no x."""
-    results = np.arange(ends.low + 1, ends.high + 1) - ends.zero
-    wanted = np.repeat(results[:, None], len(fixed.left), axis=1)
+    codes = np.arange(ends.low + 1, ends.high + 1)[:, None]
+    wanted = codes - np.broadcast_to(ends.zero, len(fixed.left))
     right, got = (first_reaching(f, wanted, largest) for f in (meaning, fixed.rounded_once))
     first, last = np.minimum(right, got), np.maximum(right, got) - 1
     rows = np.dstack([first, last, (meaning(first) + ends.zero).clip(ends.low, ends.high)])
     found = [np.unique(of[of[:, 0] <= of[:, 1]], axis=0) for of in rows.swapaxes(0, 1)]
+    if max(map(len, found)) > _MOST_MISSES:
+        raise ValueError(
+            "a scale of the model gives too many ties to compile: "
+            "import it with --dequantize and --calibrate"
+        )
     misses = np.tile([1, 0, 0], (len(found), max(map(len, found)), 1))
     for row, some in zip(misses, found, strict=True):
         row[: len(some)] = some

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Buffer, Expression, Load, Place, Type, Variable, expression
+from host_tools.compiler.code import (
+    Buffer,
+    Expression,
+    Load,
+    Place,
+    Type,
+    Variable,
+    constants,
+    expression,
+)
 from host_tools.compiler.lowering.rescaling import Ends, rescaler
-from host_tools.compiler.patches import Machine, constants
+from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import FIRST_ESTIMATE, FIRST_SLOPE
 from micronn_kernels import decay

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Constant, Expression, Load, Strides, Type, scaled
-from host_tools.compiler.patches import constants
+from host_tools.compiler.code import Constant, Expression, Load, Strides, Type, constants, scaled
 from host_tools.graph.tensors import Coding
 
 _CHEAP = 256  # a constant this small costs less to repeat than to hold

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import MOST_PIXELS, Machine
 from host_tools.compiler.targets.target import Target
 from host_tools.compiler.targets.thumb import Thumb
 from host_tools.compiler.targets.thumb_patches import ListedPatch, WideListedPatch, with_dsp
@@ -52,7 +52,7 @@ class Architecture:
 
 
 _V6 = Thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=3, has_registers=False))
-_WIDE = Machine(WideListedPatch, multiplies_long=True, reads_lists=True, sums_at_hand=5)
+_WIDE = Machine(WideListedPatch, multiplies_long=True, reads_lists=True, sums_at_hand=MOST_PIXELS)
 _V7, _DSP = Thumb(MultiplyAccumulate, _WIDE), Thumb(DualMultiply, replace(_WIDE, patch=with_dsp))
 _V7E = "armv7emsp", "armv7emdp"
 ARCHITECTURES = {

@@ -24,7 +24,7 @@ from host_tools.compiler.code import (
     Type,
     Variable,
 )
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 from host_tools.compiler.targets.source import Part, SourceWriter
 from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine, weight_type
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from host_tools.compiler.code import Block, Buffer, Function, Integers, Product, Storage, Type
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 
 LENGTH_WORD, DATA_WORD = 2, 3  # of an array, bytes or list, in .mpy version 6
 BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all

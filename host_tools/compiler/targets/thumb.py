@@ -28,7 +28,7 @@ from host_tools.compiler.code import (
     Variable,
     find,
 )
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.targets.target import (
     ALIGNED,

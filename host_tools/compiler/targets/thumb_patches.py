@@ -1,5 +1,6 @@
 """The hand-scheduled inner loops of convolutions on Cortex-M."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,9 @@ from host_tools.compiler.targets.thumb_arithmetic import accumulate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_products import alternate_bytes
 
+_GATHERED = 16  # codes in a turn of the loop
+_WIDE_SUMS = range(4, 12)
+
 
 def _pointer(asm: Assembler, place: Place) -> Variable:
     """A copy, which may be moved."""
@@ -32,8 +36,17 @@ def _pointer(asm: Assembler, place: Place) -> Variable:
 class ListedPatch(Patch):
     """ARMv6-M. The last entry's offset is -1, so adding the weights' address to it carries."""
 
-    gather_size = 16
-    sum_registers = 8, 9, 10, 11, 12, 14, 7, 6  # `add` is all that the high ones are good for
+    gather_size = _GATHERED
+    sum_registers: Sequence[int] = (
+        8,
+        9,
+        10,
+        11,
+        12,
+        14,
+        7,
+        6,
+    )  # `add` is all that the high ones are good for
 
     def gather(self, source: Place, count: int) -> None:
         self.code.add(Scheduled(partial(self._gather, count), (source,)))
@@ -105,7 +118,7 @@ class WideListedPatch(ListedPatch):
     """ARMv7-M."""
 
     loads_signed = True
-    sum_registers = 4, 5, 6, 7, 8, 9, 10, 11
+    sum_registers = _WIDE_SUMS
 
     def _gather(self, count: int, asm: Assembler, source: Place) -> None:
         if self.filters.zero:
@@ -146,13 +159,15 @@ class WideListedPatch(ListedPatch):
         asm.store_many(_pointer(asm, sums), totals, moves=False)
 
 
-class PairedPatch(WideListedPatch):
+class PairedPatch(Patch):
     """ARMv7E-M, for bytes. Every code is kept, two to a word, for smlad: [pair, window].
 
     A word of weights has a pair for each of two units, and serves up to four windows.
     """
 
     most_units = 2
+    gather_size = _GATHERED
+    loads_signed = True
     _PAIRS_A_TURN = 8
 
     def __init__(self, code: Builder, filters: Filters) -> None:
@@ -175,6 +190,9 @@ class PairedPatch(WideListedPatch):
 
     def open(self, pixel: Variable) -> None:
         self.entry = self.code.pointer(self.buffer.at(pixel))
+
+    def gather(self, source: Place, count: int) -> None:
+        self.code.add(Scheduled(partial(self._gather, count), (source,)))
 
     def _gather(self, count: int, asm: Assembler, source: Place) -> None:
         assert isinstance(self.entry.base, Variable)
@@ -201,9 +219,6 @@ class PairedPatch(WideListedPatch):
         )
         return pair
 
-    def multiply(self, chunk: Strides, biases: Buffer | None, sums: Buffer) -> None:
-        Patch.multiply(self, chunk, biases, sums)
-
     def multiply_block(self, weights: Place, starts: Place | None, sums: Place) -> None:
         places = weights, sums, self.buffer.at(), *filter(None, [starts])
         self.code.add(Scheduled(self._pairs_block, places))
@@ -211,7 +226,7 @@ class PairedPatch(WideListedPatch):
     def _pairs_block(
         self, asm: Assembler, weights: Place, sums: Place, patch: Place, starts: Place | None = None
     ) -> None:
-        totals = [asm.in_register(number) for number in self.sum_registers[: 2 * self.pixels]]
+        totals = [asm.in_register(number) for number in _WIDE_SUMS[: 2 * self.pixels]]
         of_units = totals[: self.pixels], totals[self.pixels :]
         if starts:
             asm.load_pair(of_units[0][0], of_units[1][0], starts)
@@ -219,7 +234,7 @@ class PairedPatch(WideListedPatch):
                 for total in others:
                     asm.move(total, first)
         else:
-            self._start(asm, totals, sums)
+            asm.load_many(_pointer(asm, sums), totals, moves=False)
         base, entry = _pointer(asm, weights), _pointer(asm, patch)
         turns, rest = divmod(self.pairs, self._PAIRS_A_TURN)
         if turns < 2:
@@ -230,7 +245,7 @@ class PairedPatch(WideListedPatch):
                 asm.offset(entry, entry, 4 * self._PAIRS_A_TURN * self.pixels)
                 asm.offset(base, base, 4 * self._PAIRS_A_TURN)
         self._add_pairs(asm, rest, of_units, base, entry)
-        self._finish(asm, totals, sums)
+        asm.store_many(_pointer(asm, sums), totals, moves=False)
 
     def _add_pairs(
         self,

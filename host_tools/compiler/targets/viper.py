@@ -36,7 +36,7 @@ from host_tools.compiler.code import (
     expression,
     find,
 )
-from host_tools.compiler.patches import Machine
+from host_tools.compiler.machine import Machine
 from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.registers import busiest
 from host_tools.compiler.targets.source import Part, SourceWriter

@@ -138,6 +138,21 @@ for x in model.codes, good:
         assert printed.splitlines() == expected
 
 
+def test_labels_that_a_board_would_choose_wrongly_are_refused():
+    model = next(m for m, _ in map(random_graph, range(99)) if not m.labels and m.sizes[1] > 2)
+    model.labels = list(range(model.sizes[1]))
+    with pytest.raises(ValueError, match="must share one scale"):
+        compile_graph(model)
+
+
+def test_labels_stay_text():
+    model, rows = next(case for case in map(random_graph, range(99)) if case[0].labels)
+    model.labels = [np.str_(f"{i}'\"\n{{x}}\\é") for i in range(len(model.labels))]
+    compiled = load(model)
+    assert compiled.labels == model.labels
+    assert compiled.predict(rows[0].tolist()) == model.predict(rows[0])
+
+
 def test_a_call_within_a_call_is_refused_and_the_first_keeps_its_answer():
     model, rows = random_graph(2, 1)
     compiled, errors = load(model), []
@@ -154,7 +169,7 @@ def test_a_call_within_a_call_is_refused_and_the_first_keeps_its_answer():
     assert compiled.forward(rows[1].tolist()) == model.forward(rows[1])
 
 
-@pytest.mark.parametrize("fault", ["missing", "cut", "changed", "another's"])
+@pytest.mark.parametrize("fault", ["missing", "cut", "longer", "changed", "another's"])
 def test_a_wrong_file_of_weights_is_refused_at_import(unix, tmp_path, fault):
     for seed, name in (5, "model"), (6, "other"):
         host_tools.export(random_graph(seed)[0], tmp_path / f"{name}.py", weights_file=True)
@@ -163,7 +178,12 @@ def test_a_wrong_file_of_weights_is_refused_at_import(unix, tmp_path, fault):
     assert unix.run("import model\nprint('opened')", tmp_path) == "opened\n"
     path.unlink()
     changed = data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
-    if contents := {"cut": data[:-1], "changed": changed, "another's": others}.get(fault):
+    if contents := {
+        "cut": data[:-1],
+        "longer": data + b"0",
+        "changed": changed,
+        "another's": others,
+    }.get(fault):
         path.write_bytes(contents)
     with pytest.raises(ScriptError, match=r"ImportError: .*model\.weights"):
         unix.run("import model", tmp_path)
