@@ -104,7 +104,7 @@ def _calibrate_on(
     check_bytes(model, rows)
     if not isinstance(model, GraphModel):
         # The data is finer than a quantised file's one range for each tensor, so that goes.
-        fidelity.calibrate(model, rows.astype(float, copy=False), y=y)
+        fidelity.calibrate_imported(model, rows.astype(float, copy=False), y=y)
     elif model.bits:
         remarks.append(
             "The model is quantised already, and stays so: --dequantize would redo that."
@@ -129,8 +129,7 @@ def from_sklearn(estimator: Any) -> micronn.Network | GraphModel:
 
 
 def _widen(net: micronn.Network, xs: Any, ys: Any = None) -> None:
-    y = None if ys is None or net.labels else np.asarray(ys, float).reshape(len(xs), -1)
-    fidelity.calibrate(net, _checked(xs, net.sizes[0]).astype(float), widen=True, y=y)
+    fidelity.calibrate_imported(net, _checked(xs, net.sizes[0]).astype(float), widen=True, y=ys)
 
 
 def _checked(data: Any, size: int) -> Reals:

@@ -1,6 +1,7 @@
 """Calibrating a float network on all of its data, and measuring what each integer form loses."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from host_tools.data.splits import some_rows
 from host_tools.graph.floats import FloatPass
 from host_tools.graph.losses import Comparison, Measure, losses_of, with_rare_rows
 from host_tools.models import digest_of
-from host_tools.notes import add_to_notes
+from host_tools.notes import Notes, add_to_notes
 from host_tools.train.pace import noise_of, pace_classifier, pace_regressor
 from host_tools.train.results import run
+from host_tools.train.standardising import standardise
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, PRECISIONS, form
 from micronn_ranges import kept_span, set_ranges
@@ -26,9 +28,11 @@ def calibrate(
 ) -> None:
     """Give the network ranges that cover `x`, and note what 8 and 16 bits lose on it.
 
-    With `widen`, the ranges also cover what they did before. A regressor's targets, as
-    `y[row, output]`, let it learn at a pace that suits their noise.
+    With `widen`, the ranges also cover what they did before. The right answers, which are a
+    classifier's classes or a regressor's `y[row, output]`, let it learn at a pace that suits them.
     """
+    notes = Notes.of(net)
+    kept_pace = notes.pace if notes.measured and notes.measured == digest_of(net) else 0
     spans = np.array([kept_span(np.sort(column).tolist()) for column in x.T]).T
     net.limits = None
     ranges, extreme_rows = _ranges(net, x, spans)
@@ -43,16 +47,35 @@ def calibrate(
     precision, wide = _least_precision(net, comparison)
     losses = losses_of(comparison.of(form(net, 8, 1)[0]), wide)
     add_to_notes(net, precision=precision, losses=losses, measured=digest_of(net))
-    _set_pace(net, comparison, y)
+    _set_pace(net, comparison, y, len(x), kept_pace)
 
 
-def _set_pace(net: micronn.Network, comparison: "_Comparison", y: np.ndarray | None) -> None:
-    x, outputs = comparison.x[: comparison.sampled], comparison.wanted.outputs[: comparison.sampled]
+def calibrate_imported(
+    net: micronn.Network, x: np.ndarray, widen: bool = False, y: Any = None
+) -> None:
+    """As `calibrate`, for a network that may come from an importer, and answers of any kind."""
+    if y is not None:
+        y = np.asarray(y, None if net.labels else float)
+        if y.shape[:1] != (len(x),):
+            raise ValueError(f"there must be an answer for each of the {len(x)} calibration rows")
+        y = y.reshape(len(x), -1)
+    standardise(net, x)
+    calibrate(net, x, widen, y)
+
+
+def _set_pace(
+    net: micronn.Network, comparison: "_Comparison", y: np.ndarray | None, rows: int, kept: float
+) -> None:
+    """`kept` is the pace that an earlier calibration gave these same weights, or else 0."""
+    sample = slice(comparison.sampled)
+    x, outputs = comparison.x[sample], comparison.wanted.outputs[sample]
+    y = None if y is None else y[comparison.sample]
     if net.labels:
-        pace_classifier(net, x, outputs)
-        return
-    noise = None if y is None else noise_of(net, outputs, y[comparison.sample])
-    pace_regressor(net, x, float((comparison.ordinary / comparison.spread).min()), noise)
+        pace_classifier(net, x, outputs, y, kept)
+    else:
+        ordinary = float((comparison.ordinary / comparison.spread).min())
+        noise = None if y is None else noise_of(net, outputs, y)
+        pace_regressor(net, x, ordinary, noise, rows, kept)
 
 
 def _ranges(

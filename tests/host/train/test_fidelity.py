@@ -20,8 +20,10 @@ from sklearn.svm import LinearSVC
 
 import host_tools
 import micronn
+from host_tools.graph.floats import FloatPass
 from host_tools.notes import Notes
 from host_tools.train import fidelity
+from host_tools.train.pace import slow_until_calibrated
 from host_tools.train.results import run
 
 
@@ -256,6 +258,119 @@ def test_answers_that_cannot_be_the_targets_leave_the_pace_alone(answers):
     unknown = line_with(0.03, "float", lambda _: None)[0]
     net = line_with(0.03, "float", answers)[0]
     assert (net.rate, net.notes) == (unknown.rate, unknown.notes)
+
+
+def worst_loss(model, x, y, order):
+    """The most that the model loses at any time, while it is taught these rows in turn."""
+    before, scores = score(model, x, y), []
+    for step, row in enumerate(order):
+        model.learn(x[row].tolist(), y[row].item())
+        if step % 20 == 19:
+            scores.append(score(model, x, y))
+    return before - min(scores)
+
+
+def thermistor(estimator):
+    """A regressor of raw readings from a curved sensor, not yet calibrated."""
+    random = np.random.default_rng(0)
+    x = np.c_[random.uniform(200, 3800, 200), random.normal(0, 1e-5, 200), np.full(200, 900)]
+    y = 20 * np.log(x[:, 0] / (4095 - x[:, 0])) + 1e5 * x[:, 1] + random.normal(0, 0.3, 200)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it stopped early
+        return host_tools.from_sklearn(estimator.fit(x, y)), x, y
+
+
+def test_the_float_form_of_an_unscaled_regressor_survives_a_sorted_table():
+    net, x, y = thermistor(LinearRegression())
+    net.calibrate(x, y)
+    for order in np.argsort(y), np.argsort(-x[:, 0]):
+        assert worst_loss(copy.deepcopy(net), x, y, order) < 0.03
+
+
+def test_a_regressor_that_is_never_calibrated_survives_a_sorted_table():
+    net, x, y = thermistor(LinearRegression())
+    slow_until_calibrated(net)
+    assert worst_loss(net, x, y, np.argsort(y)) < 0.03
+
+
+@pytest.mark.parametrize("activation", ["relu", "identity", "tanh"])
+def test_calibrating_an_import_scales_its_values_and_keeps_its_outputs(activation):
+    mlp = MLPRegressor(hidden_layer_sizes=[6, 5], activation=activation, max_iter=5, random_state=0)
+    net, x, _ = thermistor(mlp)
+    before = run(net, x).outputs
+    net.calibrate(x)
+    assert run(net, x).outputs == pytest.approx(before, rel=1e-9)
+    inputs = (x - net.input_offset) * net.input_scale
+    assert inputs.mean(axis=0) == pytest.approx([0, 0, 0], abs=1e-9)
+    assert inputs.std(axis=0) == pytest.approx([1, 1, 0])
+    for values in FloatPass(net).layer_values(x)[:-1]:
+        assert 0.7 < np.sqrt((values**2).mean()) < 1.5 or activation == "tanh"
+
+
+def test_calibrating_keeps_the_weights_of_a_network_that_the_user_made_or_taught():
+    taught, x, y = thermistor(LinearRegression())
+    made = micronn.Network([3, 1], output="linear")
+    made.set_weights(taught.get_weights())
+    taught.learn(x[0].tolist(), y[0].item())
+    for net in made, taught:
+        before = copy.deepcopy((net.weights, net.input_offset, net.input_scale))
+        host_tools.calibrate(net, x)
+        assert (net.weights, net.input_offset, net.input_scale) == before
+
+
+@pytest.mark.parametrize("form", ["float", "integer"])
+@pytest.mark.parametrize("has_targets", [False, True])
+def test_a_noisy_regressor_survives_a_long_table_in_order_of_target(has_targets, form):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 4095, (800, 3))
+    y = x @ [1, 0.5, -0.3] + random.normal(0, 1300, len(x))
+    net = host_tools.from_sklearn(LinearRegression().fit(x, y))
+    net.calibrate(x, y if has_targets else None)
+    assert worst_loss(net if form == "float" else net.quantize(), x, y, np.argsort(y)) < 0.03
+
+
+def test_a_later_calibration_without_targets_keeps_the_pace_that_they_gave():
+    net, x, _ = line_with(0.03, "float")
+    before = net.rate, Notes.of(net).pace
+    net.quantize(x)
+    assert (net.rate, Notes.of(net).pace) == before
+    assert net.rate > micronn.Network.rate
+
+
+def test_answers_must_match_the_calibration_rows():
+    net, x, y = thermistor(LinearRegression())
+    with pytest.raises(ValueError, match="an answer for each of the 200"):
+        net.calibrate(x, y[:100])
+
+
+def three_classes():
+    """Raw readings in order of class, the first of which is the commonest."""
+    y = np.repeat([0, 1, 2], [140, 30, 30])
+    centres = np.array([[110, 10, 2, 3, 4], [95, 18, 4, 3, 1], [122, 4, 1, 13, 16]])
+    return np.random.default_rng(0).normal(centres[y], [8, 2, 0.5, 2, 3]), y
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.parametrize("seed", [5, 6, 10])
+def test_an_ill_trained_but_sure_classifier_survives_lessons_in_order_of_class(seed):
+    x, y = three_classes()
+    mlp = MLPClassifier([16], learning_rate_init=0.005, max_iter=15, random_state=seed)
+    model = host_tools.from_sklearn(mlp.fit(x, y)).quantize(x)
+    assert worst_loss(model, x, y, range(len(x))) < 0.03
+
+
+def test_the_right_classes_slow_a_classifier_only_if_it_is_wrong():
+    x, y = three_classes()
+    estimator = make_pipeline(StandardScaler(), LogisticRegression(C=100)).fit(x, y)
+
+    def pace_with(classes):
+        net = host_tools.from_sklearn(estimator)
+        net.calibrate(x, classes)
+        net.quantize(x)
+        return Notes.of(net).pace
+
+    assert pace_with(np.array(["a", "b", "c"])[y]) == pace_with(None)
+    assert pace_with(np.roll(y, 20)) < pace_with(None) / 10
 
 
 def test_rare_classes_are_right_in_both_forms():
