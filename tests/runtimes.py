@@ -27,6 +27,11 @@ while gc.mem_free() > {free}:
     _ballast = (_ballast, bytearray(max(16, min(1024, gc.mem_free() - {free} - 64))))
 """
 
+# On firmware before 1.29, mpremote copies an array to measure it, for which RAM may be too short.
+_MEASURE_IN_PLACE = (
+    "RemoteCommand.buffer_nbytes = lambda _, data: len(data) * len(bytes(memoryview(data)[:1]))"
+)
+
 
 class ScriptError(AssertionError):
     """The script raised, or the runtime crashed."""
@@ -104,6 +109,7 @@ class Board(Runtime):
     def _run(self, script, folder):
         self.link.enter_raw_repl()
         self.link.mount_local(str(folder))
+        self.link.exec(_MEASURE_IN_PLACE)
         try:
             printed, error = self.link.exec_raw(script, timeout=TIMEOUT)
         finally:
