@@ -18,7 +18,7 @@ _PROGRAMS_SHARE = 1 / 3  # of the free RAM, which weights in a module must leave
 
 # Fitted to the least free heap in which a 32-bit board imports a module and predicts.
 # tests/host/board/test_mlperf_boards.py checks them.
-_LOADING_RAM = 5_000
+_LOADING_RAM = 8_000  # the module's own objects, and a small program such as deploy's trial
 _RAM_PER_CODE_BYTE = 1.25  # with its names, and the holes that loading leaves
 _RAM_PER_SOURCE_BYTE = 2.75  # while the board compiles it; most is free again afterwards
 _BYTECODE_BYTES = 3_500  # around a module's machine code

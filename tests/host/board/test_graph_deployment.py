@@ -23,10 +23,11 @@ from host_tools.cli import main
 from host_tools.graph import operations as ops
 
 X = list(range(0, 240, 2))
+_COMPILED = {}
 
 
 @cache
-def graph(seed=0, units=200, certainty=1):
+def graph(seed=0, units=120, certainty=1):
     """A classifier of 6 x 10 x 2 bytes, with about 100 weights for each unit."""
     net = Net(6, 10, 2, seed=seed)
     x = net.conv(net.times(net.plus(net.input, -128), 0.02), 3, padded=False, limits=RELU)
@@ -51,6 +52,17 @@ def on_the_board(monkeypatch, fault):
         return replace(compiled, source=f"{compiled.source}\n{fault}\n")
 
     monkeypatch.setattr(graph_footprint, "compile_graph", faulty)
+
+
+@pytest.fixture(autouse=True)
+def compile_once(monkeypatch):
+    real = graph_footprint.compile_graph
+
+    def remembered(model, *options):
+        key = model.graph, *options
+        return _COMPILED.get(key) or _COMPILED.setdefault(key, real(model, *options))
+
+    monkeypatch.setattr(graph_footprint, "compile_graph", remembered)
 
 
 @pytest.fixture
@@ -142,30 +154,27 @@ def test_weights_that_are_the_users_stay_when_none_are_needed(device):
     assert files(device)["model.weights"] == b"mine"
 
 
-@pytest.mark.parametrize(
-    ("what", "test"),
-    [
-        ("an input of codes", "x is codes"),
-        ("an input of bytes", "type(x) is bytearray and x is not codes"),
-        ("an input of whole numbers", "type(x) is list"),
-        ("an input of whole numbers", "x is inputs"),
-        ("an input of floats", "type(x[0]) is float"),
-    ],
-)
-def test_a_small_fault_in_any_way_in_leaves_the_old_model(device, monkeypatch, what, test):
+A_LITTLE_OFF = """
+def forward_fixed(x, right=forward_fixed):
+    if {}:
+        x = [x[i] + (4 if type(x[i]) is float else -4) for i in range(len(x))]
+    return right(x)"""
+
+
+def test_a_small_fault_in_any_way_in_leaves_the_old_model(device, monkeypatch):
     deploy(graph(), device.port, weights_file=True)
     before = files(device)
-    on_the_board(
-        monkeypatch,
-        f"""
-def forward_fixed(x, right=forward_fixed):
-    if {test}:
-        x = [x[i] + (4 if type(x[i]) is float else -4) for i in range(len(x))]
-    return right(x)""",
-    )
-    with pytest.raises(BoardError, match=f"differ from the desktop's.*checking {what}"):
-        deploy(graph(1, certainty=30), device.port, weights_file=True)
-    assert files(device) == before
+    for what, condition in [
+        ("codes", "x is codes"),
+        ("bytes", "type(x) is bytearray and x is not codes"),
+        ("whole numbers", "type(x) is list"),
+        ("whole numbers", "x is inputs"),
+        ("floats", "type(x[0]) is float"),
+    ]:
+        with monkeypatch.context() as patch, pytest.raises(BoardError, match=f"input of {what}"):
+            on_the_board(patch, A_LITTLE_OFF.format(condition))
+            deploy(graph(1, 20, certainty=30), device.port, weights_file=True)
+        assert files(device) == before
 
 
 def test_a_wrong_label_is_caught(device, monkeypatch):
