@@ -12,7 +12,7 @@ from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, apply
 from host_tools.graph.grids import period
 from host_tools.graph.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
-from host_tools.graph.passes.affines import affine_of
+from host_tools.graph.passes.affines import Affine, affine_of
 from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, rewritten
 from host_tools.graph.stacks import Ranges
 from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
@@ -21,6 +21,8 @@ from host_tools.graph.tidying import tidy
 _Wishes: TypeAlias = dict[Tensor, set[Coding | None]]  # None for a reader that does not round
 
 _MOST_STEPS = 255  # from a byte's zero to its furthest code
+_MOST_SCALES = 256  # for the input, where there is another way
+_ALIKE = 1.5  # the span of all the planes, over that of the narrowest
 _WIDE = 2**14  # codes each way, so that a product of two stays within LARGEST_SUM
 
 
@@ -119,7 +121,7 @@ def _only(codings: set[Coding | None]) -> Coding | None:
 def _quantised_input(
     real: GraphBuilder, wishes: _Wishes
 ) -> tuple[GraphBuilder, dict[Tensor, Tensor]] | None:
-    """A new graph that has the input's codes. Its Quantise does any scaling that comes first."""
+    """A new graph that has the input's codes, after any scaling that comes first."""
     x, size = real.input, real.input.size
     places, gains, shifts = np.arange(size).reshape(x.shape), np.ones(size), np.zeros(size)
     moves: list[Operation] = []
@@ -138,20 +140,42 @@ def _quantised_input(
         else:
             return None
         skipped.append(x := readers[0].output)
-    scales = coding.scale / gains
-    zeros = coding.zero + np.rint(shifts / coding.scale).astype(np.int64)
+    scaling = Affine(x, gains[places], shifts[places])
     shape = real.input.shape
-    count = period(shape, scales.reshape(shape), zeros.reshape(shape))
-    builder = GraphBuilder(
-        Tensor(real.input.name, shape if count in (1, shape[-1]) else (size // count, count))
-    )
-    codes = builder.add(
-        ops.Quantise, [builder.input], coding=coding, scales=scales[:count], zeros=zeros[:count]
-    )
-    codes = builder.reshape(codes, shape)
-    for move in moves:
-        codes = add_integer(builder, move, [codes], coding)
+    count = period(shape, gains.reshape(shape), shifts.reshape(shape))
+    if count > _MOST_SCALES and (shared := _shared_coding(scaling, coding)):
+        builder = GraphBuilder(real.input)
+        codes = _moved(builder, builder.quantise(real.input, shared), moves)
+        gain, shift = (part[0, 0] for part in scaling.spread())
+        layer = ops.Depthwise((x,), x, gain[:, None, None], shift, ops.Window((1, 1)))
+        codes = add_integer(builder, layer, [codes], coding)
+    else:
+        runs = shape if count in (1, shape[-1]) else (size // count, count)
+        builder = GraphBuilder(Tensor(real.input.name, runs))
+        scales = coding.scale / gains[:count]
+        zeros = coding.zero + np.rint(shifts[:count] / coding.scale).astype(np.int64)
+        codes = builder.add(ops.Quantise, [builder.input], None, coding, scales=scales, zeros=zeros)
+        codes = _moved(builder, builder.reshape(codes, shape), moves)
     return builder, dict.fromkeys([real.input, *skipped], codes)
+
+
+def _shared_coding(scaling: Affine, coding: Coding) -> Coding | None:
+    """One for the planes of an image, if they are alike. That spares a scale for every pixel."""
+    if len(scaling.x.shape) != 3 or not (parts := scaling.per_channel()):
+        return None
+    gain, shift = parts
+    lows, highs = ((end - shift) / gain for end in _range(coding))
+    low, high = min(lows.min(), 0), max(highs.max(), 0)
+    if high - low > _ALIKE * (highs - lows).min():
+        return None
+    scale = float(high - low) / (coding.count - 1)
+    return Coding(scale, coding.low - round(low / scale), coding.low, coding.high)
+
+
+def _moved(builder: GraphBuilder, codes: Tensor, moves: list[Operation]) -> Tensor:
+    for move in moves:
+        codes = add_integer(builder, move, [codes], codes.codes)
+    return codes
 
 
 def _integer(

@@ -79,6 +79,16 @@ def test_network_needs_no_calibration(tmp_path, scales_input):
     assert (forward(classifier, rows).argmax(1) == forward(model, rows).argmax(1)).all()
 
 
+def test_planes_that_are_alike_share_one_scale(tmp_path):
+    s = Sketch((None, 3, 12, 12), opset=19)
+    x = s("Div", s("Sub", "x", [[[124.0]], [[116.0]], [[104.0]]]), [[[58.0]], [[57.0]], [[56.0]]])
+    path = s.save(tmp_path, s.convolution(x, 2, pads=[1] * 4))
+    rows = s.dice.integers(256, size=(8, 3 * 12 * 12)).astype("float32")
+    model = read_model(path := quantised(path, rows))
+    assert model.graph.operations[0].scales.size == 1
+    assert abs(forward(model, rows) - run(path, rows)).max() < 3.001 * step_of(model)
+
+
 @pytest.mark.parametrize("left_real", ["Gemm", "Conv"])
 def test_layers_that_the_file_leaves_real(tmp_path, left_real):
     path, rows = network(tmp_path)
