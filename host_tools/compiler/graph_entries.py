@@ -34,7 +34,6 @@ def _from_floats(x):
 
 # Each function is kept small: a frame of over 11 words would come from the heap.
 _READ = """\
-_SMALL = -0x40000000, 0x3FFFFFFF
 _NOT_SEQUENCES = str, dict, set
 
 

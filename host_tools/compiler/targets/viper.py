@@ -140,8 +140,6 @@ class Viper:
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         writer, fetches = _StepWriter(self.word_bits, offsets), any(find(body, Fetch))
-        if fetches:
-            writer.line("least, most = _SMALL")
         writer.block(with_pointers(body))
         text = writer.text(busiest(writer.listing, _REGISTERS, {}))
         return Routine(
@@ -212,10 +210,13 @@ class _StepWriter(_Statements):
 
     def special(self, statement: Statement) -> None:
         assert isinstance(statement, Fetch), statement
-        self.line("item = given[", statement.index, "]")
-        with self.suite("if item < least or item > most"):
+        number, index = statement.variable, statement.index
+        self.line("item = given[", index, "]")
+        self.assign(number, "int(item)")
+        # As in micronn_sense_kernels, this is the object's own word: odd for a small integer.
+        self.line("tag = item if ", index + 1, " else 1")
+        with self.suite("if ", (number >> 30) + 1 >> 1, " or not tag & 1"):
             self.line("return False")
-        self.assign(statement.variable, "int(item)")
 
 
 class _Writer(_Statements):

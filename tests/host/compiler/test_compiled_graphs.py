@@ -114,7 +114,7 @@ for x, out in (
         model.forward(x, out)
     except ValueError as error:
         print(error)
-print(list(model.forward_fixed(iter(good))), list(model.forward_fixed([2**40] * {inputs})))
+print(list(model.forward_fixed(iter(good))), list(model.forward_fixed((2**64,) * {inputs})))
 model.outputs.append(0)
 model.codes.append(0)
 for x in model.codes, good:
@@ -128,7 +128,7 @@ for x in model.codes, good:
         f"out has {outputs + 1} values, but {outputs} are needed",
         *["x holds NaN or infinity"] * 2,
         *["x must be a sequence of numbers"] * 4,
-        f"{model.forward_fixed(rows[0])} {model.forward_fixed([2**40] * inputs)}",
+        f"{model.forward_fixed(rows[0])} {model.forward_fixed([2.0**64] * inputs)}",
         f"x has {inputs + 1} values, but {inputs} are needed",
         f"outputs has {outputs + 1} values, but {outputs} are needed",
     ]
