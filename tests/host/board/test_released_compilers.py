@@ -72,7 +72,10 @@ def thumb():
 @pytest.mark.parametrize("arch", [*COMPILABLE, None])
 def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path):
     compiler("1.19")
-    paths = list(BOARD_FILES if arch else BOARD_PROGRAMS)
+    with_viper = [
+        path for path in BOARD_PROGRAMS if "@micropython.viper" in path.read_text("utf-8")
+    ]
+    paths = [*BOARD_FILES, *with_viper] if arch else sorted({*BOARD_PROGRAMS} - {*with_viper})
     models = [*(random_model(seed)[0] for seed in range(8)), small([5] * 12), every_operation()]
     for seed, model in enumerate(models):
         paths.append(tmp_path / f"model{seed}.py")
