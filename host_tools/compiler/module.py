@@ -1,7 +1,6 @@
 """A model as a whole module: a back end's code, with its data and public functions around it."""
 
 import inspect
-from functools import partial
 
 from host_tools.compiler import literals
 from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Function, Given
@@ -41,22 +40,17 @@ _BUILTINS = "from builtins import len, list, type  # a global is found much soon
 
 _READ = """\
 def _read(x):
+{first}    if type(x) is not list and isinstance(x, _not_sequences):
+        x = None
     try:
-        {lists}isinstance(x, _not_sequences):
-            x = None
-        elif len(x) == {count} and _copy(x):
+        if len(x) == {count} and _copy(x):
             return {copied}
     except TypeError:
         pass
     scale_floats(x, _values, centres, zooms, {high})
     return {scaled}
 """
-_PLAIN_LISTS = "if type(x) is not list and "
-_QUICK_LISTS = """if type(x) is list:
-            if len(x) == {count} and {copy_list}:
-                return {copied}
-            x = iter(x)  # or the next frame reuses a hole, from which each float's search starts
-        elif """
+_QUICK_LIST = "    if type(x) is list and len(x) == {count} and {copy}:\n        return {copied}\n"
 _COUNTING = f"    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}\n"
 
 
@@ -99,10 +93,9 @@ def _reading(model: IntegerNetwork, code: Code) -> tuple[str, str]:
     count, high = model.sizes[0], model.input_layer.high
     decorator = "@micropython.native\n" if code.is_native and not code.is_small else ""
     floats = decorator + without_annotations(inspect.getsource(scale_floats))
-    copied, scaled = int(Given.COPIED), int(Given.SCALED)
-    template = _READ.replace("{lists}", _QUICK_LISTS if code.copy_list else _PLAIN_LISTS)
-    text = partial(template.format, count=count, high=high, copy_list=code.copy_list)
-    if not code.is_native:
-        return floats, text(copied=copied, scaled=scaled)
-    read = text(copied=f"call + {copied}", scaled="call")
-    return floats, read.replace("\n", "\n" + _COUNTING, 1)
+    first, copied, scaled = "", str(int(Given.COPIED)), str(int(Given.SCALED))
+    if code.is_native:
+        first, copied, scaled = _COUNTING, f"call + {copied}", "call"
+    if code.copy_list:
+        first += _QUICK_LIST.format(count=count, copy=code.copy_list, copied=copied)
+    return floats, _READ.format(first=first, count=count, high=high, copied=copied, scaled=scaled)

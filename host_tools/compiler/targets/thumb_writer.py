@@ -8,6 +8,7 @@ from host_tools.compiler.code import (
     Block,
     Buffer,
     Comment,
+    Constant,
     Expression,
     If,
     Load,
@@ -124,10 +125,12 @@ class StepWriter(Writer):
         arguments = [asm.in_register(number) for number in range(len(self.starts))]
         for start, argument in zip(self.starts.values(), arguments, strict=True):
             asm.move(start, argument)
-        asm.constant(self.result, 1)
-        self.block(with_pointers(body, asm.advancing))
         if refuses:
-            asm.move(asm.in_register(0), self.result)
+            asm.constant(self.result, 1)
+        self.block(with_pointers(body, asm.advancing))
+        if not refuses:  # MicroPython would allocate for a large number left in r0
+            self.result = evaluate(asm, Constant(1))
+        asm.move(asm.in_register(0), self.result)
         return asm.text()
 
     def start_of(self, buffer: Buffer) -> tuple[Variable, int]:

@@ -98,6 +98,7 @@ class Emulator:
         result = self.cpu.reg_read(arm.UC_ARM_REG_R0)
         signed = (result ^ 2**31) - 2**31
         if not returns_object:
+            assert len(arguments) == 1 or abs(signed) < 2**30, "the result would be allocated"
             return signed
         return signed >> 1 if result & 1 else self.objects[result]
 
