@@ -30,6 +30,7 @@ from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
 _PRODUCT_OVERRUN = 3  # numbers
+_MANY_INPUTS = 100  # whose centres are worth storing in halfwords
 _TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 
 
@@ -114,7 +115,8 @@ class _Lowering:
 
     def _scale(self, operation: ops.Scale, given: Variable) -> tuple[Buffer, Buffer]:
         code, size = self.code, operation.output.size
-        centres = _global_table("centres", Type.I32, operation.centres)
+        are_short = size > _MANY_INPUTS and not (operation.centres >> 16).any()
+        centres = _global_table("centres", Type.U16 if are_short else Type.I32, operation.centres)
         zooms = _global_table(
             "zooms", Type.I8 if operation.zooms.min() < 0 else Type.U8, operation.zooms
         )

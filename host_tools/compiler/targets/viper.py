@@ -287,7 +287,7 @@ class _Writer(_Statements):
         # Each sum starts from minus what the 2 ** bits in each weight will add.
         excess, start, sums = Variable("excess"), Variable("start"), Variable("sums")
         self.assign(excess, "0")
-        self._each_value(product, 4, lambda source, i: (Assign(excess, _word(source, i) + excess),))
+        self._each_value(product, 8, lambda source, i: (Assign(excess, _word(source, i) + excess),))
         self.assign(start, 0 - excess << product.bits)
 
         weights = Variable("weights")
