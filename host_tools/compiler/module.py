@@ -11,8 +11,8 @@ from host_tools.compiler.mpy import without_annotations
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import Python
 from host_tools.compiler.targets.target import Code
+from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
-from host_tools.graph.networks import graph_of
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 from micronn_kernels import scale_floats

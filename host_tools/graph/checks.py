@@ -8,7 +8,7 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_AXES, MAX_OPERATIONS, MAX_TENSOR_VALUES
 from host_tools.graph.evaluator import CURVES
-from host_tools.graph.integers import reach_of, worst_sums
+from host_tools.graph.quantising.integers import reach_of, worst_sums
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Graph, Operation, Tensor
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from host_tools.graph import operations as ops
-from host_tools.graph.network_evaluator import softmax_in_4096ths
+from host_tools.graph.dense.evaluator import softmax_in_4096ths
 from host_tools.graph.scaling import Scaling, high_product, rounded, rounded_shift
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 import micronn
-from host_tools.graph import passes, roundings
+from host_tools.graph import passes
 from host_tools.graph.checks import check_graph
 from host_tools.graph.classifiers import labelled, ties_at_a_clamp
+from host_tools.graph.dense.stacks import Ranges, network_of
 from host_tools.graph.inputs import rescales_bytes, sample_shape
 from host_tools.graph.model import GraphModel
-from host_tools.graph.stacks import Ranges, network_of
+from host_tools.graph.quantising import roundings
 from host_tools.graph.tensors import Graph
 from host_tools.notes import Notes
 

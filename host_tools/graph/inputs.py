@@ -7,7 +7,7 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
-from host_tools.graph.integers import quantised
+from host_tools.graph.quantising.integers import quantised
 from host_tools.graph.running import compact
 from host_tools.graph.tensors import Coding, Graph, Reals, Tensor
 

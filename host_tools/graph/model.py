@@ -12,8 +12,8 @@ from host_tools.graph import file
 from host_tools.graph import operations as ops
 from host_tools.graph.checks import check_graph
 from host_tools.graph.inputs import sample_shape
-from host_tools.graph.losses import Results
-from host_tools.graph.measuring import Calibration, calibrate
+from host_tools.graph.quantising.losses import Results
+from host_tools.graph.quantising.measuring import Calibration, calibrate
 from host_tools.graph.running import tensors_of, values_of
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
 from host_tools.notes import Notes, add_to_notes

@@ -7,9 +7,9 @@ import micronn
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.classifiers import labelled, middle_of
+from host_tools.graph.dense.stacks import Ranges
 from host_tools.graph.finishing import finish
 from host_tools.graph.model import GraphModel
-from host_tools.graph.stacks import Ranges
 from host_tools.graph.tensors import Graph, Operation, Tensor
 from host_tools.graph.tidying import tidy
 from host_tools.importers.formats import tflite_content

@@ -25,8 +25,8 @@ from host_tools.data.samples import (
 )
 from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.data.windows import some_windows
-from host_tools.graph.losses import Results
 from host_tools.graph.model import GraphModel, as_rows
+from host_tools.graph.quantising.losses import Results
 from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form, open_model
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly

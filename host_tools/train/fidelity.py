@@ -7,8 +7,8 @@ import numpy as np
 
 import micronn
 from host_tools.data.splits import some_rows
-from host_tools.graph.floats import FloatPass
-from host_tools.graph.losses import Comparison, Measure, losses_of, with_rare_rows
+from host_tools.graph.dense.floats import FloatPass
+from host_tools.graph.quantising.losses import Comparison, Measure, losses_of, with_rare_rows
 from host_tools.models import digest_of
 from host_tools.notes import Notes, add_to_notes
 from host_tools.train.pace import noise_of, pace_classifier, pace_regressor

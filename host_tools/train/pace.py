@@ -3,7 +3,7 @@
 import numpy as np
 
 import micronn
-from host_tools.graph.floats import FloatPass
+from host_tools.graph.dense.floats import FloatPass
 from host_tools.notes import add_to_notes
 from host_tools.train.standardising import is_unscaled
 from micronn_quantize import crowd_of, learning_units, usual_energies

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 import micronn
-from host_tools.graph.floats import FloatPass
-from host_tools.graph.losses import Results
+from host_tools.graph.dense.evaluator import evaluate
+from host_tools.graph.dense.floats import FloatPass
+from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
-from host_tools.graph.network_evaluator import evaluate
-from host_tools.graph.networks import graph_of
+from host_tools.graph.quantising.losses import Results
 from host_tools.graph.running import tensors_of
 from host_tools.models import AnyModel, Model, integer_form
 from host_tools.progress import Progress, quietly

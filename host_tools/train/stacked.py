@@ -10,8 +10,8 @@ from host_tools.data.cells import listed, name_key
 from host_tools.data.images import Frame, read_images
 from host_tools.data.samples import Label, typed
 from host_tools.data.stacks import Stack, stack_files
-from host_tools.graph.losses import Results
 from host_tools.graph.model import as_rows
+from host_tools.graph.quantising.losses import Results
 from host_tools.models import AnyModel, input_shape
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly

@@ -8,7 +8,7 @@ import numpy as np
 
 import micronn
 from host_tools.data.splits import some_rows
-from host_tools.graph.floats import FloatPass
+from host_tools.graph.dense.floats import FloatPass
 from host_tools.notes import Notes
 from micronn_ranges import UNBOUNDED, kept_span, scales_outputs
 

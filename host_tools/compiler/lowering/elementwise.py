@@ -11,7 +11,7 @@ from host_tools.compiler.lowering.tables import broadcast, columns, row_major, s
 from host_tools.compiler.machine import Machine
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import interpolated
-from host_tools.graph.integers import reach_of
+from host_tools.graph.quantising.integers import reach_of
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding
 

@@ -24,8 +24,8 @@ from host_tools.compiler.code import (
     Variable,
 )
 from host_tools.compiler.lowering.softmax import decayed, highest, in_4096ths
-from host_tools.graph import network_operations as ops
-from host_tools.graph.network_evaluator import hundredth, precise_curve, precise_product
+from host_tools.graph.dense import operations as ops
+from host_tools.graph.dense.evaluator import hundredth, precise_curve, precise_product
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
 _ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more

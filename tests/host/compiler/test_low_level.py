@@ -26,7 +26,7 @@ from host_tools.compiler.code import (  # noqa: E402
 from host_tools.compiler.lowering.network import lower  # noqa: E402
 from host_tools.compiler.targets.architectures import ARCHITECTURES  # noqa: E402
 from host_tools.compiler.targets.python import Python  # noqa: E402
-from host_tools.graph.networks import graph_of  # noqa: E402
+from host_tools.graph.dense.integers import graph_of  # noqa: E402
 
 COUNT = 24
 INPUTS, OUTPUTS = (Buffer(name, Type.I32, COUNT, Storage.GLOBAL) for name in ("inputs", "outputs"))

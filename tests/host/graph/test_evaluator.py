@@ -5,8 +5,8 @@ from compiler_cases import other_inputs, random_model, whole_inputs
 
 np = pytest.importorskip("numpy")
 
-from host_tools.graph.network_evaluator import evaluate  # noqa: E402
-from host_tools.graph.networks import graph_of  # noqa: E402
+from host_tools.graph.dense.evaluator import evaluate  # noqa: E402
+from host_tools.graph.dense.integers import graph_of  # noqa: E402
 
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))

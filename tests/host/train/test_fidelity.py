@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 
 import host_tools
 import micronn
-from host_tools.graph.floats import FloatPass
+from host_tools.graph.dense.floats import FloatPass
 from host_tools.notes import Notes
 from host_tools.train import fidelity
 from host_tools.train.pace import slow_until_calibrated

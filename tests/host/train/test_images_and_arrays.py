@@ -21,7 +21,7 @@ from host_tools.data.images import read_images  # noqa: E402
 from host_tools.data.stacks import stack_files  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.graph.inputs import rescales_bytes  # noqa: E402
-from host_tools.graph.integers import integer_graph  # noqa: E402
+from host_tools.graph.quantising.integers import integer_graph  # noqa: E402
 from host_tools.graph.tensors import Coding  # noqa: E402
 from host_tools.notes import add_to_notes  # noqa: E402
 from host_tools.train import calibration  # noqa: E402

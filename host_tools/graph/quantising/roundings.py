@@ -9,12 +9,12 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.dense.stacks import Ranges
 from host_tools.graph.evaluator import CURVES, apply
-from host_tools.graph.grids import period
-from host_tools.graph.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
 from host_tools.graph.passes.affines import Affine, affine_of
 from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, rewritten
-from host_tools.graph.stacks import Ranges
+from host_tools.graph.quantising.grids import period
+from host_tools.graph.quantising.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
 from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
 from host_tools.graph.tidying import tidy
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from host_tools.graph.demands import TOP, Demand, Demands
+from host_tools.graph.quantising.demands import TOP, Demand, Demands
 from host_tools.graph.tensors import Coding, Reals
 
 # Values that reach both ends of one of these spans cannot go beyond it, and so need no room.

@@ -7,10 +7,16 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.demands import Demand, Demands, by_channel, is_padded, keeps_channels
 from host_tools.graph.evaluator import apply
-from host_tools.graph.grids import Grid, grid_of, input_grid, period, plain_coding
-from host_tools.graph.integers import (
+from host_tools.graph.quantising.demands import (
+    Demand,
+    Demands,
+    by_channel,
+    is_padded,
+    keeps_channels,
+)
+from host_tools.graph.quantising.grids import Grid, grid_of, input_grid, period, plain_coding
+from host_tools.graph.quantising.integers import (
     add_integer,
     by_unit,
     keeps_coding,

@@ -12,7 +12,7 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import CURVES, apply
-from host_tools.graph.integers import by_unit, keeps_coding
+from host_tools.graph.quantising.integers import by_unit, keeps_coding
 from host_tools.graph.tensors import Graph, Operation, Reals, Tensor
 
 TOP = 255  # the highest code of a byte. Finer codes split each of its steps into 2, 4 ... 256.

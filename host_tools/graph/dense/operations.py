@@ -1,4 +1,4 @@
-"""The typed operations of an integer network. network_evaluator.py gives the meaning of each."""
+"""The typed operations of an integer network. evaluator.py gives the meaning of each."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from host_tools.graph import operations as ops
-from host_tools.graph.demands import Demands, Survey
-from host_tools.graph.losses import Comparison, Measure, Results, losses_of, with_rare_rows
-from host_tools.graph.quantiser import Quantiser
+from host_tools.graph.quantising.demands import Demands, Survey
+from host_tools.graph.quantising.losses import (
+    Comparison,
+    Measure,
+    Results,
+    losses_of,
+    with_rare_rows,
+)
+from host_tools.graph.quantising.quantiser import Quantiser
 from host_tools.graph.running import Limit, multiply_adds, traced, values_of
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
 from host_tools.progress import Progress, quietly

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from host_tools.graph import network_operations as ops
+from host_tools.graph.dense import operations as ops
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 from micronn_kernels import decay
 from micronn_precise import squash

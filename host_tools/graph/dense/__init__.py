@@ -1,0 +1,1 @@
+"""The engine's dense networks: as graphs, in NumPy, and from a graph."""

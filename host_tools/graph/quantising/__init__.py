@@ -1,0 +1,1 @@
+"""Makes integer graphs of real ones, and measures what they lose."""
