@@ -24,6 +24,7 @@ from host_tools.notes import Notes, add_to_notes
 from host_tools.progress import Progress, quietly
 from host_tools.train import fidelity
 from host_tools.train.evaluation import label_columns
+from host_tools.train.pace import slow_until_calibrated
 from host_tools.train.pixels import Pixels, pixels_for, take_bytes
 from host_tools.train.stacked import Stacked, check_bytes, in_bytes, labels_of_folders, read_stacked
 
@@ -60,6 +61,7 @@ def import_model(
         scale = None if pixels is None else pixels_for(model, pixels, remarks)
         if scale:
             take_bytes(model, scale)
+        slow_until_calibrated(model)
         return model, scale
 
     model, scale = read(labels)
@@ -123,6 +125,7 @@ def from_sklearn(estimator: Any) -> micronn.Network | GraphModel:
     from host_tools.importers import scikit
 
     net = scikit.from_sklearn(estimator)
+    slow_until_calibrated(net)
     if not isinstance(net, GraphModel):
         net.calibrate = partial(_widen, net)  # type: ignore[method-assign]
     return net
@@ -179,17 +182,18 @@ def _read_inputs(
 def _clear_placeholders(net: micronn.Network, inputs: Inputs, targets: list[int]) -> Reals | None:
     """The right answers, where the table has them, help to tell a real event from a placeholder.
 
-    Returns those of a regressor.
+    Returns them, as codes if they are classes.
     """
     table = inputs.table
     spare = [*targets, table.added_labels, table.own_columns[-1]]
     answers = next((c for c in spare if c is not None and c not in inputs.columns), None)
     if answers is not None and net.labels:
-        inputs.clear_placeholders(labels=table.categories(answers)[0])
-    elif answers is not None and table.is_numeric(answers):
+        codes = table.categories(answers)[0]
+        inputs.clear_placeholders(labels=codes)
+        return codes
+    if answers is not None and table.is_numeric(answers):
         table.trusted.add(answers)  # nothing is learnt from them
         inputs.clear_placeholders([answers])
         return table.numbers(answers)[:, None]
-    else:
-        inputs.clear_placeholders()
+    inputs.clear_placeholders()
     return None

@@ -23,7 +23,6 @@ import micronn
 from host_tools.graph.dense.floats import FloatPass
 from host_tools.notes import Notes
 from host_tools.train import fidelity
-from host_tools.train.pace import slow_until_calibrated
 from host_tools.train.results import run
 
 
@@ -289,7 +288,6 @@ def test_the_float_form_of_an_unscaled_regressor_survives_a_sorted_table():
 
 def test_a_regressor_that_is_never_calibrated_survives_a_sorted_table():
     net, x, y = thermistor(LinearRegression())
-    slow_until_calibrated(net)
     assert worst_loss(net, x, y, np.argsort(y)) < 0.03
 
 
@@ -365,7 +363,8 @@ def test_the_right_classes_slow_a_classifier_only_if_it_is_wrong():
 
     def pace_with(classes):
         net = host_tools.from_sklearn(estimator)
-        net.calibrate(x, classes)
+        table = pd.DataFrame(x, columns=list("abcde"))
+        host_tools.calibrate(net, table if classes is None else table.assign(label=classes))
         net.quantize(x)
         return Notes.of(net).pace
 
