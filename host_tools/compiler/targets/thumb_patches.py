@@ -275,6 +275,8 @@ def _spread(register: int) -> list[int]:
 
 
 def with_dsp(code: Builder, filters: Filters) -> Patch:
-    """Pairs pay only where several windows share each weight."""
-    pairs_pay = filters.is_narrow and filters.row > 1 and filters.weights.shape[1] > 1
+    """Pairs pay where several windows share each weight, or no ReLU has made many codes zero."""
+    pairs_pay = (
+        filters.is_narrow and (filters.row > 1 or filters.zero) and filters.weights.shape[1] > 1
+    )
     return (PairedPatch if pairs_pay else WideListedPatch)(code, filters)
