@@ -8,9 +8,11 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_AXES, MAX_OPERATIONS, MAX_TENSOR_VALUES
 from host_tools.graph.evaluator import CURVES
-from host_tools.graph.quantising.integers import reach_of, worst_sums
+from host_tools.graph.quantising.integers import reach_of
 from host_tools.graph.scaling import Scaling
+from host_tools.graph.shapes import always_meets
 from host_tools.graph.tensors import Graph, Operation, Tensor
+from host_tools.graph.weights import worst_sums
 
 MAX_GRAPH_VALUES = 100_000_000  # in all the tensors together
 _MAX_WINDOW_VALUES = 200_000_000  # that one operation's windows hold
@@ -209,11 +211,7 @@ def _check_pool(pool: ops.MaxPool | ops.AveragePool) -> None:
     source, shape, window = pool.inputs[0].shape, pool.output.shape, pool.window
     _check_window(pool, window, source[-1])
     _need(source[-1] == shape[-1], "its shapes do not fit")
-    for axis in 0, 1:
-        starts = np.arange(shape[axis]) * window.strides[axis] - window.before[axis]
-        taps = starts[:, None] + np.arange(window.size[axis]) * window.dilations[axis]
-        is_inside = (taps >= 0) & (taps < source[axis])
-        _need(is_inside.any(axis=1).all(), "one of its windows holds only padding")
+    _need(always_meets(window, source, shape), "one of its windows holds only padding")
 
 
 def _check_mapping(operation: Operation) -> None:

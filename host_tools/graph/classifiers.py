@@ -11,8 +11,8 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.model import GraphModel
+from host_tools.graph.operations import NO_LIMITS
 from host_tools.graph.passes.affines import affine_of
-from host_tools.graph.passes.rewriter import NO_LIMITS
 from host_tools.graph.tensors import Graph, Operation, Tensor
 
 
@@ -43,8 +43,7 @@ def labelled(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
 def _labelled_codes(graph: Graph, labels: Sequence[Any] | None) -> GraphModel:
     model, size = GraphModel(graph), graph.output.size
     last = last_step(GraphBuilder.after(graph), model.output_codes)
-    codes = model.output_codes.codes
-    low, high = ((code - codes.zero) * codes.scale for code in (codes.low, codes.high))
+    low, high = model.output_codes.codes.span
     is_share = size == 1 and low == 0 and high < 1.01
     is_sigmoid = is_share and isinstance(last, ops.Lookup)
     if labels is None and not is_sigmoid and not _gives_chances(last, size):

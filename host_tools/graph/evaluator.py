@@ -15,7 +15,7 @@ EXACT_IN_SINGLE = 2**24  # a larger reading keeps all its bits
 FIRST_ESTIMATE, FIRST_SLOPE = round(48 / 17 * 2**29), round(-32 / 17 * 2**29)  # of a reciprocal
 
 
-def _sigmoid(x: np.ndarray) -> np.ndarray:
+def sigmoid(x: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -x))
 
 
@@ -36,10 +36,10 @@ CURVES: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "log_sigmoid": lambda x, _: -np.logaddexp(0, -x),
     "mish": lambda x, _: x * np.tanh(np.logaddexp(0, x)),
     "power": lambda x, exponent: x**exponent,
-    "sigmoid": lambda x, _: _sigmoid(x),
+    "sigmoid": lambda x, _: sigmoid(x),
     "softplus": lambda x, _: np.logaddexp(0, x),
     "step": np.heaviside,
-    "swish": lambda x, _: x * _sigmoid(x),
+    "swish": lambda x, _: x * sigmoid(x),
     "tanh": lambda x, _: np.tanh(x),
 }
 

@@ -62,10 +62,8 @@ def _with_notes(
     """They keep what the passes would lose of the graph as it was translated."""
     notes = Notes("classify" if model.labels else "regress", list(columns))
     shape = list(sample_shape(graph))
-    notes.shape, notes.pixels = (
-        shape if max(shape) < graph.input.size else [],
-        rescales_bytes(graph),
-    )
+    notes.shape = shape if max(shape) < graph.input.size else []
+    notes.pixels = rescales_bytes(graph)
     model.notes = notes.to_json()
     return model
 

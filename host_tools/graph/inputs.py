@@ -7,8 +7,8 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
-from host_tools.graph.quantising.integers import quantised
-from host_tools.graph.running import compact
+from host_tools.graph.passes.affines import Affine
+from host_tools.graph.shapes import compact
 from host_tools.graph.tensors import Coding, Graph, Reals, Tensor
 
 _BYTES = Coding(1.0, 0, 0, 255)
@@ -51,31 +51,17 @@ def input_ends(quantise: ops.Quantise) -> Reals:
 def taking_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
     """A graph of bytes, from one that takes `byte * gains + offsets`, for each place."""
     gains, offsets = (compact(part.reshape(graph.input.shape)) for part in (gains, offsets))
-    if graph.readers(graph.input) == [first := graph.operations[0]] and isinstance(
-        first, ops.Quantise
-    ):
-        return _coded_from_bytes(graph, gains, offsets)
-    return (
-        graph
-        if (gains == 1).all() and not offsets.any()
-        else _scaled_from_bytes(graph, gains, offsets)
-    )
-
-
-def _scaled_from_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
+    first = graph.operations[0]
+    if isinstance(first, ops.Quantise) and graph.readers(graph.input) == [first]:
+        return _coded_from_bytes(graph, first, gains, offsets)
     builder = GraphBuilder(graph.input)
-    x = builder.input
-    for kind, values in (ops.Multiply, gains), (ops.Add, offsets):
-        if values.any():
-            x = builder.combine(kind, x, builder.constant(values))
-    return _continued(builder, graph, graph.input, x)
+    scaled = Affine(graph.input, gains, offsets).build(builder)
+    return graph if scaled is graph.input else _continued(builder, graph, graph.input, scaled)
 
 
-def _coded_from_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
+def _coded_from_bytes(graph: Graph, first: ops.Quantise, gains: Reals, offsets: Reals) -> Graph:
     """Each byte keeps the code that its scaled value had."""
-    first, builder = graph.operations[0], GraphBuilder(graph.input)
-    assert isinstance(first, ops.Quantise)
-    coding, shape = first.output.codes, graph.input.shape
+    builder, coding, shape = GraphBuilder(graph.input), first.output.codes, graph.input.shape
     reals = np.arange(256).reshape(-1, *[1] * len(shape)) * gains + offsets
     exact = (reals / first.scales + first.zeros).reshape(256, -1)
     if coding.count == 256 and (abs(exact - coding.low - np.arange(256)[:, None]) < 0.501).all():
@@ -83,7 +69,7 @@ def _coded_from_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
         x = builder.add(ops.Quantise, [graph.input], coding=coding, scales=scales, zeros=zeros)
         return _continued(builder, graph, first.output, x)
     tables = apply(replace(first, output=Tensor("", reals.shape[1:], coding=coding)), reals)
-    axis, x, planes = int(np.argmax(tables.shape[1:])), quantised(builder, _BYTES), []
+    axis, x, planes = int(np.argmax(tables.shape[1:])), builder.quantise(graph.input, _BYTES), []
     for channel, table in enumerate(tables.reshape(256, -1).T):
         own = slice(channel, channel + 1) if tables[0].size > 1 else slice(None)
         plane = builder.slice(x, [own if at == axis else slice(None) for at in range(len(shape))])

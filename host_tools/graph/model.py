@@ -46,13 +46,11 @@ class GraphModel:
     @property
     def bits(self) -> int:
         """8 or 16 for an integer graph, and 0 for one that has any real arithmetic."""
-        first, *rest = self.graph.operations
-        is_framed = isinstance(first, ops.Quantise) and isinstance(
-            (first, *rest)[-1], ops.Dequantise
-        )
-        if not is_framed or not all(
-            op.output.coding and not isinstance(op, ops.Quantise) for op in rest[:-1]
-        ):
+        steps = self.graph.operations
+        first, last = steps[0], steps[-1]
+        if not isinstance(first, ops.Quantise) or not isinstance(last, ops.Dequantise):
+            return 0
+        if any(isinstance(step, ops.Quantise) or not step.output.coding for step in steps[1:-1]):
             return 0
         return 8 if first.output.codes.count <= 256 else 16
 

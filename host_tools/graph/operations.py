@@ -15,6 +15,7 @@ from host_tools.graph.tensors import Integers, Operation, Reals
 
 Pair: TypeAlias = tuple[int, int]  # for rows, then columns
 
+NO_LIMITS = -math.inf, math.inf
 SOFTMAX_ONE = 4096  # the code of a certainty, out of an integer Softmax
 LARGEST_SUM = 2**30 - 1  # of products of codes and weights, so that a board needs no long integer
 
@@ -116,7 +117,7 @@ class Concatenate(Move):
 class Limited(Operation):
     """The result is held within `limits`, which are in the output's own numbers, and its coding."""
 
-    limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True)
+    limits: tuple[float, float] = field(default=NO_LIMITS, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

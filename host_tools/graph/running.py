@@ -65,11 +65,3 @@ def multiply_adds(operation: Operation) -> int:
     if isinstance(operation, ops.Weighted):
         return operation.output.size * operation.weights[0].size
     return 0
-
-
-def compact(values: Reals) -> Reals:
-    """With a length of 1 for each axis along which nothing changes."""
-    for axis in range(values.ndim):
-        if not np.ptp(values, axis=axis).any():
-            values = values.take([0], axis)
-    return values

@@ -88,3 +88,11 @@ class Batch:
                     raise MixedBatch(self.size, "a constant differs between")
                 values = first
         return values.reshape(values.shape[-len(self.drop(shape)) :] or (1,))
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """The least that broadcasts to the same values."""
+    for axis in range(values.ndim):
+        if (values == (first := values.take([0], axis))).all():
+            values = first
+    return values

@@ -24,6 +24,11 @@ class Coding:
     def count(self) -> int:
         return self.high - self.low + 1
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """What its lowest and its highest code stand for."""
+        return (self.low - self.zero) * self.scale, (self.high - self.zero) * self.scale
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:

@@ -12,7 +12,8 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.lookups import merge_lookups
 from host_tools.graph.scaling import Scaling
-from host_tools.graph.tensors import Coding, Graph, Integers, Operation, Tensor
+from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
+from host_tools.graph.weights import sum_range
 
 _STEPS_BACK = 8
 _STEP_BITS = 21  # 256 steps of so many bits stay within LARGEST_SUM
@@ -129,10 +130,10 @@ def _with_small_sums(operation: ops.Weighted | ops.Mean) -> Operation:
     source = operation.inputs[0]
     if isinstance(operation, ops.Mean):
         ones = np.ones((1, source.size // operation.output.size), np.int64)
-        if np.abs(_sum_range(ones, source.codes)).max() > ops.LARGEST_SUM:
+        if np.abs(sum_range(ones, source.codes)).max() > ops.LARGEST_SUM:
             raise _too_large(operation)
         return operation
-    ends = _sum_range(operation.weights, source.codes) + operation.biases
+    ends = sum_range(operation.weights, source.codes) + operation.biases
     units = np.flatnonzero(np.abs(ends).max(axis=0) > ops.LARGEST_SUM)
     if not len(units):
         return operation
@@ -143,14 +144,6 @@ def _with_small_sums(operation: ops.Weighted | ops.Mean) -> Operation:
         biases[unit] += _shift_of_sums(operation, own, *ends[:, unit].tolist())
         factors[unit] = 2.0**-_STEP_BITS
     return replace(operation, biases=biases, scaling=replace(scaling, factors=factors))
-
-
-def _sum_range(weights: Integers, coding: Coding) -> Integers:
-    """The lowest and the highest sum of each unit."""
-    rows = weights.reshape(len(weights), -1)
-    parts = np.array([np.maximum(rows, 0).sum(axis=1), np.minimum(rows, 0).sum(axis=1)])
-    low, high = coding.low - coding.zero, coding.high - coding.zero
-    return np.array([[low, high], [high, low]]) @ parts
 
 
 def _shift_of_sums(layer: ops.Weighted, scaling: Scaling, low: int, high: int) -> int:

@@ -5,6 +5,7 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.model import GraphModel
+from host_tools.graph.quantising.integers import add_integer
 from host_tools.graph.shapes import same_padding
 from host_tools.graph.tensors import Tensor
 
@@ -41,6 +42,20 @@ class Net(GraphBuilder):
 
     def model(self, output, labels=None):
         return GraphModel(self.graph(output), labels)
+
+
+def integer_graph(graph, codings, steps=None):
+    """A real graph on the codings of its tensors. A move or a pool without one keeps its input's.
+
+    `steps` has, by a layer's output, what 1 is worth in its whole weights.
+    """
+    builder = GraphBuilder(graph.input)
+    coded = {graph.input: builder.quantise(graph.input, codings[graph.input])}
+    for operation in graph.operations:
+        inputs, output = [coded[x] for x in operation.inputs], operation.output
+        coding, step = codings.get(output) or inputs[0].codes, (steps or {}).get(output)
+        coded[output] = add_integer(builder, operation, inputs, coding, 8, step)
+    return builder.graph(builder.dequantise(coded[graph.output]))
 
 
 def every_operation():

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 import micronn
+from host_tools.graph.evaluator import sigmoid
 
 _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "leaky_relu": lambda z: np.where(z > 0, z, 0.01 * z),
     "linear": lambda z: z,
     "relu": lambda z: np.maximum(z, 0),
-    "sigmoid": lambda z: np.exp(-np.logaddexp(0, -z)),
+    "sigmoid": sigmoid,
     "softmax": lambda z: z,  # as in the engine, a layer's values come before softmax
     "step": lambda z: (z > 0).astype(float),
     "tanh": np.tanh,

@@ -9,8 +9,8 @@ import numpy as np
 import micronn
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
+from host_tools.graph.operations import NO_LIMITS
 from host_tools.graph.passes.affines import affine_of
-from host_tools.graph.passes.rewriter import NO_LIMITS
 from host_tools.graph.tensors import Graph, Operation, Reals, Tensor
 from micronn_ranges import set_ranges
 

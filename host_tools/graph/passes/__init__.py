@@ -38,7 +38,3 @@ def tidied(graph: Graph) -> Graph:
 def folded(graph: Graph) -> Graph:
     """A tidied graph, with as much as possible taken into its layers."""
     return rewritten(graph, (*_TIDYING, *_FOLDING))
-
-
-def simplified(graph: Graph) -> Graph:
-    return folded(tidied(graph))

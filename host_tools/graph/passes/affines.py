@@ -6,8 +6,11 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, constant_values
+from host_tools.graph.operations import NO_LIMITS
+from host_tools.graph.passes.rewriter import Rewriter, constant_values
+from host_tools.graph.shapes import compact
 from host_tools.graph.tensors import Operation, Reals, Tensor
+from host_tools.graph.weights import by_unit, is_padded, unit_sums, weighed
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,6 @@ class Affine:
         return x if self.is_unlimited else graph.clip(x, *self.limits)
 
 
-def compact(values: np.ndarray) -> np.ndarray:
-    """The least that broadcasts to the same values."""
-    for axis in range(values.ndim):
-        if (values == (first := values.take([0], axis))).all():
-            values = first
-    return values
-
-
 def affine_of(graph: GraphBuilder, operation: Operation | None) -> Affine | None:
     """What an operation does, if it adds or multiplies by a constant."""
     if not isinstance(operation, ops.Add | ops.Multiply):
@@ -62,6 +57,12 @@ def affine_of(graph: GraphBuilder, operation: Operation | None) -> Affine | None
         signs = 1, -1 if operation.subtracts else 1
         return Affine(x, np.full(1, float(signs[at])), values * signs[1 - at], operation.limits)
     return None
+
+
+def affine_or_clamp(graph: GraphBuilder, operation: Operation) -> Affine | None:
+    if isinstance(operation, ops.Clip):
+        return Affine(operation.inputs[0], np.ones(1), np.zeros(1), operation.limits)
+    return affine_of(graph, operation)
 
 
 def affine_before(new: Rewriter, x: Tensor) -> Affine | None:
@@ -105,7 +106,7 @@ def into_layer_before(new: Rewriter, operation: Operation) -> Tensor | None:
     return new.copy(
         layer,
         layer.inputs,
-        weights=(layer.weights.T * gain).T,
+        weights=layer.weights * by_unit(gain, layer.weights),
         biases=layer.biases * gain + shift,
         limits=tuple(limits.clip(*affine.limits).tolist()),
     )
@@ -121,21 +122,11 @@ def into_layer_after(new: Rewriter, layer: Operation) -> Tensor | None:
     if not (parts := Affine(x, gain, shift).per_channel()):
         return None
     gain, shift = parts
-    if shift.any() and _is_padded(layer):  # padding would be shifted too
+    if shift.any() and is_padded(layer):  # padding would be shifted too
         return None
-    if isinstance(layer, ops.Depthwise):
-        gain, shift = (
-            part.repeat(len(layer.weights) // len(part))[:, None, None] for part in parts
-        )
-    carried = (layer.weights * shift).reshape(len(layer.weights), -1).sum(axis=1)
-    source = new.reshape(affine.x, x.shape)
-    return new.copy(layer, [source], weights=layer.weights * gain, biases=layer.biases + carried)
-
-
-def _is_padded(layer: ops.Weighted) -> bool:
-    if not isinstance(layer, ops.Convolution | ops.Depthwise):
-        return False
-    return bool(np.any(layer.window.padding(layer.inputs[0].shape, layer.output.shape)))
+    weights = weighed(layer, layer.weights, gain)
+    biases = layer.biases + unit_sums(weighed(layer, layer.weights, shift))
+    return new.copy(layer, [new.reshape(affine.x, x.shape)], weights=weights, biases=biases)
 
 
 def past_pooling(new: Rewriter, pool: Operation) -> Tensor | None:
@@ -157,9 +148,7 @@ def past_pooling(new: Rewriter, pool: Operation) -> Tensor | None:
 
 def into_joined_layers(new: Rewriter, operation: Operation) -> Tensor | None:
     """What follows a convolution in groups is done to each group, which can then take it in."""
-    affine = affine_of(new, operation)
-    if isinstance(operation, ops.Clip):
-        affine = Affine(operation.inputs[0], np.ones(1), np.zeros(1), operation.limits)
+    affine = affine_or_clamp(new, operation)
     joint = affine and new.sole_maker(affine.x)
     if not affine or not isinstance(joint, ops.Concatenate) or not affine.per_channel():
         return None

@@ -9,8 +9,9 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, apply
-from host_tools.graph.passes.affines import Affine, compact
+from host_tools.graph.passes.affines import Affine
 from host_tools.graph.passes.rewriter import ONE_AT_A_TIME, constant_values
+from host_tools.graph.shapes import compact
 from host_tools.graph.tensors import Operation, Reals, Tensor
 
 # There are many ways to write each, so they are known by their values, on both sides of every bend.

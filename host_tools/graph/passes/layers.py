@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.graph import operations as ops
-from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter
+from host_tools.graph.operations import NO_LIMITS
+from host_tools.graph.passes.rewriter import Rewriter
 from host_tools.graph.shapes import always_meets
 from host_tools.graph.tensors import Operation, Tensor
 

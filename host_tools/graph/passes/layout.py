@@ -9,9 +9,9 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_AXES, GraphBuilder
-from host_tools.graph.passes.affines import compact
-from host_tools.graph.passes.rewriter import NO_LIMITS, ONE_AT_A_TIME, fold_constants, rewritten
-from host_tools.graph.shapes import Shape
+from host_tools.graph.operations import NO_LIMITS
+from host_tools.graph.passes.rewriter import ONE_AT_A_TIME, fold_constants, rewritten
+from host_tools.graph.shapes import Shape, compact
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
 

@@ -1,6 +1,5 @@
 """Applies rules, each of which replaces one operation with something better."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
 from host_tools.graph.tensors import Graph, Operation, Tensor
 
-NO_LIMITS = -math.inf, math.inf
 ONE_AT_A_TIME = ops.Add, ops.Clip, ops.Curve, ops.Multiply, ops.Prelu  # they mix no places
 
 

@@ -11,9 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from host_tools.graph import operations as ops
+from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, apply
-from host_tools.graph.quantising.integers import by_unit, keeps_coding
+from host_tools.graph.operations import NO_LIMITS
+from host_tools.graph.passes.affines import Affine, affine_or_clamp
+from host_tools.graph.quantising.integers import keeps_coding
 from host_tools.graph.tensors import Graph, Operation, Reals, Tensor
+from host_tools.graph.weights import by_unit, is_padded
 
 TOP = 255  # the highest code of a byte. Finer codes split each of its steps into 2, 4 ... 256.
 FINEST = 256
@@ -21,7 +25,6 @@ FINEST = 256
 _OUTPUT_ROOM = 3
 _LEAST_IMPORTANCE = 1 / 16  # so that a channel that calibration found dead can still come alive
 _BALANCED_TOPS = 2**34  # a layer's inputs times the square of their top code, leaving weights room
-_ANYTHING = -math.inf, math.inf
 
 
 @dataclass
@@ -54,20 +57,9 @@ class Demand:
         if self.is_plain != other.is_plain:
             return replace(self if self.is_plain else other, fineness=fineness)
         lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        anchors, widest = (
-            np.fmax(self.anchors, other.anchors),
-            np.minimum(self.widest, other.widest),
-        )
+        anchors = np.fmax(self.anchors, other.anchors)
+        widest = np.minimum(self.widest, other.widest)
         return Demand(lows, highs, anchors, self.is_plain, fineness, widest)
-
-
-@dataclass(frozen=True)
-class Affine:
-    """An operation that is `source * gains + offsets`."""
-
-    source: Tensor
-    gains: Reals
-    offsets: Reals
 
 
 class Demands:
@@ -86,9 +78,7 @@ class Demands:
         boost: int = 0,
     ) -> None:
         self.graph, self.surveys, self.bits, self.boost = graph, surveys, bits, boost
-        self.constants = {
-            op.output: op.values for op in graph.operations if isinstance(op, ops.Constant)
-        }
+        self._steps = GraphBuilder.after(graph)
         self.room, self._spans, self.last = room, _possible_spans(graph), _last_tensors(graph)
         survey, output = surveys[graph.output], graph.output
         free = Demand(*self._roomy(output, survey.lows, survey.highs), _each(output, math.nan))
@@ -115,22 +105,14 @@ class Demands:
 
     def channel_spans(self, tensor: Tensor, count: int = 0) -> tuple[Reals, Reals]:
         """What each channel's survey asks for, or that of each of `count` places in turn."""
-        survey = self.surveys[tensor]
-        lows, highs = (
-            by_channel(np.min, survey.lows, count),
-            by_channel(np.max, survey.highs, count),
-        )
-        return self._roomy(tensor, lows, highs)
+        return self._roomy(tensor, *_channel_ends(self.surveys[tensor], count))
 
     def grid_demand(self, tensor: Tensor, count: int = 0) -> Demand | None:
         """Likewise what its readers ask or allow, unless they need it plain."""
         demand, (least, most) = self.of[tensor], self._spans[tensor]
         if demand.is_plain:
             return None
-        lows, highs = (
-            by_channel(np.min, demand.lows, count),
-            by_channel(np.max, demand.highs, count),
-        )
+        lows, highs = _channel_ends(demand, count)
         lows, highs = np.where(lows <= highs, (lows, highs), self.channel_spans(tensor, count))
         widest = by_channel(np.min, _each(tensor, demand.widest), count)
         spare = np.where(np.isfinite(widest), np.maximum(widest - (highs - lows), 0), 0)
@@ -146,26 +128,11 @@ class Demands:
         return self.of[tensor].fineness if is_wide else 1
 
     def affine(self, operation: Operation) -> Affine | None:
-        """What a clamp, or a sum or product with a constant, does before its limits."""
-        one, none = np.array(1.0), np.array(0.0)
-        if isinstance(operation, ops.Clip):
-            return Affine(operation.inputs[0], one, none)
-        if not isinstance(operation, ops.Add | ops.Multiply):
-            return None
-        source, constant = operation.inputs
-        if is_swapped := source in self.constants:
-            source, constant = constant, source
-        if constant not in self.constants or source.shape != operation.output.shape:
-            return None
-        values = self.constants[constant]
-        if isinstance(operation, ops.Multiply):
-            return Affine(source, values, none)
-        sign = -one if operation.subtracts else one
-        return Affine(source, sign, values) if is_swapped else Affine(source, one, sign * values)
+        return affine_or_clamp(self._steps, operation)
 
     def is_free(self, operation: ops.Limited) -> bool:
         """Whether an affine operation can be left to its readers."""
-        return operation.limits == _ANYTHING and not self.of[operation.output].is_plain
+        return operation.limits == NO_LIMITS and not self.of[operation.output].is_plain
 
     def _room_of(self, tensor: Tensor) -> float:
         return max(self.room, _OUTPUT_ROOM) if tensor in self.last else self.room
@@ -189,7 +156,7 @@ class Demands:
         if isinstance(operation, ops.Weighted):
             return [(x, self._of_layer(operation))]
         if affine := self.affine(operation):
-            return [(affine.source, self._of_affine(operation, affine, after))]
+            return [(affine.x, self._of_affine(operation, affine, after))]
 
         fineness = _fineness_below(ops.LARGEST_SUM / _partners(operation))
         if keeps_coding(operation):
@@ -210,7 +177,7 @@ class Demands:
 
     def _of_affine(self, operation: Operation, affine: Affine, after: Demand) -> Demand:
         assert isinstance(operation, ops.Limited)
-        x, gains = affine.source, np.broadcast_to(affine.gains, affine.source.shape)
+        x, gains = affine.x, np.broadcast_to(affine.gain, affine.x.shape)
         if not self.is_free(operation):
             if isinstance(operation, ops.Clip) and after.is_plain:
                 return self._plain(x)
@@ -220,7 +187,7 @@ class Demands:
         is_read = (gains != 0) & (after.lows <= after.highs)
         sides = after.lows, after.highs, after.anchors
         *ends, anchors = (
-            (side - affine.offsets) / np.where(is_read, gains, np.nan) for side in sides
+            (side - affine.shift) / np.where(is_read, gains, np.nan) for side in sides
         )
         lows = np.where(is_read, np.minimum(*ends), np.inf)
         highs = np.where(is_read, np.maximum(*ends), -np.inf)
@@ -234,8 +201,7 @@ class Demands:
 
         A channel that matters less gets more room, as its rounding matters less too.
         """
-        survey = self.surveys[x]
-        lows, highs = by_channel(np.min, survey.lows), by_channel(np.max, survey.highs)
+        lows, highs = _channel_ends(self.surveys[x])
         if is_anchored:
             lows, highs = np.minimum(lows, 0), np.maximum(highs, 0)
         lows, highs = self._roomy(x, lows, highs)
@@ -258,9 +224,8 @@ def by_channel(reduce: Callable[..., np.ndarray], values: np.ndarray, count: int
     return reduce(values.reshape(-1, count or values.shape[-1]), axis=0)
 
 
-def is_padded(layer: ops.Weighted) -> bool:
-    window = getattr(layer, "window", None)
-    return bool(window and np.any(window.padding(layer.inputs[0].shape, layer.output.shape)))
+def _channel_ends(places: Survey | Demand, count: int = 0) -> tuple[Reals, Reals]:
+    return by_channel(np.min, places.lows, count), by_channel(np.max, places.highs, count)
 
 
 def keeps_channels(operation: Operation) -> bool:
@@ -268,7 +233,7 @@ def keeps_channels(operation: Operation) -> bool:
     if isinstance(operation, ops.Mean) and len(operation.inputs[0].shape) - 1 in operation.axes:
         return False
     kinds = ops.MaxPool, ops.AveragePool, ops.Mean, ops.Prelu
-    return isinstance(operation, kinds) and operation.limits == _ANYTHING
+    return isinstance(operation, kinds) and operation.limits == NO_LIMITS
 
 
 def _each(tensor: Tensor, values: float | Reals) -> Reals:
@@ -293,10 +258,8 @@ def _moved_back(move: ops.Move, after: Demand) -> list[Demand]:
     if isinstance(move, ops.Pad):
         lows, highs = np.minimum(after.lows, move.value), np.maximum(after.highs, move.value)
         anchors = after.anchors if after.is_plain else _each(move.output, move.value)
-        after, move = (
-            replace(after, lows=lows, highs=highs, anchors=anchors),
-            replace(move, value=-1),
-        )
+        after = replace(after, lows=lows, highs=highs, anchors=anchors)
+        move = replace(move, value=-1)
     ends = np.cumsum([x.size for x in move.inputs])
     places = np.split(np.arange(ends[-1]), ends[:-1])
     sources = apply(
@@ -318,10 +281,10 @@ def _moved_back(move: ops.Move, after: Demand) -> list[Demand]:
 
 def _possible_spans(graph: Graph) -> dict[Tensor, tuple[float, float]]:
     """Where each tensor's values must lie, whatever the input."""
-    spans = {graph.input: _ANYTHING}
+    spans = {graph.input: NO_LIMITS}
     for operation in graph.operations:
-        lows, highs = zip(*(spans[x] for x in operation.inputs), _ANYTHING[::-1], strict=True)
-        low, high = _ANYTHING
+        lows, highs = zip(*(spans[x] for x in operation.inputs), NO_LIMITS[::-1], strict=True)
+        low, high = NO_LIMITS
         if isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool | ops.Mean | ops.Clip):
             added = [operation.value] if isinstance(operation, ops.Pad) else []
             low, high = min(*lows, *added), max(*highs, *added)
@@ -339,7 +302,7 @@ def _possible_spans(graph: Graph) -> dict[Tensor, tuple[float, float]]:
 
 def _span_of(curve: ops.Curve) -> tuple[float, float]:
     if curve.name in ("log", "power"):
-        return _ANYTHING
+        return NO_LIMITS
     values = CURVES[curve.name](np.linspace(-40, 40, 8001), curve.parameter)
     low, high = values.min(), values.max()  # a curve that gets past 2 goes on for ever
     return low if low > -2 else -math.inf, high if high < 2 else math.inf

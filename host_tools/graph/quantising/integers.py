@@ -1,7 +1,7 @@
 """Turns real operations into integer ones, on codings that have been chosen already."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -11,7 +11,8 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import CURVES, interpolated
 from host_tools.graph.scaling import Scaling, rounded
-from host_tools.graph.tensors import Coding, Graph, Integers, Operation, Reals, Tensor
+from host_tools.graph.tensors import Coding, Integers, Operation, Reals, Tensor
+from host_tools.graph.weights import by_unit, unit_sums, weighed, worst_sums
 
 SOFTMAX_CODING = Coding(1 / ops.SOFTMAX_ONE, 0, 0, ops.SOFTMAX_ONE)
 
@@ -19,32 +20,6 @@ _MOST_LIFT = 20  # as in LiteRT
 _SEGMENT_BITS = 6, 7, 8, 9, 10  # the lengths of table to try, for codes of more than a byte
 _LOOKUP_ERROR = 1 / 4096  # of the span of a table's results
 _LEAST_FACTOR = 2.0**-30
-
-
-def integer_graph(
-    graph: Graph, codings: Mapping[Tensor, Coding], steps: Mapping[Tensor, Reals] | None = None
-) -> Graph:
-    """A real graph on the codings of its tensors. A move or a pool without one keeps its input's.
-
-    `steps` has, by a layer's output, what 1 is worth in its whole weights.
-    """
-    builder = GraphBuilder(graph.input)
-    coded = {graph.input: quantised(builder, codings[graph.input])}
-    for operation in graph.operations:
-        inputs, output = [coded[x] for x in operation.inputs], operation.output
-        coding = codings.get(output) or inputs[0].codes
-        coded[output] = add_integer(
-            builder, operation, inputs, coding, 8, (steps or {}).get(output)
-        )
-    last = coded[graph.output]
-    scales, zeros = np.array([last.codes.scale]), np.array([float(last.codes.zero)])
-    return builder.graph(builder.add(ops.Dequantise, [last], scales=scales, zeros=zeros))
-
-
-def quantised(builder: GraphBuilder, coding: Coding) -> Tensor:
-    """The graph's input, in that coding."""
-    scales, zeros = np.array([coding.scale]), np.array([coding.zero])
-    return builder.add(ops.Quantise, [builder.input], coding=coding, scales=scales, zeros=zeros)
 
 
 def add_integer(
@@ -78,8 +53,7 @@ def add_integer(
         return builder.reshape(add_integer(builder, mean, inputs, coding), shape)
 
     changes: dict[str, Any] = {}
-    kept = isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool)
-    own = source if kept else coding
+    own = source if isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool) else coding
     if isinstance(operation, ops.Limited):
         changes["limits"] = _limits(operation.limits, own)
     if isinstance(operation, ops.Pad):
@@ -120,31 +94,6 @@ def codes_of(values: Any, coding: Coding) -> Integers:
 def reach_of(coding: Coding) -> int:
     """The furthest that a code can be from the zero."""
     return max(coding.high - coding.zero, coding.zero - coding.low)
-
-
-def worst_sums(weights: np.ndarray, biases: np.ndarray, source: Coding) -> np.ndarray:
-    """The largest size of each unit's sum, with its bias or without, for any codes."""
-    rows = weights.reshape(len(weights), -1)
-    ups, downs = rows.clip(0).sum(axis=1), -rows.clip(None, 0).sum(axis=1)
-    above, below = source.high - source.zero, source.zero - source.low
-    highest, lowest = ups * above + downs * below, ups * below + downs * above
-    return np.maximum(highest + biases.clip(0), lowest - biases.clip(None, 0))
-
-
-def weighed(operation: ops.Weighted, weights: np.ndarray, channels: Reals) -> Reals:
-    """Weights in the layout of this layer's, each times the number of the channel that it reads."""
-    if isinstance(operation, ops.Depthwise):
-        return weights * channels.repeat(len(weights) // len(channels))[:, None, None]
-    return weights * channels
-
-
-def by_unit(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A number for each unit, shaped to broadcast over its weights."""
-    return values.reshape(-1, *[1] * (weights.ndim - 1))
-
-
-def unit_sums(weights: np.ndarray) -> np.ndarray:
-    return weights.reshape(len(weights), -1).sum(axis=1)
 
 
 def _scaling(factors: Any) -> Scaling:

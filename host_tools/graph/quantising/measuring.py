@@ -136,11 +136,8 @@ class _Trial:
         surveys: dict[Tensor, Survey] = {}
         kept: dict[Tensor, list[Reals]] = {graph.output: [], self._scores: []}
         for tensor, values in traced(graph, rows):
-            lows, highs, share = (
-                values.min(axis=0),
-                values.max(axis=0),
-                values.sum(axis=0) / len(rows),
-            )
+            lows, highs = values.min(axis=0), values.max(axis=0)
+            share = values.sum(axis=0) / len(rows)
             if before := surveys.get(tensor):
                 lows, highs = np.minimum(lows, before.lows), np.maximum(highs, before.highs)
                 share += before.means
@@ -178,10 +175,7 @@ def _expected_changes(wanted: Reals, got: Reals) -> float:
     best_two = np.argsort(wanted, axis=1)[:, -2:]
     margins, found = (np.diff(np.take_along_axis(s, best_two, 1))[:, 0] for s in (wanted, got))
     is_open = (margins != 0) | (found != 0)  # a tie that both forms have is settled alike
-    margins, found = (
-        np.where(is_open, margins, margins.max()),
-        np.where(is_open, found, margins.max()),
-    )
+    margins, found = np.where(is_open, (margins, found), margins.max())
     nearest = min(max(len(margins) // 10, 3), len(margins))
     reach, error = np.sort(margins)[nearest - 1], abs(found - margins).mean()
     at_most = (nearest + 2 * math.sqrt(nearest)) / len(margins)  # of new rows are within that reach

@@ -8,24 +8,14 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
-from host_tools.graph.quantising.demands import (
-    Demand,
-    Demands,
-    by_channel,
-    is_padded,
-    keeps_channels,
-)
+from host_tools.graph.operations import NO_LIMITS
+from host_tools.graph.quantising.demands import Demand, Demands, by_channel, keeps_channels
 from host_tools.graph.quantising.grids import Grid, grid_of, input_grid, period, plain_coding
-from host_tools.graph.quantising.integers import (
-    add_integer,
-    by_unit,
-    keeps_coding,
-    unit_sums,
-    weighed,
-    worst_sums,
-)
-from host_tools.graph.running import Limit, compact
+from host_tools.graph.quantising.integers import add_integer, keeps_coding
+from host_tools.graph.running import Limit
+from host_tools.graph.shapes import compact
 from host_tools.graph.tensors import Coding, Operation, Reals, Tensor
+from host_tools.graph.weights import by_unit, is_padded, unit_sums, weighed, worst_sums
 
 _ON_A_CODE = 0.501  # how far from a code, in steps, the value of padding may lie
 _LARGEST_FACTOR = 4096
@@ -124,9 +114,9 @@ class Quantiser:
         if isinstance(operation, ops.Weighted):
             return self._limited(output, self._layer(operation))
         if isinstance(operation, ops.Limited) and (affine := demands.affine(operation)):
-            held = self.held[affine.source]
-            offsets = held.offsets * affine.gains + affine.offsets
-            held = Held.of(held.codes, held.steps * affine.gains, offsets)
+            held = self.held[affine.x]
+            offsets = held.offsets * affine.gain + affine.shift
+            held = Held.of(held.codes, held.steps * affine.gain, offsets)
             if demands.is_free(operation):
                 return held
             return self._limited(output, self._rescaled(held, output, operation.limits))
@@ -215,8 +205,7 @@ class Quantiser:
             lows, highs = self._demands.channel_spans(output)
             low, high = ((lows - offsets) / gains).min(), ((highs - offsets) / gains).max()
             if not is_bent:
-                ends = (np.array([coding.low, coding.high]) - coding.zero) * coding.scale
-                low, high = np.clip([low, high], *ends)
+                low, high = np.clip([low, high], *coding.span)
             coding = plain_coding(low, high, self._demands.fineness(output))
             coding = _reachable(coding, operation, [held.codes])
         return Held.of(self._add(operation, [held.codes], coding), gains * coding.scale, offsets)
@@ -235,7 +224,7 @@ class Quantiser:
         self,
         held: Held,
         x: Tensor,
-        limits: tuple[float, float] = (-math.inf, math.inf),
+        limits: tuple[float, float] = NO_LIMITS,
         coding: Coding | None = None,
     ) -> Held:
         """`x`, which is what is held within these limits, in codes of its own."""
@@ -281,7 +270,7 @@ class Quantiser:
             layer,
             weights=weights / source.scale / by_unit(gains, weights),
             biases=(biases - grid.offsets) / gains,
-            limits=layer.limits if grid.is_plain else (-math.inf, math.inf),
+            limits=layer.limits if grid.is_plain else NO_LIMITS,
         )
         if means is not None:
             means = (means - offsets) / np.where(steps == 0, np.inf, steps) * source.scale

@@ -11,8 +11,9 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.dense.stacks import Ranges
 from host_tools.graph.evaluator import CURVES, apply
+from host_tools.graph.operations import NO_LIMITS
 from host_tools.graph.passes.affines import Affine, affine_of
-from host_tools.graph.passes.rewriter import NO_LIMITS, Rewriter, rewritten
+from host_tools.graph.passes.rewriter import Rewriter, rewritten
 from host_tools.graph.quantising.grids import period
 from host_tools.graph.quantising.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
 from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
@@ -32,7 +33,7 @@ def without_roundings(graph: Graph, saturates: bool) -> tuple[Graph, Ranges]:
     for operation in graph.operations:
         inputs = [new[x] for x in operation.inputs]
         if isinstance(operation, ops.Quantise):
-            low, high = _range(operation.output.codes)
+            low, high = operation.output.codes.span
             (x,) = inputs
             if saturates:
                 x = builder.clip(x, low, high)
@@ -54,10 +55,6 @@ def _may_be_negative(builder: GraphBuilder, x: Tensor) -> bool:
         maker = builder.makers.get(maker.inputs[0])
     is_chance = isinstance(maker, ops.Softmax) or getattr(maker, "name", "") == "sigmoid"
     return maker is not None and not is_chance and getattr(maker, "limits", NO_LIMITS)[0] < 0
-
-
-def _range(coding: Coding) -> tuple[float, float]:
-    return (coding.low - coding.zero) * coding.scale, (coding.high - coding.zero) * coding.scale
 
 
 def _keeps_codes(operation: Operation) -> bool:
@@ -164,7 +161,7 @@ def _shared_coding(scaling: Affine, coding: Coding) -> Coding | None:
     if len(scaling.x.shape) != 3 or not (parts := scaling.per_channel()):
         return None
     gain, shift = parts
-    lows, highs = ((end - shift) / gain for end in _range(coding))
+    lows, highs = ((end - shift) / gain for end in coding.span)
     low, high = min(lows.min(), 0), max(highs.max(), 0)
     if high - low > _ALIKE * (highs - lows).min():
         return None
@@ -187,7 +184,7 @@ def _integer(
     blurs = isinstance(operation, ops.AveragePool) and coding.scale < inputs[0].codes.scale
     largest = math.prod(reach_of(x.codes) for x in inputs)
     if blurs or (isinstance(operation, ops.Multiply) and largest > ops.LARGEST_SUM):
-        inputs = [recoded(builder, x, _wide_coding(*_range(x.codes))) for x in inputs]
+        inputs = [recoded(builder, x, _wide_coding(*x.codes.span)) for x in inputs]
     return add_integer(builder, operation, inputs, coding, 16, steps)
 
 
@@ -225,7 +222,7 @@ def _ample_coding(operation: Operation, inputs: list[Tensor]) -> Coding:
     """For a result that the file leaves real: wide codes over all that it can be."""
     if _keeps_codes(operation) and len({x.coding for x in inputs}) == 1:
         return inputs[0].codes
-    ends = [np.array(_range(x.codes)) for x in inputs]
+    ends = [np.array(x.codes.span) for x in inputs]
     match operation:
         case ops.Weighted(weights=weights, biases=biases):
             terms = np.multiply.outer(ends[0], weights.reshape(len(weights), -1))

@@ -12,7 +12,7 @@ Image = pytest.importorskip("PIL.Image")
 for module in ("typer", "sklearn", "pandas", "mpy_cross"):
     pytest.importorskip(module)
 
-from graph_cases import RELU, Net  # noqa: E402
+from graph_cases import RELU, Net, integer_graph  # noqa: E402
 
 import micronn  # noqa: E402
 from host_tools.cli import main  # noqa: E402
@@ -21,7 +21,6 @@ from host_tools.data.images import read_images  # noqa: E402
 from host_tools.data.stacks import stack_files  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.graph.inputs import rescales_bytes  # noqa: E402
-from host_tools.graph.quantising.integers import integer_graph  # noqa: E402
 from host_tools.graph.tensors import Coding  # noqa: E402
 from host_tools.notes import add_to_notes  # noqa: E402
 from host_tools.train import calibration  # noqa: E402
