@@ -1,7 +1,7 @@
 """Models of other libraries, translated. docs/reference/importing.md lists what is supported."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -10,15 +10,22 @@ import numpy as np
 import micronn
 from host_tools.graph.model import GraphModel
 from host_tools.importers.formats import format_of
+from host_tools.importers.scores import NO_LOGARITHMS, ends_in_log_softmax
 
 # What the parsers, and indexing into their results, raise on a file that contradicts itself.
 DAMAGE = (struct.error, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError)
 
 
 def read_model(
-    path: str | Path, labels: Sequence[str | int] | None = None, dequantize: bool = False
+    path: str | Path,
+    labels: Sequence[str | int] | None = None,
+    dequantize: bool = False,
+    report: Callable[[str], object] | None = None,
 ) -> micronn.Network | GraphModel:
-    """Translate an ONNX or TFLite file. With `dequantize`, a quantised one gives a real model."""
+    """Translate an ONNX or TFLite file. With `dequantize`, a quantised one gives a real model.
+
+    `report` is told if the model's outputs are not those of the file.
+    """
     path = Path(path)
     if isinstance(labels, str):
         raise ValueError(f"labels must be a list with one name for each class, not {labels!r}")
@@ -31,11 +38,13 @@ def read_model(
         ) from error
     try:
         with np.errstate(all="ignore"):  # the NaN or infinity that results is refused
-            model = reader.read(path, labels, dequantize)
+            model, translated = reader.read(path, labels, dequantize)
             if isinstance(model, GraphModel):
                 model.check()
     except ValueError as error:
         raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
     except DAMAGE as error:
         raise ValueError(f"{path}: the file is damaged or cut short") from error
+    if report and model.labels and ends_in_log_softmax(translated):
+        report(NO_LOGARITHMS)
     return model

@@ -1,6 +1,6 @@
 """ONNX files, as PyTorch, Keras, MATLAB and skl2onnx write them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +15,23 @@ from host_tools.graph.classifiers import can_tie, last_step, middle_of
 from host_tools.graph.finishing import finish, finish_rounded
 from host_tools.graph.model import GraphModel
 from host_tools.graph.shapes import Batch, Shape
-from host_tools.graph.tensors import Tensor
+from host_tools.graph.tensors import Graph, Tensor
 from host_tools.importers import onnx_graph
 from host_tools.importers.onnx_nodes import TRANSLATIONS, classical, constants, moves
 from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Value
-from host_tools.importers.refusals import unsupported
+from host_tools.importers.refusals import VARYING_SIZE, check_weights, unsupported
 from host_tools.importers.scores import to_log_odds
 
 MAX_NODES = 5 * MAX_OPERATIONS
-MAX_WEIGHTS = 32_000_000  # counted each time that they are used
 _DOMAINS = "", "ai.onnx", "ai.onnx.ml"
 _RECURRENT = "GRU", "LSTM", "Loop", "RNN", "Scan"
 _KNOWN = {*TRANSLATIONS, *constants.TRANSLATIONS, "If", onnx_graph.SHARES}
 
 
 def read(
-    path: Path, labels: Sequence[str | int] | None = None, dequantize: bool = False
-) -> micronn.Network | GraphModel:
+    path: Path, labels: Sequence[str | int] | None, dequantize: bool
+) -> tuple[micronn.Network | GraphModel, Graph]:
+    """The model, and the file's real graph as it was translated."""
     model = onnx_graph.load(path)
     onnx_graph.simplify_shares(model.graph)
     onnx_graph.drop_spare_nodes(model.graph)
@@ -42,8 +42,8 @@ def read(
     output, labels = _result(reader.builder, outputs, labels)
     graph = reader.builder.graph(output)
     if any(isinstance(operation, ops.Quantise) for operation in graph.operations):
-        return finish_rounded(graph, labels, reader.columns, dequantize)
-    return finish(graph, labels, columns=reader.columns)
+        return finish_rounded(graph, labels, reader.columns, dequantize), graph
+    return finish(graph, labels, columns=reader.columns), graph
 
 
 def _name(node: NodeProto) -> str:
@@ -84,7 +84,7 @@ class _Reader:
             raise _not_one_input([*inputs])
         first, *others = shapes[next(iter(inputs))] or [1]
         if min(others, default=1) < 1:
-            raise ValueError("only the first axis of the model's input may vary in size")
+            raise ValueError(VARYING_SIZE)
         shape: Shape = max(first, 1), *([len(self.columns)] if self.columns else others)
         self._batch = Batch.of_input(shape)
         self.builder = GraphBuilder(Tensor("input", self._batch.drop(shape)))
@@ -92,7 +92,7 @@ class _Reader:
             dtype = helper.tensor_dtype_to_np_dtype(inputs[name].elem_type)
             if dtype.hasobject:
                 raise ValueError(f"its input {name!r} is text")
-            x = Data(self.builder.input, shape, is_whole=dtype.kind in "biu")
+            x = Data(self.builder.input, shape, dtype.type if dtype.kind in "biu" else None)
             column = Step(self.builder, self._batch, self._opset, [x, np.array([at])], {"axis": 1})
             self._values[name] = moves.gather(column) if self.columns else x
 
@@ -126,24 +126,25 @@ class _Reader:
         name, is_constant = node.op_type, all(isinstance(x, np.ndarray | None) for x in operands)
         if not is_constant:
             self._weights += sum(x.size for x in operands if isinstance(x, np.ndarray))
-        if self._weights > MAX_WEIGHTS:
-            raise ValueError(f"the model is over the limit of {MAX_WEIGHTS:,} weights")
+        check_weights(self._weights)
+        if options.get("broadcast") and "axis" in options:
+            step = moves.lined_up(step)
         if name == "If":  # PyTorch asks whether an axis can be squeezed
             branch = options["then_branch" if step.constant(0).item() else "else_branch"]
             _check_operators(branch.node)
             self.visit(branch)
             return [self.value(output.name) for output in branch.output]
         if is_constant and name in constants.TRANSLATIONS:
-            return [*_each(constants.TRANSLATIONS[name](step))]
+            return _each(constants.TRANSLATIONS[name](step))
         if name == onnx_graph.SHARES:
             return [classical.shares(step)]
         if name not in TRANSLATIONS:
             supported = ", ".join(sorted(TRANSLATIONS))
             raise ValueError(f"it works on constants only; supported: {supported}")
-        return [*_each(TRANSLATIONS[name](step))]
+        return _each(TRANSLATIONS[name](step))
 
 
-def _each(results: Value | Sequence[Value]) -> Iterable[Value]:
+def _each(results: Value | Sequence[Value]) -> Sequence[Value]:
     return results if isinstance(results, Sequence) else [results]
 
 
@@ -170,7 +171,7 @@ def _result(
         raise ValueError("its outputs must be one tensor, and perhaps the class that it chooses")
     result = results[0]
     output = result.tensor
-    if result.second and (choice or result.labels or middle_of(graph, result.second)):
+    if result.second and (choice or result.labels or _is_a_chance(graph, result.second, labels)):
         output = result.second
     if labels is None:
         own = (choice and choice.labels) or result.labels
@@ -180,6 +181,12 @@ def _result(
     if choice and labels and choice.last_wins and output.size > 1 and can_tie(graph, output):
         output, labels = _reversed(graph, output), labels[::-1]  # here, the first wins a tie
     return output, labels
+
+
+def _is_a_chance(graph: GraphBuilder, x: Tensor, labels: Sequence[Any] | None) -> bool:
+    """Whether it makes a binary classifier alone. A regressor keeps every output."""
+    is_sigmoid = getattr(last_step(graph, x), "name", "") == "sigmoid"
+    return is_sigmoid or bool(labels and middle_of(graph, x))
 
 
 def _source(graph: GraphBuilder, x: Data) -> Tensor:

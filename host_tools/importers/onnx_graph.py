@@ -1,5 +1,6 @@
 """Loading an ONNX file, and the exporters' idioms that are simpler to rewrite as nodes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -25,11 +26,8 @@ def load(path: Path) -> onnx.ModelProto:
 
 def _load_external_data(model: onnx.ModelProto, folder: Path) -> None:
     """Read weights kept beside the model. Older onnx releases would follow a link anywhere."""
-    tensors = list(model.graph.initializer)
-    for option in (option for node in model.graph.node for option in node.attribute):
-        tensors += [option.t, option.sparse_tensor.values, option.sparse_tensor.indices]
     size = 0
-    for tensor in filter(external_data_helper.uses_external_data, tensors):
+    for tensor in filter(external_data_helper.uses_external_data, _tensors_of(model.graph)):
         stored = external_data_helper.ExternalDataInfo(tensor)
         file = (folder / stored.location).resolve()
         if not file.is_relative_to(folder):
@@ -41,6 +39,14 @@ def _load_external_data(model: onnx.ModelProto, folder: Path) -> None:
             raise ValueError(f"its weights exceed the limit of {MAX_FILE_BYTES:,} bytes")
         external_data_helper.load_external_data_for_tensor(tensor, str(folder))
         tensor.data_location = TensorProto.DEFAULT
+
+
+def _tensors_of(graph: onnx.GraphProto) -> Iterator[TensorProto]:
+    """With those of its branches."""
+    yield from graph.initializer
+    for option in (option for node in graph.node for option in node.attribute):
+        yield from (option.t, option.sparse_tensor.values, option.sparse_tensor.indices)
+        yield from _tensors_of(option.g)
 
 
 def _spell_out_erfc(graph: onnx.GraphProto) -> None:

@@ -23,6 +23,7 @@ from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.finishing import finish
 from host_tools.graph.model import GraphModel
 from host_tools.graph.tensors import Tensor
+from host_tools.importers.formulas import times
 from host_tools.importers.refusals import unsupported
 from host_tools.importers.scores import shares_of, to_log_odds, with_ties_settled
 
@@ -98,16 +99,15 @@ def _is_multilabel(model: Any) -> bool:
 
 
 def _add(graph: GraphBuilder, x: Tensor, steps: list[Any]) -> Tensor:
-    for left, step in zip(range(len(steps))[::-1], steps, strict=True):
+    for step in steps:
         add = next(add for kind, add in _ADDERS.items() if isinstance(step, kind))
-        is_projection = left and isinstance(step, LinearDiscriminantAnalysis)
+        is_projection = step is not steps[-1] and isinstance(step, LinearDiscriminantAnalysis)
         x = (_add_discriminants if is_projection else add)(graph, x, step)
     return x
 
 
 def _scaled(graph: GraphBuilder, x: Tensor, gain: Any = 1.0, shift: Any = 0.0) -> Tensor:
-    x = graph.combine(ops.Multiply, x, graph.constant(gain))
-    return graph.combine(ops.Add, x, graph.constant(shift))
+    return graph.combine(ops.Add, times(graph, x, gain), graph.constant(shift))
 
 
 def _centre_and_spread(scaler: Any) -> tuple[Any, Any]:
@@ -165,6 +165,8 @@ def _add_linear(graph: GraphBuilder, x: Tensor, model: Any) -> Tensor:
         chances = graph.clip(_scaled(graph, scores, 0.5, 0.5), 0, 1)
     elif _is_one_against_rest(model):
         chances = graph.curve(scores, "sigmoid")
+    elif scores.size == 1 and getattr(model, "multi_class", "") == "multinomial":
+        return times(graph, scores, 2)  # older releases take the softmax of -score and score
     else:
         return scores
     if scores.size == 1:

@@ -19,9 +19,9 @@ from host_tools.notes import Notes
 
 
 def read(
-    path: Path, labels: Sequence[str | int] | None = None, dequantize: bool = False
-) -> micronn.Network | GraphModel:
-    """A file of 8-bit codes keeps them, unless it is to be dequantised."""
+    path: Path, labels: Sequence[str | int] | None, dequantize: bool
+) -> tuple[micronn.Network | GraphModel, Graph]:
+    """The model, and the file's real graph as it was translated."""
     content = tflite_content(path.read_bytes())
     if not content:
         raise ValueError("the file is damaged or is not a TFLite model")
@@ -32,10 +32,10 @@ def read(
     if not dequantize and file.computes_on_bytes():
         coded = tidy(translate(file, keeps_codes=True).graph)
         if GraphModel(coded).bits:  # or else it has layers of floats, which no board would run
-            return _with_classes(coded, real.graph, labels)
+            return _with_classes(coded, real.graph, labels), real.graph
     if real.ranges and not dequantize:
-        return finish(_saturating(real.graph, real.ranges), labels)
-    return finish(real.graph, labels, real.ranges)
+        return finish(_saturating(real.graph, real.ranges), labels), real.graph
+    return finish(real.graph, labels, real.ranges), real.graph
 
 
 def _with_classes(coded: Graph, real: Graph, labels: Sequence[str | int] | None) -> GraphModel:

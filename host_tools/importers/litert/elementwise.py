@@ -12,6 +12,7 @@ from host_tools.graph import operations as ops
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.shapes import MixedBatch
 from host_tools.graph.tensors import Coding, Tensor
+from host_tools.importers.formulas import clamped, extreme, times
 from host_tools.importers.litert.arithmetic import (
     ADD_LIFT,
     as_codes,
@@ -52,7 +53,7 @@ def _curve(step: Step, x: Tensor) -> Tensor:
 
 
 def _power(step: Step, x: Tensor) -> Tensor:
-    _refuse_codes(step)
+    step.refuse_codes()
     exponents = np.unique(step.known(1).real) if step.name == "POW" else [POWERS[step.name]]
     if len(exponents) != 1:
         raise ValueError("its exponent must be one number")
@@ -60,8 +61,8 @@ def _power(step: Step, x: Tensor) -> Tensor:
 
 
 def _negate(step: Step, x: Tensor) -> Tensor:
-    _refuse_codes(step)
-    return step.builder.combine(ops.Multiply, x, step.builder.constant(-1))
+    step.refuse_codes()
+    return times(step.builder, x, -1)
 
 
 def _clamp(step: Step, x: Tensor) -> Tensor:
@@ -115,11 +116,6 @@ def _cast(step: Step, x: Tensor) -> Tensor:
     return x
 
 
-def _refuse_codes(step: Step) -> None:
-    if step.coding:
-        raise inexact()
-
-
 # ---- Two operands
 
 
@@ -152,8 +148,7 @@ def _varies_in_space(value: Live | Known, blocks: tuple[int, ...]) -> bool:
 
 
 def _add(step: Step, a: Tensor, b: Tensor) -> Tensor:
-    subtracts = step.name == "SUB"
-    limits = step.limits(step.options(tflite.SubOptions if subtracts else tflite.AddOptions))
+    subtracts, limits = step.name == "SUB", step.arithmetic_limits
     fields: dict[str, Any] = {}
     if step.coding:
         common = 2 * max(a.codes.scale, b.codes.scale)
@@ -167,19 +162,19 @@ def _add(step: Step, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _add_all(step: Step, a: Tensor, b: Tensor) -> Tensor:
-    _refuse_codes(step)
+    step.refuse_codes()
     return step.builder.combine(ops.Add, a, b)
 
 
 def _multiply(step: Step, a: Tensor, b: Tensor) -> Tensor:
-    coding, limits = step.coding, step.limits(step.options(tflite.MulOptions))
+    coding, limits = step.coding, step.arithmetic_limits
     factor = scaling(a.codes.scale * b.codes.scale / coding.scale) if coding else None
     return step.builder.combine(ops.Multiply, a, b, coding=coding, scaling=factor, limits=limits)
 
 
 def _divide(step: Step, a: Tensor, b: Tensor) -> Tensor:
-    _refuse_codes(step)
-    builder, limits = step.builder, step.limits(step.options(tflite.DivOptions))
+    step.refuse_codes()
+    builder, limits = step.builder, step.arithmetic_limits
     maker = builder.makers.get(b)
     if not isinstance(maker, ops.Constant):
         return builder.combine(ops.Multiply, a, builder.curve(b, "power", -1), limits=limits)
@@ -189,26 +184,21 @@ def _divide(step: Step, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _squared_difference(step: Step, a: Tensor, b: Tensor) -> Tensor:
-    _refuse_codes(step)
+    step.refuse_codes()
     return step.builder.curve(step.builder.combine(ops.Add, a, b, subtracts=True), "power", 2)
 
 
 def _extreme(step: Step, a: Tensor, b: Tensor) -> Tensor:
     """MAXIMUM or MINIMUM. On codes the kernel compares the codes, whatever their scales."""
     builder, is_maximum = step.builder, step.name == "MAXIMUM"
-    for x, other in (a, b), (b, a):
-        maker = builder.makers.get(other)
-        is_within = np.broadcast_shapes(x.shape, other.shape) == x.shape
-        if isinstance(maker, ops.Constant) and is_within and np.ptp(maker.values) == 0:
-            bound = maker.values.flat[0].item()
-            return builder.clip(x, *((bound, np.inf) if is_maximum else (-np.inf, bound)))
-    # b + relu(a - b), for a maximum. As a distance, the difference of two bytes fits a byte.
-    gap: dict[str, Any] = {"limits": (0, np.inf)}
-    if step.coding:
-        if a.coding != b.coding:
-            raise inexact()
-        gap["coding"] = Coding(a.codes.scale, 0, 0, 255)
-    excess = builder.combine(ops.Add, a, b, subtracts=True, **gap)
+    if not step.coding:
+        return extreme(builder, a, b, is_maximum)
+    if result := clamped(builder, a, b, is_maximum):
+        return result
+    if a.coding != b.coding:
+        raise inexact()
+    distance = Coding(a.codes.scale, 0, 0, 255)  # in which the excess of one byte fits a byte
+    excess = builder.combine(ops.Add, a, b, subtracts=True, limits=(0, np.inf), coding=distance)
     start = b if is_maximum else a
     return builder.combine(ops.Add, start, excess, subtracts=not is_maximum, coding=a.coding)
 

@@ -54,6 +54,11 @@ def _gathered(step: Step) -> np.ndarray:
     return x.take(indices, axis)
 
 
+def _unpacked(step: Step) -> tuple[np.ndarray, ...]:
+    parts = np.moveaxis(_stored(step), step.options(tflite.UnpackOptions).Axis(), 0)
+    return tuple(parts[: len(step.operator.outputs)])
+
+
 def _quantised(step: Step) -> np.ndarray:
     x, to = step.known(0).real.astype(np.float32), step.format
     codes = rounded(x / to.spread(to.scales, x.shape).astype(np.float32))
@@ -67,7 +72,7 @@ def _arithmetic(function: Callable[..., Any]) -> Callable[[Step], Any]:
             raise ValueError("all of its operands are quantised constants, which is not supported")
         operands = [step.known(place).real for place in range(getattr(function, "nin", 2))]
         _bounded(np.broadcast_shapes(*(x.shape for x in operands)))
-        return function(*operands)
+        return np.clip(function(*operands), *step.arithmetic_limits)
 
     return work_out
 
@@ -119,9 +124,5 @@ FOLDS: dict[str, Callable[[Step], Any]] = {
     "SUB": _arithmetic(np.subtract),
     "SUM": _reduction(np.sum),
     "TRANSPOSE": lambda s: _stored(s).transpose(geometry.order(s)),
-    "UNPACK": lambda s: tuple(
-        np.moveaxis(_stored(s), s.options(tflite.UnpackOptions).Axis(), 0)[
-            : len(s.operator.outputs)
-        ]
-    ),
+    "UNPACK": _unpacked,
 }

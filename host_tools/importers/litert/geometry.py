@@ -5,7 +5,8 @@ import math
 import tflite
 
 from host_tools.graph.shapes import Shape
-from host_tools.importers.litert.step import Step, axis_of
+from host_tools.importers.formulas import axis_of
+from host_tools.importers.litert.step import Step
 
 
 def new_shape(step: Step) -> Shape:

@@ -12,6 +12,7 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_TENSOR_VALUES
 from host_tools.graph.shapes import MixedBatch, Shape, same_padding
 from host_tools.graph.tensors import Tensor
+from host_tools.importers.formulas import times
 from host_tools.importers.litert import geometry
 from host_tools.importers.litert.arithmetic import exponentials, mean_scaling, scaling
 from host_tools.importers.litert.schema import Known
@@ -26,7 +27,7 @@ def _weighting(step: Step, unit_axis: int, rounds_twice: bool = True) -> dict[st
         raise ValueError(f"weights of shape {list(weights.shape)} make no layer")
     if not step.coding or not source:
         real = np.moveaxis(weights.real, unit_axis, 0)
-        return {"weights": real, "biases": biases.real if biases else 0}
+        return {"weights": real, "biases": _real_biases(step, biases) if biases else 0}
     whole, scales = np.moveaxis(weights.centred, unit_axis, 0), weights.format.scales
     is_per_unit = len(scales) == 1 or weights.format.axis == unit_axis % len(weights.shape)
     if not is_per_unit or abs(whole).max() > 255 or (biases and biases.stored.dtype != np.int32):
@@ -37,6 +38,14 @@ def _weighting(step: Step, unit_axis: int, rounds_twice: bool = True) -> dict[st
         "scaling": scaling(source.scale * scales / step.coding.scale, rounds_twice),
         "coding": step.coding,
     }
+
+
+def _real_biases(step: Step, biases: Known) -> np.ndarray:
+    """The kernels add whole ones to their sums, whatever scale the file records."""
+    scales = step.known(1).format.scales
+    if biases.stored.dtype.kind == "i" and step.source.is_quantised and len(scales):
+        return biases.stored * step.source.coding.scale * scales
+    return biases.real
 
 
 def _dense(step: Step, shape: Shape, weighting: dict[str, Any], **fields: Any) -> Live:
@@ -163,9 +172,7 @@ def _reduce(step: Step) -> Live:
         factor = mean_scaling(tensor.codes, step.coding, count if step.name == "MEAN" else 1)
         return Live(builder.mean(tensor, axes, scaling=factor, coding=step.coding), shape)
     mean = builder.mean(tensor, axes)
-    if step.name == "SUM":
-        mean = builder.combine(ops.Multiply, mean, builder.constant(count))
-    return Live(mean, shape)
+    return Live(times(builder, mean, count) if step.name == "SUM" else mean, shape)
 
 
 def probabilities(step: Step, beta: float = 1) -> Live:
@@ -176,12 +183,12 @@ def probabilities(step: Step, beta: float = 1) -> Live:
         table = exponentials(beta * x.codes.scale)
         result = builder.add(ops.TableSoftmax, [x], coding=coding, exponentials=table)
     else:
-        sharpened = x if beta == 1 else builder.combine(ops.Multiply, x, builder.constant(beta))
-        result = builder.add(ops.Softmax, [sharpened])
+        result = builder.add(ops.Softmax, [times(builder, x, beta)])
     return Live(result, step.x.shape)
 
 
 def _log_softmax(step: Step) -> Live:
+    step.refuse_codes()
     return Live(step.builder.curve(probabilities(step).tensor, "log"), step.x.shape)
 
 

@@ -12,9 +12,10 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import MAX_TENSOR_VALUES
 from host_tools.graph.shapes import Shape
 from host_tools.graph.tensors import Tensor
+from host_tools.importers.formulas import axis_of, taken
 from host_tools.importers.litert import geometry
 from host_tools.importers.litert.arithmetic import joining_table
-from host_tools.importers.litert.step import Handler, Live, Step, Value, axis_of
+from host_tools.importers.litert.step import Handler, Live, Step, Value
 
 _LARGEST_FILLER = 1e30  # PyTorch pads with minus infinity before a max pool
 
@@ -127,21 +128,13 @@ def _pack(step: Step) -> Live:
 
 
 def _taken(step: Step, x: Live, axis: int, indices: np.ndarray) -> Live:
-    tensor, last = step.view(x, [axis]), len(x.shape) - 1
-    swapped = list(range(len(tensor.shape)))
-    swapped[axis - last - 1], swapped[-1] = swapped[-1], swapped[axis - last - 1]
-    taken = step.builder.take(step.builder.transpose(tensor, swapped), indices)
+    tensor = taken(step.builder, step.view(x, [axis]), axis - len(x.shape), indices)
     shape = _with(x.shape, axis, *indices.shape)
-    return Live(step.builder.transpose(taken, swapped), shape)
+    return Live(step.builder.reshape(tensor, step.batch.drop(shape)), shape)
 
 
 def _gather(step: Step) -> Live:
     return _taken(step, step.x, geometry.gathered_axis(step), step.known(1).stored)
-
-
-def _rearranged(step: Step, x: Live, axis: int, indices: np.ndarray) -> Live:
-    result = _taken(step, x, axis, indices)
-    return Live(step.builder.reshape(result.tensor, step.batch.drop(result.shape)), result.shape)
 
 
 def _mirror(step: Step) -> Live:
@@ -152,7 +145,7 @@ def _mirror(step: Step) -> Live:
         if ends.any():
             own = np.arange(x.shape[axis])
             indices = np.pad(own, ends, "symmetric" if repeats_edge else "reflect")
-            x = _rearranged(step, x, axis, indices)
+            x = _taken(step, x, axis, indices)
     return x
 
 
@@ -161,7 +154,7 @@ def _repeated(step: Step, x: Live, counts: Sequence[int]) -> Live:
         if not 1 <= count * x.tensor.size <= MAX_TENSOR_VALUES:
             raise ValueError(f"{count:,} copies are outside the limit of a tensor's size")
         if count > 1:
-            x = _rearranged(step, x, axis, np.tile(np.arange(x.shape[axis]), count))
+            x = _taken(step, x, axis, np.tile(np.arange(x.shape[axis]), count))
     return x
 
 

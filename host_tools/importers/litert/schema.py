@@ -125,10 +125,8 @@ class ModelFile:
         self._content = content
         self._model = tflite.Model.GetRootAs(content)
         self._graph = _item(self._model, "Subgraphs", 0)
-        self.inputs, self.outputs = (
-            _numbers(self._graph, "Inputs"),
-            _numbers(self._graph, "Outputs"),
-        )
+        self.inputs = _numbers(self._graph, "Inputs")
+        self.outputs = _numbers(self._graph, "Outputs")
         count = self._graph.OperatorsLength()
         if count > MAX_OPERATIONS:
             raise ValueError(f"the model is over the limit of {MAX_OPERATIONS:,} operations")
@@ -152,6 +150,10 @@ class ModelFile:
     def shape(self, index: int) -> Shape:
         """As recorded, which only an input's and a constant's need be."""
         return tuple(_numbers(self._tensor(index), "Shape", MAX_AXES))
+
+    def varies_in_size(self, index: int) -> bool:
+        """Along any axis but the first. `shape` has 1 for such an axis."""
+        return -1 in _numbers(self._tensor(index), "ShapeSignature", MAX_AXES)[1:]
 
     def format(self, index: int) -> Format:
         tensor = self._tensor(index)

@@ -9,6 +9,7 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
 from host_tools.graph.tensors import Coding, Tensor
+from host_tools.importers.formulas import times
 from host_tools.importers.litert.arithmetic import centred_codes, scaling
 from host_tools.importers.litert.step import Live, Step
 
@@ -90,7 +91,7 @@ def _recognised(comparison: Step, chosen: Tensor, other: Tensor) -> Tensor | Non
         result = builder.curve(x, "elu", alpha)
     else:
         return None
-    return result if gain == 1 else builder.combine(ops.Multiply, result, builder.constant(gain))
+    return times(builder, result, gain)
 
 
 def _probed(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import tflite
 from tflite import ActivationFunctionType as Fused
 
 from host_tools.graph.builder import GraphBuilder
@@ -19,6 +20,12 @@ CLAMPS = {
     "RELU6": (0, 6),
     "RELU_0_TO_1": (0, 1),
     "RELU_N1_TO_1": (-1, 1),
+}
+_ARITHMETIC_OPTIONS = {
+    "ADD": tflite.AddOptions,
+    "DIV": tflite.DivOptions,
+    "MUL": tflite.MulOptions,
+    "SUB": tflite.SubOptions,
 }
 _FUSED_NAMES = {code: name for name, code in vars(Fused).items() if name.isupper()}
 
@@ -100,6 +107,15 @@ class Step:
             raise ValueError(f"a fused {name} activation is not supported")
         return code_limits(CLAMPS[name], self.coding) if self.coding else CLAMPS[name]
 
+    @property
+    def arithmetic_limits(self) -> tuple[float, float]:
+        kind = _ARITHMETIC_OPTIONS.get(self.name)
+        return self.limits(self.options(kind)) if kind else CLAMPS["NONE"]
+
+    def refuse_codes(self) -> None:
+        if self.coding:
+            raise inexact()
+
     def view(self, value: Value, axes: Iterable[int]) -> Tensor:
         """A sample's tensor, on which to work along those axes. Count them from its end."""
         shape, axes = value.shape, list(axes)
@@ -120,13 +136,6 @@ class Step:
 
 
 Handler: TypeAlias = Callable[[Step], Live | Sequence[Live]]
-
-
-def axis_of(shape: Sequence[int], axis: int) -> int:
-    """Counted from the start."""
-    if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"shape {list(shape)} has no axis {axis}")
-    return axis % len(shape)
 
 
 def inexact() -> ValueError:

@@ -9,21 +9,21 @@ from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.shapes import Batch, MixedBatch
 from host_tools.graph.tensors import Coding, Graph, Tensor
+from host_tools.importers.formulas import axis_of
 from host_tools.importers.litert.elementwise import CONVERSIONS, ELEMENTWISE
 from host_tools.importers.litert.folding import FOLDS, ON_SHAPES, fold
 from host_tools.importers.litert.layers import CONVOLUTIONS, LAYERS, probabilities
 from host_tools.importers.litert.moves import MOVES, RESHAPES
 from host_tools.importers.litert.schema import DAMAGED, Format, Known, ModelFile, Operator
 from host_tools.importers.litert.selection import COMPARISONS, SELECTS, select
-from host_tools.importers.litert.step import CLAMPS, Live, Step, Value, axis_of
-from host_tools.importers.refusals import unsupported
+from host_tools.importers.litert.step import CLAMPS, Live, Step, Value
+from host_tools.importers.refusals import VARYING_SIZE, check_weights, unsupported
 
 HANDLERS = ELEMENTWISE | LAYERS | MOVES
 SUPPORTED = {*HANDLERS, *COMPARISONS, *SELECTS, "ARG_MAX"}
 _STATEFUL = ("LSTM", "RNN", "SVDF", "WHILE", "VAR_HANDLE", "_VARIABLE", "TensorList")
 _WITHIN_DILATION = {*ELEMENTWISE, *CONVOLUTIONS, *RESHAPES, "BATCH_TO_SPACE_ND"}
 _MAY_HIDE_A_CLAMP = {*CONVOLUTIONS, "ADD", "BATCH_MATMUL", "FULLY_CONNECTED", "MUL", "SUB"}
-_MAX_CONSTANT_VALUES = 32_000_000  # counted each time that they are read or made
 
 
 def translate(file: ModelFile, keeps_codes: bool) -> "Translation":
@@ -78,6 +78,8 @@ class Translation:
         shape, stored_as = self._file.shape(index), self._file.format(index)
         if min(shape, default=1) < 1:
             raise ValueError(f"its input's shape, {list(shape)}, is not fixed")
+        if self._file.varies_in_size(index):
+            raise ValueError(VARYING_SIZE)
         self._builder = GraphBuilder(Tensor("x", self._batch.drop(shape)))
         x, coding = self._builder.input, self._coding(stored_as)
         self._store(index, Live(self._builder.quantise(x, coding) if coding else x, shape))
@@ -115,9 +117,7 @@ class Translation:
         )
         if name in ON_SHAPES or not step.lives:
             self._fold(step)
-        elif (
-            self._ending or name == "ARG_MAX" or (name == "LOG_SOFTMAX" and self._codes_of(step.x))
-        ):
+        elif self._ending or name == "ARG_MAX" or self._is_log_of_coded_classes(step):
             self._end(step)
         elif name in COMPARISONS:
             self._comparisons[operator.outputs[0]] = step
@@ -142,8 +142,12 @@ class Translation:
 
     def _count_constants(self, values: Sequence[Value | None]) -> None:
         self._constant_values += sum(x.stored.size for x in values if isinstance(x, Known))
-        if self._constant_values > _MAX_CONSTANT_VALUES:
-            raise ValueError(f"the model is over the limit of {_MAX_CONSTANT_VALUES:,} weights")
+        check_weights(self._constant_values)
+
+    def _is_log_of_coded_classes(self, step: Step) -> bool:
+        if step.name != "LOG_SOFTMAX" or not self._codes_of(step.x):
+            return False
+        return step.x.shape[-1:] == (step.x.tensor.size,)
 
     def _end(self, step: Step) -> None:
         """A final ARG_MAX is left to `predict`, and a final log of probabilities is left out."""

@@ -12,21 +12,15 @@ from host_tools.graph import operations as ops
 from host_tools.graph.passes.idioms import written_out_curve
 from host_tools.graph.shapes import Shape
 from host_tools.graph.tensors import Tensor
-from host_tools.importers.onnx_nodes import moves
-from host_tools.importers.onnx_nodes.step import (
-    Choice,
-    Data,
-    Step,
-    Translation,
-    axis_of,
-)
+from host_tools.importers.formulas import axis_of, extreme
+from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Translation
 
 _SELU_ALPHA, _SELU_GAMMA = 1.6732632423543772, 1.0507009873554805
 
 
-def _combined(step: Step, kind: Any, a: Any, b: Any, **fields: Any) -> Data:
+def _combined(step: Step, combine: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Data:
     shape = np.broadcast_shapes(*(x.shape if isinstance(x, Data) else np.shape(x) for x in (a, b)))
-    tensor = step.graph.combine(kind, _operand(step, a, shape), _operand(step, b, shape), **fields)
+    tensor = combine(_operand(step, a, shape), _operand(step, b, shape))
     if tensor.shape != step.batch.drop(shape):
         raise ValueError("it mixes the samples of a batch")
     return step.result(tensor, shape)
@@ -40,15 +34,15 @@ def _operand(step: Step, x: Any, shape: Shape) -> Tensor:
 
 def add(step: Step, a: Any, b: Any) -> Data:
     """Here and below, either operand may be a constant."""
-    return _combined(step, ops.Add, a, b)
+    return _combined(step, partial(step.graph.combine, ops.Add), a, b)
 
 
 def subtract(step: Step, a: Any, b: Any) -> Data:
-    return _combined(step, ops.Add, a, b, subtracts=True)
+    return _combined(step, partial(step.graph.combine, ops.Add, subtracts=True), a, b)
 
 
 def multiply(step: Step, a: Any, b: Any) -> Data:
-    return _combined(step, ops.Multiply, a, b)
+    return _combined(step, partial(step.graph.combine, ops.Multiply), a, b)
 
 
 def divide(step: Step, a: Any, b: Any) -> Data:
@@ -63,24 +57,12 @@ def power(step: Step, x: Any, exponent: Any) -> Data:
     return curve(step.on(x), "power", _number(step.on(x, exponent).constant(1)))
 
 
-def _extreme(step: Step, a: Any, b: Any, sign: int) -> Data:
-    """The higher of two, or with a sign of -1 the lower."""
-    a, b = (a, b) if isinstance(a, Data) else (b, a)
-    if isinstance(b, np.ndarray) and b.size == 1 and b.ndim <= len(a.shape):
-        return clipped(step.on(a), *sorted([_number(b), sign * math.inf]))
-    return add(step, clipped(step.on(subtract(step, a, b)), *sorted([0, sign * math.inf])), b)
+def _extreme(step: Step, a: Any, b: Any, is_maximum: bool) -> Data:
+    return _combined(step, partial(extreme, step.graph, is_maximum=is_maximum), a, b)
 
 
 def _pairwise(function: Callable[[Step, Any, Any], Data]) -> Translation:
-    def translate(step: Step) -> Data:
-        first, *others = step.operands
-        if "axis" in step.options:  # before opset 7, this says where the second operand lines up
-            spare = len(first.shape) - axis_of(first.shape, step.options["axis"])
-            shape = np.array([*others[0].shape, *[1] * spare][:spare])
-            others = [moves.TRANSLATIONS["Reshape"](step.on(others[0], shape))]
-        return reduce(partial(function, step), others, first)
-
-    return translate
+    return lambda step: reduce(partial(function, step), step.operands)
 
 
 def _number(values: Any) -> float:
@@ -130,6 +112,12 @@ def _stretched(step: Step, name: str, factor: float) -> Data:
     return multiply(step, curve(step.on(divide(step, step.data(), factor)), name), factor)
 
 
+def _celu(step: Step) -> Data:
+    if (alpha := step.options.get("alpha", 1)) < 0:
+        raise ValueError("a negative alpha is not supported")
+    return _stretched(step, "elu", alpha)
+
+
 def _gelu(step: Step) -> Data:
     return curve(step, "gelu_tanh" if step.options.get("approximate") == b"tanh" else "gelu")
 
@@ -137,16 +125,16 @@ def _gelu(step: Step) -> Data:
 def _compare(step: Step, order: int, if_equal: int) -> Data:
     """1 where it holds, and otherwise 0. With an order of -1, the second must be the higher."""
     gap = subtract(step, *step.operands[::order])
-    return replace(curve(step.on(gap), "step", if_equal), is_whole=True)
+    return replace(curve(step.on(gap), "step", if_equal), whole=bool)
 
 
 def _not(step: Step) -> Data:
-    return replace(subtract(step, 1, replace(step.moved(), is_whole=False)), is_whole=True)
+    return replace(subtract(step, 1, replace(step.moved(), whole=None)), whole=bool)
 
 
 def _where(step: Step) -> Data:
     """Only a known curve is safe, because a side that is not chosen may be NaN."""
-    masks = (replace(mask, is_whole=False) for mask in (step.moved(), _not(step)))
+    masks = (replace(mask, whole=None) for mask in (step.moved(), _not(step)))
     y = add(step, *map(partial(multiply, step), masks, step.operands[1:]))
     if known := written_out_curve(step.graph, step.graph.makers[y.tensor]):
         return replace(y, tensor=known)
@@ -213,7 +201,7 @@ TRANSLATIONS: dict[str, Translation] = {
     **{operator: partial(curve, name=name) for operator, name in _CURVES.items()},
     "Abs": lambda step: _leaky(step, -1),
     "Add": _pairwise(add),
-    "Celu": lambda step: _stretched(step, "elu", step.options.get("alpha", 1)),
+    "Celu": _celu,
     "Clip": _clip,
     "Div": _pairwise(divide),
     "Elu": lambda step: curve(step, "elu", step.options.get("alpha", 1.0)),
@@ -226,9 +214,9 @@ TRANSLATIONS: dict[str, Translation] = {
     "Less": partial(_compare, order=-1, if_equal=0),
     "LessOrEqual": partial(_compare, order=-1, if_equal=1),
     "LogSoftmax": lambda step: curve(step.on(softmax(step)), "log"),
-    "Max": _pairwise(partial(_extreme, sign=1)),
+    "Max": _pairwise(partial(_extreme, is_maximum=True)),
     "Mean": lambda step: divide(step, _pairwise(add)(step), len(step.operands)),
-    "Min": _pairwise(partial(_extreme, sign=-1)),
+    "Min": _pairwise(partial(_extreme, is_maximum=False)),
     "Mul": _pairwise(multiply),
     "Neg": lambda step: multiply(step, step.data(), -1),
     "Not": _not,

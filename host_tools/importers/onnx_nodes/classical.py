@@ -81,10 +81,8 @@ def _transformed(step: Step, scores: Data) -> Data:
 
 
 def _linear_classifier(step: Step) -> tuple[Choice, Data]:
-    transform, scores = (
-        step.options.get("post_transform", b"NONE"),
-        _transformed(step, _linear(step)),
-    )
+    transform = step.options.get("post_transform", b"NONE")
+    scores = _transformed(step, _linear(step))
     parts = step.options["coefficients"], step.options.get("intercepts", [0, 0])
     is_binary = scores.shape[-1] == 2 and transform != b"SOFTMAX"
     if is_binary and not any(np.reshape(part, (2, -1)).sum(axis=0).any() for part in parts):
@@ -130,9 +128,11 @@ def _pick(step: Step) -> Value:
 
 
 def _join_features(step: Step) -> Value:
-    return moves.concatenate(
-        step.on(*(_rows(step, at) for at in range(len(step.operands))), axis=1)
-    )
+    parts = [_rows(step, at) for at in range(len(step.operands))]
+    widths = [x.tensor.size for x in parts]
+    if step.options.get("inputdimensions", widths) != widths:
+        raise ValueError("it cuts or pads its inputs, which is not supported")
+    return moves.concatenate(step.on(*parts, axis=1))
 
 
 TRANSLATIONS: dict[str, Translation] = {

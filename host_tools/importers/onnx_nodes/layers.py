@@ -12,7 +12,7 @@ from host_tools.graph.shapes import same_padding
 from host_tools.graph.tensors import Tensor
 from host_tools.importers.onnx_nodes.arithmetic import add, divide, multiply, reduced, subtract
 from host_tools.importers.onnx_nodes.moves import transposed
-from host_tools.importers.onnx_nodes.step import Data, Step, Translation
+from host_tools.importers.onnx_nodes.step import IN_TRAINING, Data, Step, Translation
 
 
 def dense(step: Step, x: Data, weights: np.ndarray) -> Data:
@@ -58,14 +58,15 @@ def gemm(step: Step) -> Data:
 
 
 def batch_normalisation(step: Step) -> Data:
-    if step.options.get("training_mode") or step.output_count > 1:
-        raise ValueError("it is in training mode; call model.eval() before exporting")
+    options = step.options
+    if options.get("training_mode") or options.get("is_test") == 0 or step.output_count > 1:
+        raise ValueError(IN_TRAINING)
     x = step.data()
     gain, shift, mean, variance = (
         values.astype(float).reshape(values.shape + (1,) * (len(x.shape) - 1 - values.ndim))
         for values in map(step.constant, range(1, 5))
     )
-    spread = np.sqrt(variance + step.options.get("epsilon", 1e-5))
+    spread = np.sqrt(variance + options.get("epsilon", 1e-5))
     return add(step, multiply(step, divide(step, subtract(step, x, mean), spread), gain), shift)
 
 

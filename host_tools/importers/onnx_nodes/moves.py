@@ -11,8 +11,9 @@ from onnx import TensorProto, helper
 
 from host_tools.graph.builder import MAX_TENSOR_VALUES
 from host_tools.graph.shapes import Shape
+from host_tools.importers.formulas import axis_of, taken
 from host_tools.importers.onnx_nodes.constants import check_size
-from host_tools.importers.onnx_nodes.step import Choice, Data, Step, Translation, Value, axis_of
+from host_tools.importers.onnx_nodes.step import IN_TRAINING, Choice, Data, Step, Translation, Value
 
 _FLOATS = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16
 _BYTES = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
@@ -50,6 +51,14 @@ def _squeeze(step: Step, old: Shape) -> list[int]:
 
 def _unsqueeze(step: Step, old: Shape) -> Shape:
     return np.expand_dims(np.broadcast_to(0, old), step.integers("axes", 1)).shape
+
+
+def lined_up(step: Step) -> Step:
+    """Before opset 7, `axis` says where the second operand of a broadcast lines up."""
+    first, second = step.operands
+    spare = len(first.shape) - axis_of(first.shape, step.options["axis"])
+    shape = np.array([*second.shape, *[1] * spare][:spare])
+    return step.on(first, _reshaping(_reshape)(step.on(second, shape)))
 
 
 def expand(step: Step) -> Value:
@@ -130,10 +139,7 @@ def _taken(step: Step, x: Data, axis: int, places: np.ndarray) -> Data:
     if len(places) == 1 and -x.shape[axis] <= first < x.shape[axis]:
         return _sliced(step, x, axis, slice(first, first + 1 or None))
     tensor, (at,) = step.along(x, [axis])
-    order = [*range(len(tensor.shape))]
-    order[at], order[-1] = order[-1], order[at]
-    taken = step.graph.take(step.graph.transpose(tensor, order), places)
-    return step.resized(x, step.graph.transpose(taken, order), [axis])
+    return step.resized(x, taken(step.graph, tensor, at, places), [axis])
 
 
 def gather(step: Step) -> Value:
@@ -190,19 +196,19 @@ def cast(step: Step) -> Value:
         return x  # PyTorch casts codes to the type that they have
     if kind not in _FLOATS or x.coding:
         raise ValueError("only casts of real or whole numbers to floats are supported")
-    return replace(x, is_whole=False)
+    return replace(x, whole=None)
 
 
 def cast_like(step: Step) -> Value:
     x, model = step.operands
-    is_constant = isinstance(model, np.ndarray)
-    kind = helper.np_dtype_to_tensor_dtype(model.dtype) if is_constant else TensorProto.DOUBLE
-    return cast(step.on(x, to=kind))
+    dtype = model.dtype if isinstance(model, np.ndarray) else np.dtype(step.moved(1).whole or float)
+    return cast(step.on(x, to=helper.np_dtype_to_tensor_dtype(dtype)))
 
 
 def dropout(step: Step) -> Value:
-    if np.any(step.constant(2, False)) and np.any(step.constant(1, 0.5)):
-        raise ValueError("it is in training mode; call model.eval() before exporting")
+    is_training = np.any(step.constant(2, False)) or step.options.get("is_test") == 0
+    if is_training and np.any(step.setting("ratio", 1, 0.5)):
+        raise ValueError(IN_TRAINING)
     return step.operands[0]
 
 

@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from host_tools.graph import operations as ops
 from host_tools.graph.tensors import Coding, Tensor
+from host_tools.importers.formulas import axis_of
 from host_tools.importers.onnx_nodes import arithmetic, layers, moves
-from host_tools.importers.onnx_nodes.step import Data, Step, Translation, Value, axis_of
+from host_tools.importers.onnx_nodes.step import Data, Step, Translation, Value
+
+_DYNAMIC = Coding(1, 0, 0, 255)  # codes that change with each input are left as real numbers
 
 
 def _lined_up(step: Step, numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -25,16 +29,17 @@ def _lined_up(step: Step, numbers: np.ndarray, values: np.ndarray) -> np.ndarray
     return numbers.astype(float).reshape(-1, *[1] * (values.ndim - 1 - axis))
 
 
-def _zero(step: Step) -> np.ndarray:
-    kind = helper.tensor_dtype_to_np_dtype(step.options.get("output_dtype") or 2)  # uint8
-    zero = step.constant(2, np.zeros(1, kind))
+def _zero(step: Step, kind: type | None) -> np.ndarray:
+    """One that is left out is 0, in the type that the codes are known to have, or else uint8."""
+    if named := step.options.get("output_dtype"):
+        kind = kind or helper.tensor_dtype_to_np_dtype(named).type
+    zero = step.constant(2, np.zeros(1, kind or np.uint8))
     if zero.dtype.kind not in "iu" or zero.itemsize > 2:
         raise ValueError(f"codes of type {zero.dtype} are not supported")
     return zero
 
 
-def _coding(step: Step) -> Coding:
-    scale, zero = step.constant(1), _zero(step)
+def _coding(scale: np.ndarray, zero: np.ndarray) -> Coding:
     if scale.size != 1 or not 1e-37 < scale.item() < 1e37:
         raise ValueError("the data must have one positive scale")
     codes = np.iinfo(zero.dtype)
@@ -45,17 +50,14 @@ def _rounded(step: Step, x: Data, coding: Coding) -> Tensor:
     return step.graph.dequantise(step.graph.quantise(x.tensor, coding))
 
 
-def quantise(step: Step) -> Value:
-    if isinstance(x := step.operands[0], np.ndarray):
-        zero = _zero(step)
-        codes = np.rint(np.float32(x / _lined_up(step, step.constant(1), x))) + _lined_up(
-            step, zero, x
-        )
-        return np.asarray(
-            codes.clip(np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max), zero.dtype
-        )
-    coding = _coding(step)
-    return Data(_rounded(step, step.data(), coding), x.shape, True, coding)
+def quantise(step: Step, kind: type | None = None) -> Value:
+    x, scale, zero = step.operands[0], step.constant(1), _zero(step, kind)
+    if isinstance(x, np.ndarray):
+        codes = np.rint(np.float32(x / _lined_up(step, scale, x))) + _lined_up(step, zero, x)
+        limits = np.iinfo(zero.dtype)
+        return np.asarray(codes.clip(limits.min, limits.max), zero.dtype)
+    coding = _coding(scale, zero)
+    return Data(_rounded(step, step.data(), coding), x.shape, zero.dtype.type, coding)
 
 
 def dequantise(step: Step) -> Value:
@@ -63,15 +65,23 @@ def dequantise(step: Step) -> Value:
         scale, zero = (_lined_up(step, step.constant(at, np.zeros(1)), x) for at in (1, 2))
         return np.asarray((x.astype(float) - zero) * scale)
     x = step.moved()
-    if step.constant(2, None) is None and x.coding:
-        step = step.on(x, step.constant(1), np.zeros(1, np.int16))
-    coding, real = _coding(step), Data(x.tensor, x.shape)
-    if not x.coding:  # the model takes codes, and so the import takes the real numbers
-        return replace(real, tensor=_rounded(step, x, coding))
-    if (coding.scale, coding.zero) == (x.coding.scale, x.coding.zero):
+    coding = _coding(step.constant(1), _zero(step, x.whole))
+    if x.whole and not x.coding:
+        return _of_input_codes(step, x, coding)
+    real, held = Data(x.tensor, x.shape), x.coding or _DYNAMIC
+    if (coding.scale, coding.zero) == (held.scale, held.zero):
         return real
-    scaled = arithmetic.multiply(step, real, coding.scale / x.coding.scale)
-    return arithmetic.add(step, scaled, (x.coding.zero - coding.zero) * coding.scale)
+    scaled = arithmetic.multiply(step, real, coding.scale / held.scale)
+    return arithmetic.add(step, scaled, (held.zero - coding.zero) * coding.scale)
+
+
+def _of_input_codes(step: Step, x: Data, coding: Coding) -> Data:
+    """The model takes codes, and so the import takes the real numbers."""
+    for operation in step.graph.graph(x.tensor).operations:
+        is_filled = isinstance(operation, ops.Pad) and (operation.value or coding.zero)
+        if is_filled or isinstance(operation, ops.Constant):
+            raise ValueError("the input's codes may not be padded before they are dequantised")
+    return Data(_rounded(step, x, coding), x.shape)
 
 
 def _real_operands(step: Step, start: int, count: int, axis: int = 0) -> list[Any]:
@@ -88,7 +98,9 @@ def _fused(step: Step, translate: Translation, count: int, axis: int = 0) -> Val
     if step.options.get("channels_last"):
         raise ValueError("channels_last is not supported")
     y = translate(replace(step, operands=operands, opset=step.options.get("opset", step.opset)))
-    return quantise(step.on(y, *step.operands[3 * count : 3 * count + 2]))
+    first = step.operands[0]
+    kind = first.dtype.type if isinstance(first, np.ndarray) else first.whole
+    return quantise(step.on(y, *step.operands[3 * count : 3 * count + 2]), kind)
 
 
 def _gemm(step: Step) -> Value:
@@ -104,8 +116,7 @@ def _concatenate(step: Step) -> Value:
 
 
 def _quantise_dynamically(step: Step) -> tuple[Value, ...]:
-    """Codes that change with each input are left as real numbers, with a scale of 1."""
-    return step.data(), np.ones((), np.float32), np.zeros((), np.uint8)
+    return step.data(), np.array(_DYNAMIC.scale, np.float32), np.array(_DYNAMIC.zero, np.uint8)
 
 
 def _on_dynamic_codes(step: Step, translate: Callable[[Step], Data], axis: int) -> Value:

@@ -10,6 +10,7 @@ import numpy as np
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.shapes import Batch, Shape
 from host_tools.graph.tensors import Coding, Tensor
+from host_tools.importers.formulas import axis_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Data:
 
     tensor: Tensor
     shape: Shape
-    is_whole: bool = False  # in the file, where arithmetic on it would round
+    whole: type | None = None  # the file's type, if arithmetic on it would round there
     coding: Coding | None = None  # if the file holds codes, for which `tensor` is the real numbers
     second: Tensor | None = None  # of two classes' scores that mirror each other
     labels: tuple[Any, ...] | None = None
@@ -36,6 +37,7 @@ class Choice:
 
 Value: TypeAlias = Data | Choice | np.ndarray
 Translation: TypeAlias = Callable[["Step"], Value | Sequence[Value]]
+IN_TRAINING = "it is in training mode; call model.eval() before exporting"
 _NEEDED: Any = object()
 
 
@@ -62,7 +64,7 @@ class Step:
         return operand
 
     def data(self, index: int = 0) -> Data:
-        if (operand := self.moved(index)).is_whole:
+        if (operand := self.moved(index)).whole:
             raise ValueError("integer arithmetic is not supported")
         return operand
 
@@ -102,7 +104,7 @@ class Step:
         if min(shape, default=1) < 1 or math.prod(shape) != tensor.size * self.batch.size:
             raise ValueError(f"shape {list(shape)} does not fit {tensor.size} values a sample")
         tensor = self.graph.reshape(tensor, self.batch.drop(shape))
-        return Data(tensor, shape, like.is_whole, like.coding) if like else Data(tensor, shape)
+        return Data(tensor, shape, like.whole, like.coding) if like else Data(tensor, shape)
 
     def resized(self, x: Data, tensor: Tensor, axes: Sequence[int]) -> Data:
         """`x`, as an operation `along` these of its axes has left it."""
@@ -110,9 +112,3 @@ class Step:
         for axis in axes:
             shape[axis] = tensor.shape[axis_of(x.shape, axis) - len(shape)]
         return self.result(tensor, shape, x)
-
-
-def axis_of(shape: Shape, axis: int) -> int:
-    if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"shape {list(shape)} has no axis {axis}")
-    return axis % len(shape)

@@ -194,3 +194,13 @@ def test_diverged_model_is_refused():
     model.coefs_[1][0, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         from_sklearn(model)
+
+
+def test_an_old_multinomial_regression_of_two_classes():
+    """Before 1.8, its probabilities are the softmax of -score and score."""
+    model = linear_model.LogisticRegression().fit(X, Y // 2)
+    odds = np.exp(np.outer(model.decision_function(X), [-1, 1]))
+    model.multi_class = "multinomial"
+    net = from_sklearn(model)
+    outputs = [net.forward(x)[0] for x in X.tolist()]
+    np.testing.assert_allclose(outputs, odds[:, 1] / odds.sum(axis=1), atol=1e-4)

@@ -135,7 +135,45 @@ def test_a_choice_that_is_no_known_activation(tmp_path, name):
     agreeing(tmp_path, writer.content(y), XS.round())
 
 
+def test_only_the_batch_may_vary_in_size(tmp_path):
+    writer, x = floats(1, 1, 6)
+    y = dense(writer, writer.operator("MEAN", [x, [1]], keepDims=False))
+    writer.graph.tensors[x].shapeSignature = [-1, 1, 6]
+    agreeing(tmp_path, writer.content(y))
+    writer.graph.tensors[x].shapeSignature = [-1, -1, 6]
+    with pytest.raises(ValueError, match="vary in size"):
+        imported(tmp_path, writer.content(y))
+
+
+@pytest.mark.parametrize("name", ["ADD", "DIV", "MUL", "SUB"])
+def test_constants_keep_a_fused_activation(tmp_path, name):
+    writer, x = floats(1, 6)
+    pair = [writer.constant(row, "float32") for row in WEIGHTS[:2]]
+    y = writer.operator(name, pair, fusedActivationFunction=schema.ActivationFunctionType.RELU)
+    agreeing(tmp_path, writer.content(writer.operator("ADD", [x, y])))
+
+
+@pytest.mark.parametrize(("name", "far"), [("MAXIMUM", -3e38), ("MINIMUM", 3e38)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_bound_that_never_acts(tmp_path, name, far, order):
+    writer, x = floats(1, 6)
+    bounds = writer.constant([0, far, 1, far, 0, 2], "float32")
+    agreeing(tmp_path, writer.content(writer.operator(name, [x, bounds][::order])))
+
+
 # ---- Codes
+
+
+def test_a_bias_has_the_scale_of_its_sum_whatever_the_file_records(tmp_path):
+    writer = Writer()
+    x, y = writer.tensor([1, 1, 1, 6], "int8", 0.05), writer.tensor([], "int8", 0.1)
+    weights = writer.constant(WEIGHTS[:, None, None] * 50, "int8", scale=[0.02, 0.01, 0.02, 0.01])
+    biases = writer.constant([900, -2000, 0, 50], scale=1)
+    content = writer.content(
+        writer.operator("CONV_2D", [x, weights, biases], y, strideH=1, strideW=1)
+    )
+    net = imported(tmp_path, content, dequantize=True)
+    np.testing.assert_allclose(outputs_of(net, XS), interpret(content, XS), atol=0.15)
 
 
 def test_a_range_saturates(tmp_path):
@@ -237,9 +275,21 @@ def test_a_final_log_softmax_of_codes_gives_probabilities(tmp_path, is_coded):
         y = writer.operator("LOG_SOFTMAX", [y], writer.tensor([1, 4], "int8", 1 / 16, 127))
     y = writer.operator("DEQUANTIZE", [y])
     content = writer.content(y if is_coded else writer.operator("LOG_SOFTMAX", [y]))
-    model = imported(tmp_path, content)
+    model = imported(tmp_path, content, report=(remarks := []).append)
     assert (model.bits, model.labels) == (8, [0, 1, 2, 3])
     np.testing.assert_allclose(model.run(XS), np.exp(interpret(content, XS)), atol=0.035)
+    assert "probabilities" in remarks[0]
+
+
+def test_a_log_softmax_of_several_rows_stays_a_logarithm(tmp_path):
+    writer, y = coded_dense()
+    rows = writer.operator("RESHAPE", [y, [1, 2, 2]], writer.tensor([], "int8", 0.1))
+    y = writer.operator("LOG_SOFTMAX", [rows], writer.tensor([], "int8", 1 / 16, 127))
+    content = writer.content(y)
+    with pytest.raises(ValueError, match="--dequantize"):
+        imported(tmp_path, content)
+    model = imported(tmp_path, content, dequantize=True)
+    np.testing.assert_allclose(outputs_of(model, XS), interpret(content, XS), atol=0.2)
 
 
 # ---- Files
