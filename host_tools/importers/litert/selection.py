@@ -8,6 +8,7 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
+from host_tools.graph.shapes import compact
 from host_tools.graph.tensors import Coding, Tensor
 from host_tools.importers.formulas import times
 from host_tools.importers.litert.arithmetic import centred_codes, scaling
@@ -85,8 +86,7 @@ def _recognised(comparison: Step, chosen: Tensor, other: Tensor) -> Tensor | Non
         return np.allclose(gain * np.where(probes > 0, probes, negatives), wanted, 1e-5, 1e-6)
 
     if fits(slopes * probes):
-        alike = (slice(None if np.ptp(slopes, axis).any() else 1) for axis in range(slopes.ndim))
-        result = builder.prelu(x, slopes[tuple(alike)])
+        result = builder.prelu(x, compact(slopes))
     elif fits(alpha * np.expm1(probes)):
         result = builder.curve(x, "elu", alpha)
     else:

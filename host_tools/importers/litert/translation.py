@@ -176,7 +176,7 @@ class Translation:
         """A converter drops a ReLU or a ReLU6 where the range of the codes does the same."""
         if step.coding or not step.format.is_quantised or step.name not in _MAY_HIDE_A_CLAMP:
             return result
-        low, high = _range(step.format.coding)
+        low, high = step.format.coding.span
         top = 6 if abs(high - 6) < 1e-4 else np.inf
         held = getattr(self._builder.makers.get(result.tensor), "limits", CLAMPS["NONE"])
         inputs_unsigned = all(map(self._is_unsigned, step.operator.inputs[:2]))
@@ -200,12 +200,8 @@ class Translation:
         shaped = builder.reshape(x, self._batch.drop(value.shape))
         if stored_as.is_quantised and not coding:
             for tensor in x, shaped:
-                self.ranges.setdefault(tensor, _range(stored_as.coding))
+                self.ranges.setdefault(tensor, stored_as.coding.span)
         self._values[index] = replace(value, tensor=shaped)
-
-
-def _range(coding: Coding) -> tuple[float, float]:
-    return (coding.low - coding.zero) * coding.scale, (coding.high - coding.zero) * coding.scale
 
 
 def _check_operands(step: Step) -> None:
