@@ -75,9 +75,9 @@ def _transformed(step: Step, scores: Data) -> Data:
             return scores
         case "LOGISTIC":
             return arithmetic.curve(step.on(scores), "sigmoid")
-        case "SOFTMAX":
+        case "SOFTMAX" if scores.shape[-1] > 1:
             return arithmetic.softmax(step.on(scores, axis=-1))
-    raise ValueError(f"post_transform {name} is not supported")
+    raise ValueError(f"post_transform {name} is not supported on shape {list(scores.shape)}")
 
 
 def _linear_classifier(step: Step) -> tuple[Choice, Data]:

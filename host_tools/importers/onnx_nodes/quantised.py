@@ -77,6 +77,9 @@ def dequantise(step: Step) -> Value:
 
 def _of_input_codes(step: Step, x: Data, coding: Coding) -> Data:
     """The model takes codes, and so the import takes the real numbers."""
+    readers = (op for op in step.graph.makers.values() if op.inputs == (x.tensor,))
+    if any(isinstance(op, ops.Quantise) and op.output.coding != coding for op in readers):
+        raise ValueError("the input's codes must have one scale and one zero point")
     for operation in step.graph.graph(x.tensor).operations:
         is_filled = isinstance(operation, ops.Pad) and (operation.value or coding.zero)
         if is_filled or isinstance(operation, ops.Constant):

@@ -14,6 +14,7 @@ from host_tools.importers import read_model  # noqa: E402
 
 ROWS = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
 ML = {"domain": "ai.onnx.ml"}
+ONE_SCORE = {"coefficients": [1.0] * 4, "post_transform": "SOFTMAX"}
 
 
 def saved(folder, s, output):
@@ -47,6 +48,13 @@ def test_input_codes_are_not_padded_as_real_numbers(tmp_path):
     s = taking_codes()
     path = saved(tmp_path, s, s("DequantizeLinear", s("Pad", "x", [0, 1, 0, 0]), 0.5, np.int8(9)))
     with pytest.raises(ValueError, match="padded"):
+        read_model(path)
+
+
+def test_input_codes_stand_for_one_real_number_each(tmp_path):
+    s = taking_codes()
+    path = saved(tmp_path, s, s("Add", *(s("DequantizeLinear", "x", step) for step in (0.5, 0.25))))
+    with pytest.raises(ValueError, match="one scale"):
         read_model(path)
 
 
@@ -95,6 +103,7 @@ def test_old_broadcasting_lines_up_at_its_axis(tmp_path, is_constant):
     [
         (6, lambda s: s("Dropout", "x", is_test=0), "training mode"),
         (6, lambda s: s("BatchNormalization", "x", *np.ones((4, 4)), is_test=0), "training mode"),
+        (19, lambda s: s("LinearRegressor", "x", **ONE_SCORE, **ML), "SOFTMAX"),
         (19, lambda s: s("Celu", "x", alpha=-1.0), "alpha"),
         (19, lambda s: s("CastLike", "x", s("Greater", "x", 0.0)), "casts"),
         (19, lambda s: s("FeatureVectorizer", "x", inputdimensions=[3], **ML), "cuts or pads"),
