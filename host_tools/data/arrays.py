@@ -72,14 +72,18 @@ def read_arrays(
 
 def _samples_among(arrays: list[_Named], shape: Sequence[int], source: str) -> list[_Named]:
     """An autoencoder's answers have the shape of its samples, so their names count too."""
-    fitting = [array for array in arrays if _holds_samples(array.values, math.prod(shape))]
+    size = math.prod(shape)
+    fitting = [array for array in arrays if _holds_samples(array.values, size)]
     if not fitting:
         found = [f"{a.name} {list(a.values.shape)} of {a.values.dtype}" for a in arrays[:5]]
         raise ValueError(
             f"the model takes samples of shape {list(shape)}, "
             f"but {source} holds {tidy(', '.join(found)) or 'nothing'}"
         )
-    return [array for array in fitting if not array.names_answers] or fitting
+    fitting = [array for array in fitting if not array.names_answers] or fitting
+    # With as many samples as inputs, the labels beside them have the shape of one sample.
+    square = {array.path for array in fitting if array.values.size == size * size > 1}
+    return [array for array in fitting if array.path not in square or array.values.size > size]
 
 
 def fitted(values: np.ndarray, shape: Sequence[int], name: str, remarks: list[str]) -> np.ndarray:
