@@ -63,6 +63,7 @@ def _coded_from_bytes(graph: Graph, first: ops.Quantise, gains: Reals, offsets: 
     """Each byte keeps the code that its scaled value had."""
     builder, coding, shape = GraphBuilder(graph.input), first.output.codes, graph.input.shape
     reals = np.arange(256).reshape(-1, *[1] * len(shape)) * gains + offsets
+    reals = np.broadcast_arrays(reals, first.scales, first.zeros)[0]  # either may be by channel
     exact = (reals / first.scales + first.zeros).reshape(256, -1)
     if coding.count == 256 and (abs(exact - coding.low - np.arange(256)[:, None]) < 0.501).all():
         scales, zeros = np.ones(1), np.array([coding.low])

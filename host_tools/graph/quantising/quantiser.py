@@ -102,7 +102,7 @@ class Quantiser:
         held = self._plain(x) if self._demands.of[x].is_plain else self.held[x]
         count = period(x.shape, held.steps, held.offsets)
         held = held if held.is_by_channel else self._reshaped(held, (x.size // count, count))
-        steps, offsets = (part[:count] for part in held.channels())
+        steps, offsets = (part[:1] if count == 1 else part for part in held.channels())
         steps = np.where(steps == 0, 1e-15 * (abs(offsets) + 1e-15), steps)  # times a constant 0
         zeros = held.codes.codes.zero - offsets / steps
         return self._builder.add(ops.Dequantise, [held.codes], scales=steps, zeros=zeros)
