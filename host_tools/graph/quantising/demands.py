@@ -23,6 +23,7 @@ TOP = 255  # the highest code of a byte. Finer codes split each of its steps int
 FINEST = 256
 
 _OUTPUT_ROOM = 3
+_FLAT_BEYOND = {"sigmoid": 17, "tanh": 9}  # either way, to single precision
 _LEAST_IMPORTANCE = 1 / 16  # so that a channel that calibration found dead can still come alive
 _BALANCED_TOPS = 2**34  # a layer's inputs times the square of their top code, leaving weights room
 
@@ -79,7 +80,9 @@ class Demands:
     ) -> None:
         self.graph, self.surveys, self.bits, self.boost = graph, surveys, bits, boost
         self._steps = GraphBuilder.after(graph)
-        self.room, self._spans, self.last = room, _possible_spans(graph), _last_tensors(graph)
+        self.room, self.last = room, _last_tensors(graph)
+        # A classifier's scores stay whole, as their errors predict its loss.
+        self._spans = _useful_spans(graph, {graph.input, *(self.last if classifies else ())})
         survey, output = surveys[graph.output], graph.output
         free = Demand(*self._roomy(output, survey.lows, survey.highs), _each(output, math.nan))
         self.of = {output: self._plain(output) if classifies else free}
@@ -277,6 +280,18 @@ def _moved_back(move: ops.Move, after: Demand) -> list[Demand]:
         sides.append([joined[p].reshape(x.shape) for p, x in zip(places, move.inputs, strict=True)])
     each = zip(*sides, strict=True)
     return [replace(after, lows=a, highs=b, anchors=c, widest=d) for a, b, c, d in each]
+
+
+def _useful_spans(graph: Graph, kept_whole: set[Tensor]) -> dict[Tensor, tuple[float, float]]:
+    """As the possible ones, but what only a sigmoid or a tanh reads ends where that is flat."""
+    spans = _possible_spans(graph)
+    for curve in graph.operations:
+        if isinstance(curve, ops.Curve) and (reach := _FLAT_BEYOND.get(curve.name)):
+            (x,) = curve.inputs
+            if x not in kept_whole and graph.readers(x) == [curve]:
+                low, high = np.clip(spans[x], -reach, reach)
+                spans[x] = low, high
+    return spans
 
 
 def _possible_spans(graph: Graph) -> dict[Tensor, tuple[float, float]]:

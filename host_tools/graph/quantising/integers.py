@@ -20,6 +20,7 @@ _MOST_LIFT = 20  # as in LiteRT
 _SEGMENT_BITS = 6, 7, 8, 9, 10  # the lengths of table to try, for codes of more than a byte
 _LOOKUP_ERROR = 1 / 4096  # of the span of a table's results
 _LEAST_FACTOR = 2.0**-30
+_BEND = 8  # beyond this, either way, the logarithm of a sigmoid is straight to 1 in 3,000
 
 
 def add_integer(
@@ -41,6 +42,8 @@ def add_integer(
         return builder.constant(codes_of(operation.values, coding), coding)
     source = inputs[0].codes
     if isinstance(operation, ops.Curve):
+        if operation.name == "log_sigmoid" and _dwarfs_a_bend(source):
+            return _wide_log_sigmoid(builder, operation, inputs[0], coding)
         return builder.add(ops.Lookup, inputs, shape, coding, **_lookup(operation, source, coding))
     if isinstance(operation, ops.Softmax):
         scaling = _scaling(source.scale * 4096)
@@ -168,6 +171,25 @@ def _scaled(
             whole = rounded(slopes / step).astype(np.int64)
             return {"slopes": whole, "below": _scaling(factor * step), "scaling": _scaling(factor)}
     return {"scaling": _scaling(factor)}
+
+
+def _dwarfs_a_bend(coding: Coding) -> bool:
+    return coding.count > 256 and coding.scale < _BEND < coding.scale * coding.count / 4
+
+
+def _wide_log_sigmoid(builder: GraphBuilder, curve: ops.Curve, x: Tensor, coding: Coding) -> Tensor:
+    """A table for its bend, plus the straight part below that.
+
+    One table over scores of hundreds would step over the bend, where the probabilities change.
+    """
+    reach = math.ceil(_BEND / x.codes.scale)
+    near = recoded(builder, x, Coding(x.codes.scale, reach, 0, 2 * reach))
+    fine = Coding(2 * _BEND / 2**14, 2**14, 0, 2**14)
+    bend = builder.add(ops.Lookup, [near], coding=fine, **_lookup(curve, near.codes, fine))
+    total = ops.Add((curve.output, curve.output), curve.output)
+    excess = replace(total, subtracts=True, limits=(-math.inf, 0))
+    below = add_integer(builder, excess, [x, near], x.codes)
+    return add_integer(builder, total, [bend, below], coding)
 
 
 def _lookup(curve: ops.Curve, source: Coding, coding: Coding) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What an integer form loses of its float form's results, for networks and graphs alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from micronn_quantize import ALLOWED_LOSS, NEGLIGIBLE_LOSS
 
 _ROWS_OF_A_RARE_CLASS = 50
 _NEGLIGIBLE_BLUR, _ALLOWED_BLUR = 0.005, 0.1
+ALLOWED_DRIFT = 0.02
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Results:
 class Measure:
     loss: float  # of accuracy, or the worst error as a share of a regressor's range
     blur: float = 0  # a regressor's usual error, as a share of the spread of its ordinary outputs
+    drift: float = 0  # of a classifier's probabilities, where that was measured
 
 
 def with_rare_rows(
@@ -42,9 +45,19 @@ def losses_of(narrow: Measure, wide: Measure) -> list[float]:
 
 
 class Comparison:
-    """The float form's results, on rows of which the first `sampled` are a fair sample."""
+    """The float form's results, on rows of which the first `sampled` are a fair sample.
 
-    def __init__(self, wanted: Results, sampled: int, classifies: bool) -> None:
+    `drift_of` sums up how far each row's probabilities move, where those matter.
+    """
+
+    def __init__(
+        self,
+        wanted: Results,
+        sampled: int,
+        classifies: bool,
+        drift_of: Callable[[np.ndarray], float] | None = None,
+    ) -> None:
+        self._drift_of = drift_of
         self.wanted, self.sampled, self.classifies = wanted, sampled, classifies
         outputs = wanted.outputs
         # An output that never varies is measured against its size, or that of the others.
@@ -60,7 +73,8 @@ class Comparison:
         """Below 1, the loss is next to nothing."""
         # One row may always be a near tie, which more precision would not settle for new data.
         tie = min(1.5 / self.sampled, ALLOWED_LOSS) if self.classifies else 0
-        return max(measure.loss / max(NEGLIGIBLE_LOSS, tie), measure.blur / _NEGLIGIBLE_BLUR)
+        of_loss = measure.loss / max(NEGLIGIBLE_LOSS, tie)
+        return max(of_loss, measure.blur / _NEGLIGIBLE_BLUR, measure.drift / ALLOWED_DRIFT)
 
     def _of_classes(self, got: Results) -> Measure:
         """Every changed answer counts as lost, and so does a rare class that is much changed."""
@@ -68,7 +82,16 @@ class Comparison:
         lost, rows = np.bincount(classes, changed), np.bincount(classes)
         is_lost = (lost > 1) & (lost > rows / 5)
         of_rare = (lost[is_lost] / rows[is_lost]).sum() / np.count_nonzero(rows)
-        return Measure(max(float(changed[: self.sampled].mean()), float(of_rare)))
+        loss = max(float(changed[: self.sampled].mean()), float(of_rare))
+        return Measure(loss, drift=self._drift(got))
+
+    def _drift(self, got: Results) -> float:
+        """Outputs that pass 1, such as percentages, count as shares of their largest."""
+        if not self._drift_of:
+            return 0
+        wanted = self.wanted.outputs
+        moves = abs(got.outputs - wanted)[: self.sampled].max(axis=1) / max(abs(wanted).max(), 1)
+        return float(f"{self._drift_of(moves):.3g}")
 
     def _of_values(self, got: Results) -> Measure:
         errors = abs(got.outputs - self.wanted.outputs)

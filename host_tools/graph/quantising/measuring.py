@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.quantising.demands import Demands, Survey
 from host_tools.graph.quantising.losses import (
+    ALLOWED_DRIFT,
     Comparison,
     Measure,
     Results,
@@ -26,6 +27,7 @@ _MEASURED_PRODUCTS = 2_000_000_000  # these limit the rows on which the forms ar
 _MEASURED_ROWS = 500, 20_000
 _MOST_EXTREME_ROWS = 100
 _FEW_ROWS = 500  # too few to be sure of meeting the near ties that new rows will
+_CHEAP_PRODUCTS = 20_000  # so few that 16 bits cost little
 _BOOSTS = 0, 2, 4, -2  # the shares of a 16-bit sum between values and weights, in the order to try
 
 
@@ -33,6 +35,7 @@ _BOOSTS = 0, 2, 4, -2  # the shares of a 16-bit sum between values and weights, 
 class Form:
     graph: Graph
     loss: float  # of accuracy, or the worst error as a share of a regressor's range
+    drift: float = 0  # of a classifier's probabilities: the worst if 16 bits are cheap, or the mean
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,9 @@ class Calibration:
     @property
     def bits(self) -> int:
         """The width to use unless told otherwise. Only 8 bits have the fastest code."""
-        return 8 if self.narrow.loss <= ALLOWED_LOSS else 16
+        narrow, wide = self.narrow, self.wide
+        drifts = narrow.drift > max(ALLOWED_DRIFT, 2 * wide.drift) and wide.loss <= ALLOWED_LOSS
+        return 16 if narrow.loss > ALLOWED_LOSS or drifts else 8
 
     def form(self, bits: int | None = None) -> Form:
         return self.narrow if (bits or self.bits) == 8 else self.wide
@@ -68,7 +73,11 @@ def calibrate(
     wide, of_wide = trial.wide_form(room if may_serve else 2 * room)
     narrow_loss, wide_loss = losses_of(of_narrow, of_wide)
     limits = (narrow if narrow_loss <= ALLOWED_LOSS else wide).limits.values()
-    return Calibration(Form(narrow.graph, narrow_loss), Form(wide.graph, wide_loss), tuple(limits))
+    return Calibration(
+        Form(narrow.graph, narrow_loss, of_narrow.drift),
+        Form(wide.graph, wide_loss, of_wide.drift),
+        tuple(limits),
+    )
 
 
 def _is_no_glitch(rows: np.ndarray) -> np.ndarray:
@@ -97,12 +106,16 @@ class _Trial:
         self._scores = _scores_of(graph)
         self._surveys, outputs, scores = self._survey(rows, progress)
         products = sum(map(multiply_adds, graph.operations)) + graph.input.size
+        has_windows = any(hasattr(operation, "window") for operation in graph.operations)
+        drift_of = np.mean if has_windows or products > _CHEAP_PRODUCTS else np.max
         count = min(np.clip(_MEASURED_PRODUCTS // products, *_MEASURED_ROWS), len(rows))
         sample = np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))
         extremes = np.union1d(outputs.argmin(axis=0), outputs.argmax(axis=0))[:_MOST_EXTREME_ROWS]
         chosen = with_rare_rows(sample, extremes, classes_of(outputs) if classes_of else None)
         self._rows, self._wanted_scores = rows[chosen], scores[chosen]
-        self._comparison = Comparison(self._results(outputs[chosen]), count, bool(classes_of))
+        self._comparison = Comparison(
+            self._results(outputs[chosen]), count, bool(classes_of), drift_of
+        )
 
     def form(self, room: float, bits: int, boost: int = 0) -> tuple[Quantiser, Measure]:
         demands = Demands(self._graph, self._surveys, bool(self._classes_of), room, bits, boost)
@@ -112,7 +125,7 @@ class _Trial:
         measure = self._comparison.measure(self._results(outputs))
         if self._classes_of and len(self._rows) < _FEW_ROWS:
             expected = _expected_changes(self._wanted_scores, built.held[self._scores].real(codes))
-            measure = Measure(max(measure.loss, expected))
+            measure = replace(measure, loss=max(measure.loss, expected))
         return built, measure
 
     def wide_form(self, room: float) -> tuple[Quantiser, Measure]:

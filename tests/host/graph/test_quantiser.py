@@ -6,10 +6,12 @@ np = pytest.importorskip("numpy")
 
 from graph_cases import RELU, Net, every_operation, integer_graph, random_model  # noqa: E402
 
+from host_tools import from_sklearn  # noqa: E402
 from host_tools.compiler.graph_module import compile_graph  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.graph.checks import check_for_a_board  # noqa: E402
 from host_tools.graph.evaluator import evaluate  # noqa: E402
+from host_tools.graph.inputs import taking_bytes  # noqa: E402
 from host_tools.graph.model import GraphModel  # noqa: E402
 from host_tools.graph.running import tensors_of  # noqa: E402
 from host_tools.graph.tensors import Coding  # noqa: E402
@@ -159,6 +161,61 @@ def test_a_few_rows_that_happen_to_agree_do_not_prove_8_bits():
     assert model.calibration.narrow.loss > 0.015
     for start in range(0, 200, 20):
         assert model.quantize(rows[start : start + 20]).bits == 16
+
+
+def test_outputs_whose_scales_repeat_are_quantised():
+    net = Net(3)
+    x = net.full(net.curve(net.input, "swish"), 2)
+    model = net.model(net.concatenate([x, x], 0))
+    wanted = model.run(rows := noise(100, 3))
+    assert error_of(model.quantize(rows, 16), wanted, rows) < 0.001
+
+
+@pytest.mark.parametrize("spread", [1, 3])
+def test_the_default_width_keeps_the_probabilities_of_large_scores(spread):
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    rows = spread * noise(1000, 4)
+    classes = (rows[:, :3] + noise(1000, 3, seed=2)).argmax(axis=1)
+    fitted = linear_model.SGDClassifier(loss="log_loss", random_state=0).fit(
+        rows[:60], classes[:60]
+    )
+    integer, wanted = from_sklearn(fitted).quantize(rows), fitted.predict_proba(rows)
+    assert_compilable(integer, 16)
+    assert abs(integer.run(rows) - wanted).max() < 0.015
+    module, row = compiled(integer), rows[0].astype(np.float32).tolist()
+    module["forward_fixed"](row)
+    assert list(module["outputs"]) == integer.forward_fixed(row)
+
+
+def test_16_bits_are_the_default_where_8_keep_only_the_labels():
+    net = Net(4)
+    x = net.dense(net.curve(net.input, "swish"), 30 * net.weights(3, 4))
+    model = net.model(net.add(ops.Softmax, [x]), [0, 1, 2])
+    wanted = model.run(rows := noise(1000, 4))
+    model.calibrate(rows)
+    model = GraphModel.from_bytes(model.to_bytes(), "it")
+    assert abs(faithful_form(model, 8).run(rows) - wanted).max() > 0.05
+    assert abs(faithful_form(model).run(rows) - wanted).max() < 0.01
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh"])
+def test_no_codes_are_spent_where_a_curve_is_flat(name):
+    net, rows = Net(4), noise(400, 4)
+    model = net.model(net.curve(net.dense(net.input, 100 * net.weights(2, 4)), name))
+    wanted = model.run(rows)
+    model.calibrate(rows)
+    assert abs(model.run(rows) - wanted).max() < 1e-6
+    assert abs(model.integer_form(16).run(rows) - wanted).max() < 0.02
+
+
+def test_bytes_keep_their_codes_where_each_channel_has_a_scale():
+    net, coding = Net(2, 2, 3), Coding(0.01, 0, -128, 127)
+    scales, zeros = np.array([0.004, 0.005, 0.01]), np.array([-128, -100, 0])
+    codes = net.add(ops.Quantise, [net.input], coding=coding, scales=scales, zeros=zeros)
+    model = net.model(net.dequantise(codes))
+    of_bytes = GraphModel(taking_bytes(model.graph, np.full(12, 1 / 255), np.zeros(12)))
+    rows = np.random.default_rng(0).integers(256, size=(50, 12))
+    assert np.array_equal(of_bytes.run(rows), model.run(rows * (1 / 255)))
 
 
 def test_given_codings_and_weight_steps_are_kept():
