@@ -10,10 +10,10 @@ from typing import Any, cast
 import micronn
 from host_tools.files import replacing
 from host_tools.graph import file as graph_file
-from host_tools.graph.checks import check_for_a_board
 from host_tools.graph.inputs import input_ends
 from host_tools.graph.model import GraphModel
 from host_tools.graph.operations import Quantise
+from host_tools.graph.overflow import check_for_a_board
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
 from micronn_quantize import ALLOWED_LOSS, best_form

@@ -12,8 +12,8 @@ from host_tools.compiler.program import MOST_INPUTS, Constants, Program
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import ARENA_NAMES, Python
 from host_tools.compiler.targets.target import ALIGNED, Routine, Target
-from host_tools.graph.checks import check_for_a_board
 from host_tools.graph.model import GraphModel
+from host_tools.graph.overflow import check_for_a_board
 from host_tools.ownership import WEIGHTS_START, WEIGHTS_SUFFIX
 
 _UNNAMED = "_unnamed"

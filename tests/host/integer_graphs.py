@@ -7,9 +7,10 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.checks import check_for_a_board, check_graph
+from host_tools.graph.checks import check_graph
 from host_tools.graph.evaluator import evaluate
 from host_tools.graph.model import GraphModel
+from host_tools.graph.overflow import check_for_a_board
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding, Tensor
 

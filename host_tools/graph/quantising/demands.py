@@ -12,10 +12,11 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
-from host_tools.graph.evaluator import CURVES, apply
+from host_tools.graph.evaluator import apply
 from host_tools.graph.operations import NO_LIMITS
 from host_tools.graph.passes.affines import Affine, affine_or_clamp
 from host_tools.graph.quantising.integers import keeps_coding
+from host_tools.graph.quantising.spans import useful_spans
 from host_tools.graph.tensors import Graph, Operation, Reals, Tensor
 from host_tools.graph.weights import by_unit, is_padded
 
@@ -23,7 +24,6 @@ TOP = 255  # the highest code of a byte. Finer codes split each of its steps int
 FINEST = 256
 
 _OUTPUT_ROOM = 3
-_FLAT_BEYOND = {"sigmoid": 17, "tanh": 9}  # either way, to single precision
 _LEAST_IMPORTANCE = 1 / 16  # so that a channel that calibration found dead can still come alive
 _BALANCED_TOPS = 2**34  # a layer's inputs times the square of their top code, leaving weights room
 
@@ -82,7 +82,7 @@ class Demands:
         self._steps = GraphBuilder.after(graph)
         self.room, self.last = room, _last_tensors(graph)
         # A classifier's scores stay whole, as their errors predict its loss.
-        self._spans = _useful_spans(graph, {graph.input, *(self.last if classifies else ())})
+        self._spans = useful_spans(graph, {graph.input, *(self.last if classifies else ())})
         survey, output = surveys[graph.output], graph.output
         free = Demand(*self._roomy(output, survey.lows, survey.highs), _each(output, math.nan))
         self.of = {output: self._plain(output) if classifies else free}
@@ -280,47 +280,6 @@ def _moved_back(move: ops.Move, after: Demand) -> list[Demand]:
         sides.append([joined[p].reshape(x.shape) for p, x in zip(places, move.inputs, strict=True)])
     each = zip(*sides, strict=True)
     return [replace(after, lows=a, highs=b, anchors=c, widest=d) for a, b, c, d in each]
-
-
-def _useful_spans(graph: Graph, kept_whole: set[Tensor]) -> dict[Tensor, tuple[float, float]]:
-    """As the possible ones, but what only a sigmoid or a tanh reads ends where that is flat."""
-    spans = _possible_spans(graph)
-    for curve in graph.operations:
-        if isinstance(curve, ops.Curve) and (reach := _FLAT_BEYOND.get(curve.name)):
-            (x,) = curve.inputs
-            if x not in kept_whole and graph.readers(x) == [curve]:
-                low, high = np.clip(spans[x], -reach, reach)
-                spans[x] = low, high
-    return spans
-
-
-def _possible_spans(graph: Graph) -> dict[Tensor, tuple[float, float]]:
-    """Where each tensor's values must lie, whatever the input."""
-    spans = {graph.input: NO_LIMITS}
-    for operation in graph.operations:
-        lows, highs = zip(*(spans[x] for x in operation.inputs), NO_LIMITS[::-1], strict=True)
-        low, high = NO_LIMITS
-        if isinstance(operation, ops.Move | ops.MaxPool | ops.AveragePool | ops.Mean | ops.Clip):
-            added = [operation.value] if isinstance(operation, ops.Pad) else []
-            low, high = min(*lows, *added), max(*highs, *added)
-        elif isinstance(operation, ops.Add | ops.Multiply) and min(lows) >= 0:
-            low = -math.inf if getattr(operation, "subtracts", False) else 0
-        elif isinstance(operation, ops.Softmax):
-            low, high = 0, 1
-        elif isinstance(operation, ops.Curve):
-            low, high = _span_of(operation)
-        if isinstance(operation, ops.Limited):
-            low, high = np.clip([low, high], *operation.limits)
-        spans[operation.output] = low, high
-    return spans
-
-
-def _span_of(curve: ops.Curve) -> tuple[float, float]:
-    if curve.name in ("log", "power"):
-        return NO_LIMITS
-    values = CURVES[curve.name](np.linspace(-40, 40, 8001), curve.parameter)
-    low, high = values.min(), values.max()  # a curve that gets past 2 goes on for ever
-    return low if low > -2 else -math.inf, high if high < 2 else math.inf
 
 
 def _last_tensors(graph: Graph) -> set[Tensor]:

@@ -9,10 +9,10 @@ from graph_cases import RELU, Net, every_operation, integer_graph, random_model 
 from host_tools import from_sklearn  # noqa: E402
 from host_tools.compiler.graph_module import compile_graph  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
-from host_tools.graph.checks import check_for_a_board  # noqa: E402
 from host_tools.graph.evaluator import evaluate  # noqa: E402
 from host_tools.graph.inputs import taking_bytes  # noqa: E402
 from host_tools.graph.model import GraphModel  # noqa: E402
+from host_tools.graph.overflow import check_for_a_board  # noqa: E402
 from host_tools.graph.running import tensors_of  # noqa: E402
 from host_tools.graph.tensors import Coding  # noqa: E402
 from host_tools.models import faithful_form  # noqa: E402
