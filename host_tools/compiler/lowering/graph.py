@@ -16,9 +16,7 @@ from host_tools.graph import operations as ops
 from host_tools.graph.operations import Window
 from host_tools.graph.tensors import Graph, Operation, Tensor
 
-STEP_BYTES = (
-    24_000  # of constants: a larger layer takes several steps, so a heap in pieces holds it
-)
+_STEP_BYTES = 24_000  # of constants at most, so that a heap in pieces can hold a large layer
 _TABLE_BYTES = 16  # for each unit
 _UNITS_TOGETHER = 8
 _FEW_TAPS = 12
@@ -159,7 +157,7 @@ def _in_step(source: Buffer, target: Buffer) -> Overlap:
 def _parts(weights: np.ndarray) -> list[slice]:
     """Equal runs of units."""
     units = len(weights)
-    fitting = STEP_BYTES // (weights[0].size * weight_type(weights).size + _TABLE_BYTES)
+    fitting = _STEP_BYTES // (weights[0].size * weight_type(weights).size + _TABLE_BYTES)
     together = _UNITS_TOGETHER if fitting >= _UNITS_TOGETHER else 1
     count = -(-units // max(fitting - fitting % together, 1))
     size = -(-units // (count * together)) * together

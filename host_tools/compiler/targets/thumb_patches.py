@@ -37,16 +37,7 @@ class ListedPatch(Patch):
     """ARMv6-M. The last entry's offset is -1, so adding the weights' address to it carries."""
 
     gather_size = _GATHERED
-    sum_registers: Sequence[int] = (
-        8,
-        9,
-        10,
-        11,
-        12,
-        14,
-        7,
-        6,
-    )  # `add` is all that the high ones are good for
+    sum_registers: Sequence[int] = 8, 9, 10, 11, 12, 14, 7, 6  # the high ones can only be added to
 
     def gather(self, source: Place, count: int) -> None:
         self.code.add(Scheduled(partial(self._gather, count), (source,)))
