@@ -93,7 +93,7 @@ _plan = tuple(map(_address, _buffers)){blocks}
 
 @micropython.viper
 def _run({registers}, plan):
-    {names}, inputs_object, inputs, results, answers, _ = plan
+    {names}, inputs, results, answers, _ = plan
 {body}    return answers
 """
 
@@ -135,7 +135,7 @@ class Viper:
         data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
         copy = COPY.format(count=function.values.count)
         text = "\n\n".join([_HELPERS, data, copy, run])
-        plan = "_plan + (id(inputs), inputs, outputs, {answers})"
+        plan = "_plan + (inputs, outputs, {answers})"
         return Code(text, plan, arguments="0, _plan")
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
@@ -230,6 +230,8 @@ class _Writer(_Statements):
         self.argument, self._arena = Variable("argument"), Variable("arena")
         self.assign(function.given, self.argument)
         self.assign(self._arena, "int(arena_at)")
+        # The object's own word, as for a Fetch. id() is wrong for an address from 2 ** 30.
+        self.line("inputs_object = inputs if ", self._arena, " else 0")
 
     def special(self, statement: Statement) -> None:
         match statement:
@@ -246,7 +248,7 @@ class _Writer(_Statements):
                 raise NotImplementedError(statement)
 
     def length(self, buffer: Buffer) -> str:
-        return f"ptr32(int({buffer.name}_object))[{LENGTH_WORD * self.word_bits // 32}]"
+        return f"ptr32({buffer.name}_object)[{LENGTH_WORD * self.word_bits // 32}]"
 
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
         if buffer.storage == Storage.SCRATCH:
