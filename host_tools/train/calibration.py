@@ -54,7 +54,7 @@ def import_model(
     remarks: list[str] = []
 
     def read(labels: Sequence[str | int] | None) -> tuple[Any, Pixels | None]:
-        model = read_model(path, labels, dequantize)
+        model = read_model(path, labels, dequantize, remarks.append)
         is_in_part = isinstance(model, GraphModel) and model.has_codes and not model.bits
         if is_in_part and calibrate is not None:  # a board needs codes throughout
             model = read_model(path, labels, True)
@@ -71,7 +71,7 @@ def import_model(
             model, scale = read(found)
         remarks += _calibrate_on(model, stacked or calibrate, missing, scale, progress)
     if report:
-        for remark in remarks:
+        for remark in dict.fromkeys(remarks):  # the file may have been read twice
             report(remark)
     return model
 

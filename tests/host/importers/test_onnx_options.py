@@ -10,6 +10,7 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper  # noqa
 from onnx_cases import Sketch, forward, run  # noqa: E402
 from onnxruntime import InferenceSession  # noqa: E402
 
+from host_tools import import_model  # noqa: E402
 from host_tools.importers import read_model  # noqa: E402
 
 ROWS = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
@@ -131,7 +132,7 @@ def test_a_branch_has_its_weights_beside_the_model(tmp_path):
 def test_the_user_is_told_when_logarithms_become_probabilities(tmp_path, axis):
     s, remarks = Sketch((1, 1, 4) if axis == 2 else (1, 2, 2)), []
     path = saved(tmp_path, s, s("Flatten", s("LogSoftmax", "x", axis=axis)))
-    model, logarithms = read_model(path, report=remarks.append), run(path, ROWS)
+    model, logarithms = import_model(path, report=remarks.append), run(path, ROWS)
     expected = np.exp(logarithms) if remarks else logarithms
     np.testing.assert_allclose(forward(model, ROWS), expected, atol=1e-5)
     assert len(remarks) == (axis == 2)

@@ -56,7 +56,7 @@ def colour_model(labels=None, has_planes=False):
 def cli(tmp_path, monkeypatch, capsys):
     """In a folder with photos/COLOUR/, where any file imports as `colour_model`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(calibration, "read_model", lambda _, labels, __: colour_model(labels))
+    monkeypatch.setattr(calibration, "read_model", lambda _, labels, *__: colour_model(labels))
     for colour in COLOURS:
         (folder := tmp_path / "photos" / colour).mkdir(parents=True)
         for n, suffix in enumerate(["png", "JPG", "bmp", "webp", "tiff", "gif"]):
