@@ -134,7 +134,8 @@ class _Comparison(Comparison):
         sample = some_rows(len(x), min(max(_MEASURED_PRODUCTS // products, 200), _MEASURED_ROWS))
         classes = run(net, x).classes if net.labels and len(sample) < len(x) else None
         self.sample, self.x = sample, x[with_rare_rows(sample, extreme_rows, classes)]
-        super().__init__(run(net, self.x), len(sample), bool(net.labels))
+        drift_of = np.max if len(net.sizes) == 2 else None  # one layer is cheap at any precision
+        super().__init__(run(net, self.x), len(sample), bool(net.labels), drift_of)
 
     def of(self, model: IntegerNetwork) -> Measure:
         return self.measure(run(model, self.x))
