@@ -13,6 +13,7 @@ from tokenize import TokenError
 
 import numpy as np
 
+from host_tools.channels import in_order
 from host_tools.data.cells import listed, tidy
 from host_tools.data.folders import labels_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
@@ -88,19 +89,8 @@ def _samples_among(arrays: list[_Named], shape: Sequence[int], source: str) -> l
 
 def fitted(values: np.ndarray, shape: Sequence[int], name: str, remarks: list[str]) -> np.ndarray:
     """One sample or many, as [sample, input]. Their channels move to where the model has them."""
-    size, wanted = math.prod(shape), [length for length in shape if length > 1]
-    is_one = values.size == size
-    own = [length for length in values.shape[not is_one :] if length > 1]
-    if len(own) < 2 or len(wanted) < 2 or own == wanted:
-        return values.reshape(-1, size)
-    for source, destination in (-1, 1), (1, -1):
-        moved = np.moveaxis(values.reshape(-1, *own), source, destination)
-        if list(moved.shape[1:]) == wanted:
-            remarks.append(f"Moved the channels of samples of shape {own}, to fit {list(shape)}.")
-            return moved.reshape(-1, size)
-    raise ValueError(
-        f"the model takes samples of shape {list(shape)}, but those of {tidy(name)} are {own}"
-    )
+    is_one = values.size == math.prod(shape)
+    return in_order(values[None] if is_one else values, shape, tidy(name), remarks)
 
 
 def _holds_samples(values: np.ndarray, size: int) -> bool:

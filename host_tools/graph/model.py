@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from host_tools.channels import in_order
 from host_tools.files import replacing
 from host_tools.graph import file
 from host_tools.graph import operations as ops
@@ -115,7 +116,7 @@ class GraphModel:
 
     def score(self, xs: Any, ys: Any) -> float:
         """The accuracy, or a regressor's mean R2."""
-        outputs, ys = self.run(as_rows(xs, self.sizes[0])), np.asarray(ys, object)
+        outputs, ys = self.run(self._rows(xs)), np.asarray(ys, object)
         if len(ys) != len(outputs):
             raise ValueError(f"ys has {len(ys)} values, but {len(outputs)} are needed")
         if self.labels:
@@ -131,7 +132,7 @@ class GraphModel:
             raise ValueError(
                 "the model is quantised already: import it with --dequantize to redo that"
             )
-        rows, classes = as_rows(xs, self.sizes[0]), self.classes if self.labels else None
+        rows, classes = self._rows(xs), self.classes if self.labels else None
         if (rows.min(axis=0) == rows.max(axis=0)).all():
             raise ValueError("calibration needs samples that differ, to find the ranges of values")
         self.calibration = calibrate(self.graph, rows, classes, Notes.of(self).pixels, progress)
@@ -245,11 +246,27 @@ class GraphModel:
             raise ValueError(f"x has {row.size} values, but {self.sizes[0]} are needed")
         if not np.isfinite(row).all():
             raise ValueError("x holds NaN or infinity")
-        return row.astype(float).reshape(1, -1)
+        return in_order(row.astype(float)[None], self.shape, "x")
+
+    def _rows(self, xs: Any) -> np.ndarray:
+        return in_order(_as_samples(xs, self.sizes[0], "sample"), self.shape, "xs")
+
+    if not TYPE_CHECKING:  # which would then let any name pass
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(
+                f"a graph model has no {name!r}. Only a micronn.Network learns and has ranges: "
+                "a quantised stack of dense layers becomes one with "
+                "import_model(path, dequantize=True)"
+            )
 
 
 def as_rows(data: Any, size: int, name: str = "sample") -> np.ndarray:
     """[row, place], from rows of any shape. They keep their type, as bytes take little room."""
+    return _as_samples(data, size, name).reshape(-1, size)
+
+
+def _as_samples(data: Any, size: int, name: str) -> np.ndarray:
     try:
         rows = np.asarray(data)
         rows = rows if rows.dtype.kind in "biuf" else np.asarray(data, float)
@@ -257,10 +274,9 @@ def as_rows(data: Any, size: int, name: str = "sample") -> np.ndarray:
         raise ValueError(f"the {name}s must be rows of numbers, all of one length") from None
     if not rows.ndim or not rows.size:
         raise ValueError(f"there are no {name}s")
-    rows = rows.reshape(len(rows), -1)
-    if rows.shape[1] != size:
-        raise ValueError(f"each {name} has {rows.shape[1]} values, but {size} are needed")
-    if not (finite := np.isfinite(rows).all(axis=1)).all():
+    if rows[0].size != size:
+        raise ValueError(f"each {name} has {rows[0].size} values, but {size} are needed")
+    if not (finite := np.isfinite(rows).reshape(-1, size).all(axis=1)).all():
         raise ValueError(f"{name} {finite.argmin()} holds NaN or infinity")
     return rows
 
