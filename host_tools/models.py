@@ -23,6 +23,11 @@ Model = micronn.Network | IntegerNetwork
 AnyModel = Model | GraphModel
 ModelSource = AnyModel | str | Path
 
+# The far rows may be a rare class, so leaving them out of calibration would only hide the loss.
+REMEDY_FOR_A_GRAPH = (
+    "clip or compress any readings that are far larger than the rest, and train again with those"
+)
+
 
 def load(path: str | Path) -> Any:
     """Read a .unn file of any form: a Network, an IntegerNetwork or a graph model."""
@@ -79,7 +84,7 @@ def faithful_form(source: ModelSource, bits: int | None = None) -> Any:
     if integer.bits == 8 and loss_of(model, 16)[0] <= ALLOWED_LOSS:
         advice = "16 bits keep it, so leave out --bits"
     elif isinstance(model, GraphModel):
-        advice = "leave out any rows that are far from the rest, or tame them before the model"
+        advice = REMEDY_FOR_A_GRAPH
     else:  # a board's floats have 24 bits, and so do the finest outputs
         advice = "take any large offset or shared part off the readings, and train again"
     if not is_measured:

@@ -19,7 +19,7 @@ from host_tools.board.package import helpers
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
-from host_tools.models import described_loss
+from host_tools.models import REMEDY_FOR_A_GRAPH, described_loss
 from host_tools.notes import Notes
 from host_tools.ownership import WEIGHTS_SUFFIX
 from host_tools.progress import Progress
@@ -111,7 +111,20 @@ def describe_losses(net: micronn.Network | GraphModel) -> list[str]:
         for bits, loss in reversed(widths.items())
     ]
     slower = "16 bits need the precise arithmetic, which is several times slower."
-    return [f"At worst, {'; '.join(each)}.", *[slower] * (notes.precision > 1)]
+    return [f"At worst, {'; '.join(each)}.", *[slower] * (notes.precision > 1), *_drift(net)]
+
+
+def _drift(net: micronn.Network | GraphModel) -> list[str]:
+    """Why 16 bits were chosen, where 8 keep the answers."""
+    found = net.calibration if isinstance(net, GraphModel) else None
+    if not found or found.bits == 8 or found.narrow.loss > ALLOWED_LOSS:
+        return []
+    return [f"8 bits move its probabilities by {found.narrow.drift:.2f}, so 16 are the default."]
+
+
+def _is_refused(facts: dict[str, Any]) -> bool:
+    """Whether every width of a graph loses too much."""
+    return min(facts["losses"].values(), default=0) > ALLOWED_LOSS
 
 
 def describe_scores(scores: Scores, unit: str) -> str:
@@ -137,6 +150,8 @@ def describe_model(facts: dict[str, Any]) -> str:
     form = f"{facts['bits']}-bit integer" if facts["bits"] else "float"
     if facts["form"] == "graph":
         purpose = f", which goes to a board in {facts['board_bits']} bits"
+        if _is_refused(facts):
+            purpose = ", which loses too much at either width to go to a board"
         lines = [
             f"Form: {form} graph" + purpose * (facts["board_bits"] != facts["bits"]),
             *_task(facts),
@@ -181,6 +196,8 @@ def next_steps(facts: dict[str, Any], path: Path) -> list[str]:
         return [
             "Next: import it again with --calibrate and a table, NumPy file or folder of images."
         ]
+    if _is_refused(facts):
+        return [f"Next: {REMEDY_FOR_A_GRAPH}."]
     return [f"Next: micronn deploy {shlex.quote(str(path))}"]
 
 
