@@ -1,9 +1,39 @@
-"""Samples whose channels are last where a model has them first, or the reverse."""
+"""Where a sample has its channels, and moving them to where a model has them."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How a model's input holds an image."""
+
+    rows: int
+    columns: int
+    channels: int
+    has_planes: bool = False  # whether the channels come first
+
+    @classmethod
+    def of(cls, shape: Sequence[int]) -> "Frame | None":
+        """A flat input is taken for a square of grey, as the order of colours cannot be told."""
+        match lengths(shape):
+            case [size] if math.isqrt(size) ** 2 == size:
+                return cls(math.isqrt(size), math.isqrt(size), 1)
+            case [rows, columns]:
+                return cls(rows, columns, 1)
+            case [rows, columns, 3 | 4 as channels] if rows != 3:
+                return cls(rows, columns, channels)
+            case [3 | 4 as channels, rows, columns]:
+                return cls(rows, columns, channels, has_planes=True)
+        return None
+
+    @property
+    def channel_of_place(self) -> np.ndarray:
+        channels, pixels = np.arange(self.channels), self.rows * self.columns
+        return channels.repeat(pixels) if self.has_planes else np.tile(channels, pixels)
 
 
 def lengths(shape: Sequence[int]) -> list[int]:

@@ -5,9 +5,11 @@ from textwrap import indent
 
 from host_tools.board.patterns import quantiser, scales_and_zeros
 from host_tools.board.verification import input_ranges
+from host_tools.channels import Frame, lengths
 from host_tools.compiler.program import MOST_INPUTS
 from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
+from host_tools.pixels import not_bytes
 from micronn_integer import IntegerNetwork
 
 _MOST_INPUTS_SHOWN = 8
@@ -15,8 +17,11 @@ _MOST_INPUTS_SHOWN = 8
 
 def usage(model: IntegerNetwork | GraphModel) -> str:
     """Code that gets an answer from the variable `model`."""
-    if isinstance(model, GraphModel):
-        return _of_graph(model)
+    warning = "".join(f"# {line}\n" for line in not_bytes(model))
+    return warning + (_of_graph(model) if isinstance(model, GraphModel) else _of_network(model))
+
+
+def _of_network(model: IntegerNetwork) -> str:
     notes = Notes.of(model)
     readings = f"readings = {_example(model, notes)}\n"
     if notes.window or notes.modes:
@@ -30,24 +35,31 @@ def usage(model: IntegerNetwork | GraphModel) -> str:
 
 
 def _of_graph(model: GraphModel) -> str:
-    shape = " x ".join(map(str, model.graph.input.shape))
+    shape, order = " x ".join(map(str, model.shape)), _order(model.shape)
     if model.sizes[0] <= MOST_INPUTS:
-        remark = f"  # {shape}, row by row" * (len(model.graph.input.shape) > 1)
+        remark = f"  # {shape}, {order}" * (len(model.shape) > 1)
         readings = _example(model, Notes(columns=Notes.of(model).columns))
         return f"readings = {readings}{remark}\nprint(model.predict(readings))\n"
     (scale, *others), (zero, *_) = scales_and_zeros(model)
     if others:  # a list of so many would seldom fit
-        readings = f"bytearray({model.sizes[0]})  # or any sequence: {shape}, row by row"
+        readings = f"bytearray({model.sizes[0]})  # or any sequence: {shape}, {order}"
         return f"readings = {readings}\nprint(model.predict(readings))\n"
     coding = quantiser(model).output.codes
     code = "reading" if scale == 1 else f"round(reading / {scale:.7g})"
     code += f" {'-' if zero < 0 else '+'} {abs(zero)}" * bool(zero)
     return (
-        f"# predict takes any sequence of {shape} readings, row by row, such as a bytearray.\n"
+        f"# predict takes any sequence of {shape} readings, {order}, such as a bytearray.\n"
         "# It is quickest, and takes no more RAM, to fill model.codes with\n"
         f"# {code}, kept from {coding.low} to {coding.high}.\n"
         "print(model.predict(model.codes))\n"
     )
+
+
+def _order(shape: list[int]) -> str:
+    if len(lengths(shape)) < 3:
+        return "row by row"
+    frame = Frame.of(shape)
+    return "pixel by pixel" if frame and not frame.has_planes else "plane by plane"
 
 
 def _example(model: IntegerNetwork | GraphModel, notes: Notes) -> str:

@@ -206,6 +206,13 @@ def import_model(
         str | None, Option(metavar="a,b,c", help="A classifier's labels, in its outputs' order.")
     ] = None,
     pixels: Pixels = None,
+    shape: Annotated[
+        str | None,
+        Option(metavar="32x3", help="Take samples whose channels are at the other end."),
+    ] = None,
+    bgr: Annotated[
+        bool, Option("--bgr", help="Make a model of blue, green and red take RGB.")
+    ] = False,
     dequantize: Annotated[
         bool, Option("--dequantize", help="Give the float form of a quantised model.")
     ] = False,
@@ -228,6 +235,8 @@ def import_model(
             remarks.append,
             missing or (),
             pixels=pixels,
+            shape=None if shape is None else _shape(shape),
+            bgr=bgr,
             dequantize=dequantize,
             progress=progress,
         )
@@ -267,6 +276,13 @@ def _layer_sizes(text: str) -> list[int]:
         return [int(size) for size in text.split(",")]
     except ValueError:
         raise ValueError(f"--hidden takes numbers of units, like 16,8, not {text!r}") from None
+
+
+def _shape(text: str) -> list[int]:
+    try:
+        return [int(length) for length in text.lower().replace(",", "x").split("x")]
+    except ValueError:
+        raise ValueError(f"--shape takes lengths, like 32x3, not {text!r}") from None
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -4,12 +4,12 @@ import math
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from host_tools.channels import Frame
 from host_tools.data.cells import counted, tidy
 from host_tools.data.folders import labels_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
@@ -18,35 +18,6 @@ from host_tools.progress import Progress, quietly
 _MODE_OF_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 _FORMATS = "AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "QOI", "TIFF", "WEBP", "TGA"
 _FILES_BETWEEN_REPORTS = 64
-
-
-@dataclass(frozen=True)
-class Frame:
-    """How a model's input holds an image."""
-
-    rows: int
-    columns: int
-    channels: int
-    has_planes: bool = False  # whether the channels come first
-
-    @classmethod
-    def of(cls, shape: Sequence[int]) -> "Frame | None":
-        """A flat input is taken for a square of grey, as the order of colours cannot be told."""
-        match [length for length in shape if length > 1]:
-            case [size] if math.isqrt(size) ** 2 == size:
-                return cls(math.isqrt(size), math.isqrt(size), 1)
-            case [rows, columns]:
-                return cls(rows, columns, 1)
-            case [rows, columns, 3 | 4 as channels] if rows != 3:
-                return cls(rows, columns, channels)
-            case [3 | 4 as channels, rows, columns]:
-                return cls(rows, columns, channels, has_planes=True)
-        return None
-
-    @property
-    def channel_of_place(self) -> np.ndarray:
-        channels, pixels = np.arange(self.channels), self.rows * self.columns
-        return channels.repeat(pixels) if self.has_planes else np.tile(channels, pixels)
 
 
 def read_images(

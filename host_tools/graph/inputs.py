@@ -1,15 +1,18 @@
-"""What a graph's first operations say of its input, and making it take bytes."""
+"""What a graph's first operations say of its input, and making it take bytes or another order."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from host_tools.graph import operations as ops
+from host_tools.graph import passes
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.evaluator import apply
 from host_tools.graph.passes.affines import Affine
+from host_tools.graph.quantising.grids import period
 from host_tools.graph.shapes import compact
-from host_tools.graph.tensors import Coding, Graph, Reals, Tensor
+from host_tools.graph.tensors import Coding, Graph, Integers, Reals, Tensor
 
 _BYTES = Coding(1.0, 0, 0, 255)
 _LEAST_PIXELS = 64
@@ -57,6 +60,31 @@ def taking_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
     builder = GraphBuilder(graph.input)
     scaled = Affine(graph.input, gains, offsets).build(builder)
     return graph if scaled is graph.input else _continued(builder, graph, graph.input, scaled)
+
+
+def taking_order(
+    graph: Graph, places: Integers, move: Callable[[GraphBuilder, Tensor], Tensor]
+) -> Graph:
+    """A graph of samples like `places`, which has the place that each value had in the input.
+
+    `move` brings such a sample into the order that `graph` takes.
+    """
+    old, first, shape = graph.input, graph.operations[0], places.shape
+    if not isinstance(first, ops.Quantise) or graph.readers(old) != [first]:
+        builder = GraphBuilder(Tensor(old.name, shape))
+        x = builder.input
+    else:
+        parts = first.scales, first.zeros
+        scales, zeros = (np.broadcast_to(part, old.shape).ravel()[places] for part in parts)
+        count = period(shape, scales, zeros)
+        runs = shape if count in (1, shape[-1]) else (old.size // count, count)
+        builder, old = GraphBuilder(Tensor(old.name, runs)), first.output
+        scales, zeros = scales.ravel()[:count], zeros.ravel()[:count]
+        x = builder.add(ops.Quantise, [builder.input], None, old.coding, scales=scales, zeros=zeros)
+    x = builder.reshape(move(builder, builder.reshape(x, shape)), old.shape)
+    moved = _continued(builder, graph, old, x)
+    has_codes = any(operation.output.coding for operation in moved.operations)
+    return moved if has_codes else passes.folded(passes.tidied(moved))
 
 
 def _coded_from_bytes(graph: Graph, first: ops.Quantise, gains: Reals, offsets: Reals) -> Graph:

@@ -29,10 +29,17 @@ from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.quantising.losses import Results
 from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form, open_model
 from host_tools.notes import Notes
+from host_tools.pixels import not_bytes
 from host_tools.progress import Progress, quietly
 from host_tools.train.results import anomaly_scores, run
 from host_tools.train.scores import Scores, score, score_results
-from host_tools.train.stacked import Stacked, check_bytes, labels_of_folders, read_stacked
+from host_tools.train.stacked import (
+    Stacked,
+    check_bytes,
+    has_numbered_classes,
+    labels_of_data,
+    read_stacked,
+)
 
 _CHANCES = "softmax", "sigmoid"
 _VERDICTS = pd.Index(["normal", "anomaly"])
@@ -72,6 +79,8 @@ def evaluate(
     if count == 1 and not targets and not (notes.targets or notes.target_at):
         targets = label_columns(model, table)[:1]
         table.remarks += [f"Took {table.title(column)} as the target." for column in targets]
+    if count > 1 and not targets and len(notes.targets) != count:
+        _refuse_classes(model, table)
     if count and not targets:
         targets = target_columns(table, notes, count)
     if len(targets) != count:
@@ -142,6 +151,16 @@ def label_columns(model: AnyModel, table: Table) -> list[int]:
     return []
 
 
+def _refuse_classes(model: AnyModel, table: Table) -> None:
+    """A table with one column of answers cannot score several outputs."""
+    spare = len(table.own_columns) - model.sizes[0]
+    if spare == 1 or (spare < model.sizes[-1] and table.added_labels is not None):
+        raise ValueError(
+            f"the model gives {model.sizes[-1]} numbers, but {table.source} has one answer a row: "
+            "if it is a classifier, import it with --labels"
+        )
+
+
 def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Stacked | None:
     stacked = read_stacked(model, data, "test", pixels)
     if not stacked and pixels is not None:
@@ -157,6 +176,7 @@ def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Sta
 
 def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> Evaluation:
     stack, labels, outputs = stacked.stack, None, model.sizes[-1]
+    stack.remarks += not_bytes(model, stacked.pixels) if stacked.pixels else []
     answers, notes = stack.answers, Notes.of(model)
     if answers is None:
         raise ValueError(
@@ -195,7 +215,8 @@ def _stack_labels(
     are_numbers = names.dtype.kind in "biuf" and set(names) <= set(range(len(known)))
     if are_numbers and not set(names) <= set(known):
         return answers[:, 0].astype(int), known
-    known = labels_of_folders(model, stacked) or known
+    if not has_numbered_classes(model, stack):  # or else a board's answers are the ones to score
+        known = labels_of_data(model, stacked) or known
     texts = (names.astype(int) if are_numbers else names).astype(str).tolist()
     return _indices(codes, texts, known, stack.source, stack.remarks)
 

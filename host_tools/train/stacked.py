@@ -1,26 +1,30 @@
 """Images and arrays as a model's samples: in its shape, in its units, and with its labels."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from host_tools.channels import Frame
 from host_tools.data.arrays import read_arrays
 from host_tools.data.cells import listed, name_key
-from host_tools.data.images import Frame, read_images
+from host_tools.data.images import read_images
 from host_tools.data.samples import Label, typed
 from host_tools.data.stacks import Stack, stack_files
 from host_tools.graph.model import as_rows
 from host_tools.graph.quantising.losses import Results
 from host_tools.models import AnyModel, input_shape
 from host_tools.notes import Notes
+from host_tools.pixels import Pixels, may_take_images, pixels_for, stated_pixels
 from host_tools.progress import Progress, quietly
-from host_tools.train.pixels import Pixels, pixels_for, stated_pixels
+from host_tools.train.answers import best_order, choices, labels_option, mean_accuracy, rows_to_try
 from host_tools.train.results import run
 
 _BLOCK_VALUES = 1_000_000
 _DARKEST_WHITE = 8  # bytes that all lie below this are no image's
-_ROWS_TO_CHECK_LABELS = 120
+_OVERSHOOT = 0.25
+_CLEARLY = 0.5  # of one class's accuracy, by which an order must beat the usual one
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,9 @@ def read_stacked(
         raise ValueError(f"{stack.source}: {error}") from None
     are_bytes = stack.rows.dtype == np.uint8 and stack.rows.max() >= _DARKEST_WHITE
     if pixels or (are_bytes and stated_pixels(model)):
-        return Stacked(stack, pixels_for(model, pixels, stack.remarks))
+        scale = pixels_for(model, pixels, stack.remarks)
+        check_pixels(stack.rows, scale)
+        return Stacked(stack, scale)
     return Stacked(stack, None)
 
 
@@ -88,8 +94,7 @@ def in_bytes(rows: np.ndarray, pixels: Pixels | None, remarks: list[str]) -> np.
 
 def check_bytes(model: AnyModel, rows: np.ndarray) -> None:
     """Refuse scaled pixels for a model of images that takes bytes."""
-    frame = Frame.of(input_shape(model))
-    if not Notes.of(model).pixels or not frame or min(frame.rows, frame.columns) < 8:
+    if not Notes.of(model).pixels or not may_take_images(model):
         return
     if rows.max() < _DARKEST_WHITE and (rows % 1).any():
         raise ValueError(
@@ -98,13 +103,28 @@ def check_bytes(model: AnyModel, rows: np.ndarray) -> None:
         )
 
 
-def labels_of_folders(model: AnyModel, stacked: Stacked) -> list[Label] | None:
-    """Names for a model's unnamed classes, in the order in which Keras and PyTorch number folders.
+def check_pixels(rows: np.ndarray, pixels: Pixels) -> None:
+    """Refuse readings that are no image's. Resizing may overshoot black and white a little."""
+    least, most = float(rows.min()), float(rows.max())
+    if most > (1 + _OVERSHOOT) * 255 or least < -_OVERSHOOT * most:
+        raise ValueError(
+            f"--pixels {pixels.name} is for images, but the samples lie between {least:,.6g} and "
+            f"{most:,.6g}: leave it out for other readings"
+        )
 
-    None if it has names, or if its own answers on the samples speak against these.
+
+def has_numbered_classes(model: AnyModel, stack: Stack) -> bool:
+    """Whether the model's labels are just the names in the data."""
+    names = () if stack.answers is None else np.unique(stack.answers)
+    return set(map(name_key, names)) == set(map(name_key, model.labels or ()))
+
+
+def labels_of_data(model: AnyModel, stacked: Stacked, is_table: bool = False) -> list[Label] | None:
+    """Names for a model's unnamed classes, sorted as Keras and PyTorch sort folders, or by number.
+
+    None if it has names, or if its own answers on the samples speak against these. A table implies
+    no order, so it only names raw scores, in whichever order those answers show.
     """
-    from scipy.optimize import linear_sum_assignment
-
     stack, count = stacked.stack, max(model.sizes[-1], 2)
     if (
         stack.answers is None
@@ -113,23 +133,44 @@ def labels_of_folders(model: AnyModel, stacked: Stacked) -> list[Label] | None:
     ):
         return None
     names, wanted = np.unique(stack.answers, return_inverse=True)
-    if len(names) != count or set(map(name_key, names)) == set(map(name_key, model.labels or ())):
+    if len(names) != count:
         return None
-    some = np.unique(
-        np.linspace(0, len(wanted) - 1, max(_ROWS_TO_CHECK_LABELS, 3 * count)).astype(int)
+    some = np.union1d(rows_to_try(model, len(wanted)), np.unique(wanted, return_index=True)[1])
+    rows = np.concatenate(list(Stacked(Stack("", stack.rows[some]), stacked.pixels).blocks()))
+    chosen, wanted = choices(model, rows), wanted[some]
+
+    def score(order: np.ndarray) -> float:
+        return mean_accuracy(order[chosen] == wanted, wanted)
+
+    by_text, by_number = (
+        np.arange(count),
+        np.array(sorted(range(count), key=lambda n: _counting(names[n]))),
     )
-    results = Stacked(Stack(stack.source, stack.rows[some]), stacked.pixels).results(model)
-    scores = results.outputs if model.sizes[-1] > 1 else results.outputs * [0, 1]
-    chosen = results.classes if model.labels else scores.argmax(axis=1)
-    shares = np.zeros((count, count))
-    np.add.at(shares, (wanted[some], chosen), 1 / count / np.bincount(wanted[some])[wanted[some]])
-    right, best = shares.trace(), shares[linear_sum_assignment(-shares)].sum()
-    is_good = (1 + 1 / count) / 2  # half way from chance
-    if best > is_good and best > right + 0.1:
+    is_numbered = has_numbered_classes(model, stack)
+    order, other = (by_number, by_text) if is_numbered else (by_text, by_number)
+    order = other if score(other) > score(order) + _CLEARLY / count else order
+    best, is_good = best_order(wanted, chosen, count), (1 + 1 / count) / 2  # half way from chance
+    is_other = score(best) > max(is_good, score(order) + 0.1)
+    if is_numbered and (is_other or order is by_number):
+        return None
+    if is_table and model.labels:
+        advice = f"To name the classes, give {labels_option(names[best].tolist())}."
+        stack.remarks += [advice] * (score(best) > is_good)
+    elif is_other and not is_table:
         stack.remarks.append(
-            f"The model's classes are not in the order {listed(names.tolist())}: give --labels."
+            f"The model's classes are not in the order {listed(names[order].tolist())}: "
+            f"give {labels_option(names[best].tolist())}."
         )
-    elif model.labels or right > is_good:
-        stack.remarks.append(f"Took the labels from the data, in order: {listed(names.tolist())}.")
-        return typed(names.tolist())
+    elif model.labels or score(order := best if is_table else order) > is_good:
+        found = names[order].tolist()
+        stack.remarks.append(f"Took the labels from the data, in order: {listed(found)}.")
+        return typed(found)
+    else:
+        stack.remarks.append("The data has classes: if the model is a classifier, give --labels.")
     return None
+
+
+def _counting(name: str) -> list[str | int]:
+    """Sorts 2 before 10."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

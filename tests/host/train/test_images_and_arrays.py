@@ -23,8 +23,8 @@ from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.graph.inputs import rescales_bytes  # noqa: E402
 from host_tools.graph.tensors import Coding  # noqa: E402
 from host_tools.notes import add_to_notes  # noqa: E402
+from host_tools.pixels import Pixels, stated_pixels, take_bytes  # noqa: E402
 from host_tools.train import calibration  # noqa: E402
-from host_tools.train.pixels import Pixels, stated_pixels, take_bytes  # noqa: E402
 
 COLOURS = "blue", "green", "red"
 MEANS, SPREADS = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

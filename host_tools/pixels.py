@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from host_tools.data.images import Frame
+from host_tools.channels import Frame
 from host_tools.graph import operations as ops
 from host_tools.graph.inputs import input_ends, taking_bytes
 from host_tools.graph.model import GraphModel
@@ -17,6 +17,7 @@ from host_tools.notes import Notes, add_to_notes
 from micronn_ranges import set_ranges
 
 CHOICES = "0..255, 0..1, -1..1, imagenet, or MEAN/SPREAD as in 0.5,0.4,0.4/0.2,0.2,0.3"
+USUAL_SCALES = "0..255", "0..1", "-1..1", "imagenet", "-128..127"
 
 _IMAGENET = "0.485,0.456,0.406/0.229,0.224,0.225"
 _USUAL_SPANS = (0, 255), (0, 1), (-1, 1), (-128, 127)
@@ -68,6 +69,25 @@ def stated_pixels(model: AnyModel) -> Pixels | None:
         if np.allclose(known or (), (low, high), rtol=0, atol=_NEAR * (high - low)):
             return Pixels.named(f"{low}..{high}", model)
     return None
+
+
+def not_bytes(model: AnyModel, pixels: Pixels | None = None) -> list[str]:
+    """A warning for a model of images that a camera's bytes would fail. `pixels` is its scale."""
+    is_sure = pixels is not None
+    if not is_sure and may_take_images(model):
+        pixels = stated_pixels(model)
+    if not pixels or pixels.are_bytes:
+        return []
+    opening = "The model" if is_sure else "If its input is an image, the model"
+    return [
+        f"{opening} wants pixels as {pixels.name}, and not a camera's bytes.",
+        f"Importing it with --pixels {pixels.name} makes it take bytes.",
+    ]
+
+
+def may_take_images(model: AnyModel) -> bool:
+    frame = Frame.of(input_shape(model))
+    return frame is not None and min(frame.rows, frame.columns) >= 8
 
 
 def pixels_for(model: AnyModel, text: str | None, remarks: list[str]) -> Pixels:
