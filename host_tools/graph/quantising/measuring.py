@@ -8,6 +8,7 @@ import numpy as np
 
 from host_tools.graph import operations as ops
 from host_tools.graph.quantising.demands import Demands, Survey
+from host_tools.graph.quantising.events import event_rows, variants_of, watched_tensor
 from host_tools.graph.quantising.losses import (
     ALLOWED_DRIFT,
     Comparison,
@@ -26,8 +27,11 @@ from micronn_ranges import kept_span
 _MEASURED_PRODUCTS = 2_000_000_000  # these limit the rows on which the forms are compared
 _MEASURED_ROWS = 500, 20_000
 _MOST_EXTREME_ROWS = 100
+_CENTRE_ROWS = 16  # enough for a median that no event moves
 _FEW_ROWS = 500  # too few to be sure of meeting the near ties that new rows will
 _CHEAP_PRODUCTS = 20_000  # so few that 16 bits cost little
+_MORE_THAN_VARIANTS = 4 / 3  # which are half as large again as their events already
+_MOST_WIDENING = 30  # times a tensor's span, each way, for events that were not seen
 _BOOSTS = 0, 2, 4, -2  # the shares of a 16-bit sum between values and weights, in the order to try
 
 
@@ -66,11 +70,21 @@ def calibrate(
     rows = rows[_is_no_glitch(rows)] if rows.dtype.itemsize > 1 else rows
     trial = _Trial(graph, rows, classes_of, takes_bytes, progress)
     room = 1.2 + 2 / math.sqrt(len(rows))  # fewer rows show less of what is to come
-    narrow, of_narrow = trial.form(room, 8)
+    calibration = _calibration(trial, room)
     progress(0.8)
+    # Room for events that were not seen must not cost the model the rows that were.
+    if calibration.wide.loss > ALLOWED_LOSS and trial.has_variants:
+        trial.forget_variants()
+        return min(calibration, _calibration(trial, room), key=lambda found: found.wide.loss)
+    return calibration
+
+
+def _calibration(trial: "_Trial", room: float) -> Calibration:
+    narrow, of_narrow = trial.form(room, 8)
     # 16 bits can afford far more room, but if 8 serve too, the two must saturate alike.
     may_serve = losses_of(of_narrow, of_narrow)[0] <= ALLOWED_LOSS
-    wide, of_wide = trial.wide_form(room if may_serve else 2 * room)
+    more = _MORE_THAN_VARIANTS if trial.has_variants else 2
+    wide, of_wide = trial.wide_form(room if may_serve else more * room)
     narrow_loss, wide_loss = losses_of(of_narrow, of_wide)
     limits = (narrow if narrow_loss <= ALLOWED_LOSS else wide).limits.values()
     return Calibration(
@@ -104,7 +118,10 @@ class _Trial:
     ) -> None:
         self._graph, self._classes_of, self._takes_bytes = graph, classes_of, takes_bytes
         self._scores = _scores_of(graph)
-        self._surveys, outputs, scores = self._survey(rows, progress)
+        self._seen, outputs, scores, peaks = self._survey(rows, progress)
+        self._surveys = self._seen
+        if len(events := rows[event_rows(peaks)]):
+            self._surveys = self._widened(variants_of(events, rows, graph))
         products = sum(map(multiply_adds, graph.operations)) + graph.input.size
         has_windows = any(hasattr(operation, "window") for operation in graph.operations)
         drift_of = np.mean if has_windows or products > _CHEAP_PRODUCTS else np.max
@@ -137,15 +154,40 @@ class _Trial:
                 break
         return min(tried, key=lambda t: (t[1].loss > ALLOWED_LOSS, self._comparison.excess(t[1])))
 
+    @property
+    def has_variants(self) -> bool:
+        return self._surveys is not self._seen
+
+    def forget_variants(self) -> None:
+        """Keep to the ranges that the rows reached."""
+        self._surveys = self._seen
+
+    def _widened(self, variants: Reals) -> dict[Tensor, Survey]:
+        """Within bounds, as an exponential or a logarithm may make anything of them."""
+        surveys = dict(self._seen)
+        for tensor, values in traced(self._graph, variants):
+            seen, before = self._seen[tensor], surveys[tensor]
+            low, high = seen.lows.min(), seen.highs.max()
+            spare = _MOST_WIDENING * (high - low)
+            values = values.clip(low - spare, high + spare)
+            lows = np.fmin(before.lows, np.fmin.reduce(values))
+            surveys[tensor] = Survey(
+                lows, np.fmax(before.highs, np.fmax.reduce(values)), seen.means
+            )
+        return surveys
+
     def _results(self, outputs: Reals) -> Results:
         classes = self._classes_of(outputs) if self._classes_of else np.zeros(len(outputs), int)
         return Results(outputs, classes)
 
     def _survey(
         self, rows: np.ndarray, progress: Progress
-    ) -> tuple[dict[Tensor, Survey], Reals, Reals]:
-        """Also each row's outputs and scores."""
+    ) -> tuple[dict[Tensor, Survey], Reals, Reals, Reals]:
+        """Also each row's outputs and scores, and its peak where events show."""
         graph, done = self._graph, 0
+        watched, peaks = watched_tensor(graph), []
+        (usual,) = values_of([watched], graph, rows[:: 1 + len(rows) // _CENTRE_ROWS])
+        centres = np.median(usual, axis=0)
         surveys: dict[Tensor, Survey] = {}
         kept: dict[Tensor, list[Reals]] = {graph.output: [], self._scores: []}
         for tensor, values in traced(graph, rows):
@@ -157,6 +199,8 @@ class _Trial:
             surveys[tensor] = Survey(lows, highs, share)
             if tensor in kept:
                 kept[tensor].append(values.reshape(len(values), -1))
+            if tensor is watched:
+                peaks.append(abs(values.reshape(len(values), -1) - centres).max(axis=1))
             if tensor is graph.output:
                 done += len(values)
                 progress(0.6 * done / len(rows))
@@ -166,7 +210,8 @@ class _Trial:
                     f"on the calibration data, {tensor.name} is infinite or NaN: "
                     "check that the data is in the model's units"
                 )
-        return surveys, np.concatenate(kept[graph.output]), np.concatenate(kept[self._scores])
+        outputs, scores = np.concatenate(kept[graph.output]), np.concatenate(kept[self._scores])
+        return surveys, outputs, scores, np.concatenate(peaks)
 
 
 def _scores_of(graph: Graph) -> Tensor:

@@ -144,6 +144,24 @@ def test_rare_large_readings_are_kept_and_so_are_the_ordinary_rows():
         faithful_form(model, 8)
 
 
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_one_event_leaves_room_for_others_of_any_sign_channel_and_time(channels_first):
+    net = Net(3, 1, 32) if channels_first else Net(1, 32, 3)
+    x = net.transpose(net.input, [1, 2, 0]) if channels_first else net.input
+    gravity = np.array([0, 0, 50])
+    x = net.conv(net.plus(x, -gravity), 8, (1, 5), limits=RELU)
+    model = net.model(net.full(net.conv(x, 4, (1, 3), limits=RELU), 2))
+    rows, others = noise(300, 32, 3) + gravity, noise(6, 32, 3, seed=2) + gravity
+    rows[0, 5:8, 2] += 60
+    for at, other in enumerate(others):
+        other[5 * at : 5 * at + 3, at % 3] += 120 * (-1) ** at
+    if channels_first:
+        rows, others = rows.transpose(0, 2, 1), others.transpose(0, 2, 1)
+    wanted = model.run(others := others.reshape(6, -1))
+    integer = model.quantize(rows)
+    assert error_of(model, wanted, others) < 1e-6 and error_of(integer, wanted, others) < 0.005
+
+
 def test_a_lone_glitch_saturates_in_every_form():
     model, rows = vibration_model(), noise(500, 96)
     wanted = model.run(rows)
