@@ -19,6 +19,10 @@ SOFTMAX_CODING = Coding(1 / ops.SOFTMAX_ONE, 0, 0, ops.SOFTMAX_ONE)
 _MOST_LIFT = 20  # as in LiteRT
 _SEGMENT_BITS = 6, 7, 8, 9, 10  # the lengths of table to try, for codes of more than a byte
 _LOOKUP_ERROR = 1 / 4096  # of the span of a table's results
+_FINE_SEGMENTS = 256
+_NEAR_STEPS = 3  # of a table, on each side of 0, that a finer one may mend
+_SLIGHT_MISS = 4  # codes
+_SHARP = 16  # how many times more a table misses at a sharp bend than just beyond those steps
 _LEAST_FACTOR = 2.0**-30
 _BEND = 8  # beyond this, either way, the logarithm of a sigmoid is straight to 1 in 3,000
 
@@ -44,7 +48,7 @@ def add_integer(
     if isinstance(operation, ops.Curve):
         if operation.name == "log_sigmoid" and _dwarfs_a_bend(source):
             return _wide_log_sigmoid(builder, operation, inputs[0], coding)
-        return builder.add(ops.Lookup, inputs, shape, coding, **_lookup(operation, source, coding))
+        return _looked_up(builder, operation, inputs[0], coding)
     if isinstance(operation, ops.Softmax):
         scaling = _scaling(source.scale * 4096)
         return builder.add(kind, inputs, shape, SOFTMAX_CODING, scaling=scaling)
@@ -192,22 +196,58 @@ def _wide_log_sigmoid(builder: GraphBuilder, curve: ops.Curve, x: Tensor, coding
     return add_integer(builder, total, [bend, below], coding)
 
 
+def _looked_up(builder: GraphBuilder, curve: ops.Curve, x: Tensor, coding: Coding) -> Tensor:
+    """A table, and where that steps over a bend at 0, a finer one of what it misses there.
+
+    Rare large readings stretch the codes, until all the ordinary ones lie in such a bend.
+    """
+    source, fields = x.codes, _lookup(curve, x.codes, coding)
+    coarse = builder.add(ops.Lookup, [x], coding=coding, **fields)
+    if not (bits := fields.get("step_bits", 0)):
+        return coarse
+    misses = _results(curve, source, coding, source.count)
+    misses -= _between(fields["table"], bits, source.count)
+    zero = source.zero - source.low
+    steps_away = abs(np.arange(source.count) - zero) >> bits
+    is_near = steps_away < _NEAR_STEPS
+    worst = int(abs(misses[is_near]).max())
+    beyond = abs(misses[steps_away == _NEAR_STEPS]).max(initial=0) - 1  # a code is only rounding
+    if not max(_SLIGHT_MISS, _SHARP * beyond) < worst < 2**15:
+        return coarse
+    missed = np.flatnonzero(is_near & (abs(misses) > 1))
+    start = max(min(int(missed[0]), zero) - 1, 0)
+    fine_bits = ((max(int(missed[-1]), zero) + 1 - start) // _FINE_SEGMENTS).bit_length()
+    places = np.arange(start, max(missed[-1], zero) + 1, 2**fine_bits)
+    table = np.append(misses[places], [0, 0])  # the codes that saturate at its end are left alone
+    near = recoded(builder, x, Coding(source.scale, zero - start, 0, len(places) << fine_bits))
+    fine = Coding(coding.scale, worst, 0, 2 * worst)
+    mends = builder.add(ops.Lookup, [near], coding=fine, table=table + worst, step_bits=fine_bits)
+    total = ops.Add((curve.output, curve.output), curve.output)
+    return add_integer(builder, total, [coarse, mends], coding)
+
+
+def _results(
+    curve: ops.Curve, source: Coding, coding: Coding, count: int, step: int = 1
+) -> Integers:
+    x = (step * np.arange(count) + source.low - source.zero) * source.scale
+    with np.errstate(all="ignore"):
+        return codes_of(np.nan_to_num(CURVES[curve.name](x, curve.parameter)), coding)
+
+
+def _between(table: Integers, bits: int, count: int) -> Integers:
+    at, rest = divmod(np.arange(count), 2**bits)
+    return interpolated(table[at], table[at + 1], rest, bits)
+
+
 def _lookup(curve: ops.Curve, source: Coding, coding: Coding) -> dict[str, Any]:
     """For bytes, each result. Otherwise, the shortest table that follows the curve."""
-
-    def results(count: int, step: int = 1) -> Integers:
-        x = (step * np.arange(count) + source.low - source.zero) * source.scale
-        with np.errstate(all="ignore"):
-            return codes_of(np.nan_to_num(CURVES[curve.name](x, curve.parameter)), coding)
-
-    exact = results(source.count)
+    exact = _results(curve, source, coding, source.count)
     if source.count <= 256:
         return {"table": exact}
     for segment_bits in _SEGMENT_BITS:
         bits = max((source.count - 1).bit_length() - segment_bits, 0)
-        table = results((source.count - 1 >> bits) + 2, 2**bits)
-        at, rest = divmod(np.arange(source.count), 2**bits)
-        errors = abs(interpolated(table[at], table[at + 1], rest, bits) - exact)
+        table = _results(curve, source, coding, (source.count - 1 >> bits) + 2, 2**bits)
+        errors = abs(_between(table, bits, source.count) - exact)
         if errors.max() <= max(_LOOKUP_ERROR * np.ptp(exact), 1):
             break
     return {"table": table, "step_bits": bits}

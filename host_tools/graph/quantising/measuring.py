@@ -18,7 +18,8 @@ from host_tools.graph.quantising.losses import (
     with_rare_rows,
 )
 from host_tools.graph.quantising.quantiser import Quantiser
-from host_tools.graph.running import Limit, multiply_adds, traced, values_of
+from host_tools.graph.quantising.variances import with_scaled_variances
+from host_tools.graph.running import Limit, multiply_adds, tensors_of, traced, values_of
 from host_tools.graph.tensors import Graph, Integers, Reals, Tensor
 from host_tools.progress import Progress, quietly
 from micronn_quantize import ALLOWED_LOSS
@@ -70,13 +71,23 @@ def calibrate(
     rows = rows[_is_no_glitch(rows)] if rows.dtype.itemsize > 1 else rows
     trial = _Trial(graph, rows, classes_of, takes_bytes, progress)
     room = 1.2 + 2 / math.sqrt(len(rows))  # fewer rows show less of what is to come
-    calibration = _calibration(trial, room)
+    best = _calibration(trial, room)
     progress(0.8)
+    if not _is_close(best.wide) and (scaled := with_scaled_variances(graph)):
+        other = _Trial(scaled, rows, classes_of, takes_bytes, quietly)
+        found = _calibration(other, room)
+        if (found.wide.loss, found.wide.drift) < (best.wide.loss, best.wide.drift):
+            trial, best = other, found
     # Room for events that were not seen must not cost the model the rows that were.
-    if calibration.wide.loss > ALLOWED_LOSS and trial.has_variants:
+    if best.wide.loss > ALLOWED_LOSS and trial.has_variants:
         trial.forget_variants()
-        return min(calibration, _calibration(trial, room), key=lambda found: found.wide.loss)
-    return calibration
+        best = min(best, _calibration(trial, room), key=lambda tried: tried.wide.loss)
+    own = set(tensors_of(graph))
+    return replace(best, limits=tuple(limit for limit in best.limits if limit.tensor in own))
+
+
+def _is_close(form: Form) -> bool:
+    return form.loss <= ALLOWED_LOSS and form.drift <= ALLOWED_DRIFT
 
 
 def _calibration(trial: "_Trial", room: float) -> Calibration:

@@ -162,6 +162,40 @@ def test_one_event_leaves_room_for_others_of_any_sign_channel_and_time(channels_
     assert error_of(model, wanted, others) < 1e-6 and error_of(integer, wanted, others) < 0.005
 
 
+def with_rare_events(rows):
+    rows[:30, :4] *= 100
+    return rows
+
+
+def test_ordinary_rows_keep_the_bend_of_a_curve_beside_rare_events():
+    net, rows = Net(4), with_rare_events(noise(600, 4))
+    model = net.model(net.full(net.curve(net.full(net.input, 6), "gelu"), 1))
+    wanted = model.run(rows[30:])
+    integer = model.quantize(rows, 16)
+    assert error_of(integer, wanted, rows[30:]) < 0.02
+
+
+@pytest.mark.parametrize("divides", [False, True])
+def test_a_layer_norm_keeps_ordinary_rows_beside_rare_events(divides):
+    net, rows = Net(8), with_rare_events(noise(600, 8))
+    x = net.full(net.input, 8)
+    x = net.combine(ops.Add, x, net.mean(x, [0]), subtracts=True)
+    variance = net.plus(net.mean(net.curve(x, "power", 2), [0]), 1e-3)
+    for exponent in (0.5, -1) if divides else (-0.5,):
+        variance = net.curve(variance, "power", exponent)
+    x = net.full(net.curve(net.combine(ops.Multiply, x, variance), "tanh"), 3)
+    model = net.model(net.add(ops.Softmax, [x]), [0, 1, 2])
+    wanted = model.run(rows)
+    model.calibrate(rows)
+    integer = GraphModel.from_bytes(model.to_bytes(), "it").integer_form(16)
+    assert abs(integer.run(rows) - wanted).max(axis=1).mean() < 0.015
+    assert_compilable(integer, 16)
+    module = compiled(integer)
+    for row in rows[::100].astype(np.float32).tolist():
+        module["forward_fixed"](row)
+        assert list(module["outputs"]) == integer.forward_fixed(row)
+
+
 def test_a_lone_glitch_saturates_in_every_form():
     model, rows = vibration_model(), noise(500, 96)
     wanted = model.run(rows)
