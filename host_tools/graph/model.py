@@ -53,7 +53,10 @@ class GraphModel:
             return 0
         if any(isinstance(step, ops.Quantise) or not step.output.coding for step in steps[1:-1]):
             return 0
-        return 8 if first.output.codes.count <= 256 else 16
+        # Finer codes may come first, only to be shifted and rounded to the model's own.
+        entry = next(step for step in steps[1:] if not isinstance(step, ops.Move))
+        entry = entry if isinstance(entry, ops.Depthwise) else first
+        return 8 if min(first.output.codes.count, entry.output.codes.count) <= 256 else 16
 
     @property
     def has_codes(self) -> bool:
