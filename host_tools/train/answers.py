@@ -47,7 +47,7 @@ def check_answers(
 
     The rows are in the model's units. `unscaled` gives it as it was before it took bytes.
     """
-    if stack.answers is None:
+    if stack.answers is None or not stack.answers.size or stack.answers.dtype.kind not in "biufOSU":
         return []
     tried = rows_to_try(model, len(stack.rows))
     rows, answers = stack.rows[tried], stack.answers.reshape(len(stack.rows), -1)[tried]

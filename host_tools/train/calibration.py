@@ -236,7 +236,7 @@ def _read_inputs(
     notes.missing = inputs.placeholders()
     net.notes = notes.to_json()
     stack = Stack(table.source, rows[complete], remarks=table.remarks)
-    if (column := _answers_column(table, columns, targets)) is not None:
+    if (column := _answers_column(net, table, columns, targets)) is not None:
         stack.answers = _answers_in(table, column, net.labels or ())[complete]
     return stack, None if answers is None else answers[complete]
 
@@ -246,13 +246,16 @@ def _has_values(net: micronn.Network, table: Table, column: int) -> bool:
     return net.sizes[-1] == 1 and table.is_numeric(column)
 
 
-def _answers_column(table: Table, inputs: list[int], targets: list[int]) -> int | None:
+def _answers_column(
+    net: micronn.Network, table: Table, inputs: list[int], targets: list[int]
+) -> int | None:
     """An unnamed last column counts only if it is text, or the only one left: it may be a time."""
     last, is_only = table.own_columns[-1], len(table.own_columns) == len(inputs) + 1
+    # The names of files, such as hot.csv and cold.csv, must not make a classifier of one value.
     spare = [
         *targets,
         *(column for name in TARGETS for column in table.columns_named(name)),
-        table.added_labels,
+        table.added_labels if net.labels or net.sizes[-1] > 1 else None,
         last if is_only or not table.is_numeric(last) else None,
     ]
     return next((c for c in spare if c is not None and c not in inputs), None)
