@@ -123,7 +123,7 @@ def labels_of_data(model: AnyModel, stacked: Stacked, is_table: bool = False) ->
     """Names for a model's unnamed classes, sorted as Keras and PyTorch sort folders, or by number.
 
     None if it has names, or if its own answers on the samples speak against these. A table implies
-    no order, so it only names raw scores, in whichever order those answers show.
+    no order, so it names nothing: a remark gives the order that those answers show.
     """
     stack, count = stacked.stack, max(model.sizes[-1], 2)
     if (
@@ -153,15 +153,15 @@ def labels_of_data(model: AnyModel, stacked: Stacked, is_table: bool = False) ->
     is_other = score(best) > max(is_good, score(order) + 0.1)
     if is_numbered and (is_other or order is by_number):
         return None
-    if is_table and model.labels:
+    if is_table:
         advice = f"To name the classes, give {labels_option(names[best].tolist())}."
         stack.remarks += [advice] * (score(best) > is_good)
-    elif is_other and not is_table:
+    elif is_other:
         stack.remarks.append(
             f"The model's classes are not in the order {listed(names[order].tolist())}: "
             f"give {labels_option(names[best].tolist())}."
         )
-    elif model.labels or score(order := best if is_table else order) > is_good:
+    elif model.labels or score(order) > is_good:
         found = names[order].tolist()
         stack.remarks.append(f"Took the labels from the data, in order: {listed(found)}.")
         return typed(found)

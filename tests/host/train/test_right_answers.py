@@ -91,6 +91,8 @@ def test_a_table_shows_the_order_of_channels_and_of_labels(case):
         imported(data, shape=[4, 6])
     data.loc[0, "label"] = ""
     model, remarks = imported(data, shape=[8, 3])
+    assert model.labels is None and "give --labels idle,walk,run" in remarks
+    model, remarks = imported(data, NAMES, shape=[8, 3])
     assert model.labels == NAMES and "Accuracy 100.0% on 59 samples" in remarks
     assert model.quantize().predict(x[1].T.ravel()) == "walk"
     with pytest.raises(ValueError, match="if it is a classifier, import it with --labels"):
