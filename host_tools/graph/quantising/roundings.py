@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from itertools import product
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ from host_tools.graph.passes.affines import Affine, affine_of
 from host_tools.graph.passes.rewriter import Rewriter, rewritten
 from host_tools.graph.quantising.grids import period
 from host_tools.graph.quantising.integers import SOFTMAX_CODING, add_integer, reach_of, recoded
+from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding, Graph, Operation, Reals, Tensor
 from host_tools.graph.tidying import tidy
 
@@ -24,6 +26,8 @@ _Wishes: TypeAlias = dict[Tensor, set[Coding | None]]  # None for a reader that 
 _MOST_STEPS = 255  # from a byte's zero to its furthest code
 _MOST_SCALES = 256  # for the input, where there is another way
 _ALIKE = 1.5  # the span of all the planes, over that of the narrowest
+_LEAST_SIDE = 8  # of an image
+_SPLIT = 256  # the most fine codes to each of the input's own
 _WIDE = 2**14  # codes each way, so that a product of two stays within LARGEST_SUM
 
 
@@ -98,7 +102,16 @@ def on_own_codes(graph: Graph) -> Graph | None:
         else:
             coding = _only(wishes[output]) or _ample_coding(operation, inputs)
             coded[output] = _integer(builder, operation, inputs, coding)
-    return tidy(builder.graph(builder.dequantise(coded[graph.output])))
+    integer = builder.graph(builder.dequantise(coded[graph.output]))
+    return tidy(replace(integer, operations=tuple(map(_rounding_once, integer.operations))))
+
+
+def _rounding_once(operation: Operation) -> Operation:
+    """As the file's runtime does, and with factors in single precision, like its own."""
+    if not isinstance(operation, ops.Scaled) or not operation.scaling:
+        return operation
+    once = Scaling(operation.scaling.factors.astype(np.float32).astype(float), rounds_twice=False)
+    return replace(operation, scaling=once) if operation.output.codes.count <= 256 else operation
 
 
 def _wanted_codings(graph: Graph) -> _Wishes:
@@ -149,11 +162,38 @@ def _quantised_input(
     else:
         runs = shape if count in (1, shape[-1]) else (size // count, count)
         builder = GraphBuilder(Tensor(real.input.name, runs))
-        scales = coding.scale / gains[:count]
-        zeros = coding.zero + np.rint(shifts[:count] / coding.scale).astype(np.int64)
-        codes = builder.add(ops.Quantise, [builder.input], None, coding, scales=scales, zeros=zeros)
+        is_image = len(shape) == 3 and sorted(shape)[1] >= _LEAST_SIDE
+        scales, offsets = coding.scale / gains[:count], shifts[:count] / coding.scale
+        codes = _shifted_codes(builder, coding, scales, offsets, may_widen=not is_image)
         codes = _moved(builder, builder.reshape(codes, shape), moves)
     return builder, dict.fromkeys([real.input, *skipped], codes)
+
+
+def _shifted_codes(
+    builder: GraphBuilder, coding: Coding, scales: Reals, offsets: Reals, may_widen: bool
+) -> Tensor:
+    """round(input / scales + offsets) + zero, though a Quantise adds only whole codes.
+
+    A quiet channel may never leave a code or two, so the fraction matters, and finer codes come
+    first to keep it. An image moves through all its codes, and has no room to spare for that.
+    """
+    x, whole = builder.input, np.rint(offsets).astype(np.int64)
+    fits = coding.count <= 256 and abs(whole).max() * _SPLIT < ops.LARGEST_SUM // 2
+    if not (may_widen and fits) or abs(offsets - whole).max() < 1 / _SPLIT:
+        return builder.add(
+            ops.Quantise, [x], None, coding, scales=scales, zeros=coding.zero + whole
+        )
+    ends = (_SPLIT * code for code in (coding.zero, coding.low, coding.high))
+    fine, steps = Coding(coding.scale / _SPLIT, *ends), 2 ** np.ceil(np.log2(scales / _SPLIT))
+    shifts = offsets * scales / steps
+    zeros = fine.zero + np.rint(shifts).astype(np.int64)
+    codes = builder.add(ops.Quantise, [x], None, fine, scales=steps, zeros=zeros)
+    codes = builder.reshape(codes, (1, x.size // len(scales), len(scales)))
+    weights = np.full((len(scales), 1, 1), _MOST_STEPS // 2)
+    biases = np.rint(weights.ravel() * (shifts - np.rint(shifts))).astype(np.int64)
+    scaling = Scaling(steps / scales / weights.ravel())
+    window = ops.Window((1, 1))
+    return builder.convolution(codes, weights, biases, window, coding=coding, scaling=scaling)
 
 
 def _shared_coding(scaling: Affine, coding: Coding) -> Coding | None:

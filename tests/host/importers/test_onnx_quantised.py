@@ -9,6 +9,7 @@ quantization = pytest.importorskip("onnxruntime.quantization")
 from onnx_cases import Sketch, forward, quantised, run  # noqa: E402
 
 import micronn  # noqa: E402
+from host_tools.compiler.graph_module import compile_graph  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.importers import read_model  # noqa: E402
 
@@ -53,7 +54,7 @@ def test_each_layer_is_within_a_code(tmp_path, name, style):
     errors = abs(forward(model, rows) - run(path, rows)) / step_of(model)
     assert model.bits == 8
     assert errors.max() < 1.001
-    assert errors.mean() < 0.3  # a scaling here rounds twice
+    assert errors.mean() < 0.15  # a tie may go the other way
 
 
 def network(folder, scales_input=False):
@@ -77,6 +78,23 @@ def test_network_needs_no_calibration(tmp_path, scales_input):
     assert errors.max() < (4 if scales_input else 1.001)  # a shift is rounded to whole codes
     classifier = read_model(path, labels=["a", "b", "c"])
     assert (forward(classifier, rows).argmax(1) == forward(model, rows).argmax(1)).all()
+
+
+@pytest.mark.parametrize("style", [STYLES[0], STYLES[-1]])
+def test_a_normalised_signal_keeps_the_codes_of_its_quiet_rows(tmp_path, style):
+    s, centres = Sketch((None, 3, 16), opset=19), np.array([[0.0], [-70.0], [2048.0]])
+    x = s("Div", s("Sub", "x", centres.tolist()), [[900.0], [700.0], [1100.0]])
+    x = s("Relu", s("Conv", x, s.weights(6, 3, 3)))
+    path = s.save(tmp_path, s("GlobalAveragePool", x))
+    loudness = np.geomspace(8000, 30, 60)[:, None, None]
+    rows = (s.dice.normal(size=(60, 3, 16)) * loudness + centres).round().reshape(60, -1)
+    model = read_model(path := quantised(path, rows := rows.astype("float32"), **style))
+    errors = abs(forward(model, rows) - run(path, rows)) / step_of(model)
+    assert model.bits == 8 and errors.mean() < 0.02
+    exec(compile_graph(model).source, module := {})
+    for row in rows[::20].astype(int).tolist():
+        module["forward_fixed"](row)
+        assert list(module["outputs"]) == model.forward_fixed(row)
 
 
 def test_planes_that_are_alike_share_one_scale(tmp_path):
