@@ -11,7 +11,7 @@ import numpy as np
 from host_tools.graph import operations as ops
 from host_tools.graph.builder import GraphBuilder
 from host_tools.graph.dense.stacks import Ranges
-from host_tools.graph.evaluator import CURVES, apply
+from host_tools.graph.evaluator import CURVES, apply, taps_inside
 from host_tools.graph.operations import NO_LIMITS
 from host_tools.graph.passes.affines import Affine, affine_of
 from host_tools.graph.passes.rewriter import Rewriter, rewritten
@@ -26,6 +26,7 @@ _Wishes: TypeAlias = dict[Tensor, set[Coding | None]]  # None for a reader that 
 _MOST_STEPS = 255  # from a byte's zero to its furthest code
 _MOST_SCALES = 256  # for the input, where there is another way
 _ALIKE = 1.5  # the span of all the planes, over that of the narrowest
+_TYING_TAPS = 2, 4, 6  # with more, ties are rare and a table is long
 _LEAST_SIDE = 8  # of an image
 _SPLIT = 256  # the most fine codes to each of the input's own
 _WIDE = 2**14  # codes each way, so that a product of two stays within LARGEST_SUM
@@ -218,6 +219,8 @@ def _moved(builder: GraphBuilder, codes: Tensor, moves: list[Operation]) -> Tens
 def _integer(
     builder: GraphBuilder, operation: Operation, inputs: list[Tensor], coding: Coding
 ) -> Tensor:
+    if isinstance(operation, ops.AveragePool) and _often_ties(operation, inputs[0].codes):
+        return _pooled_to_even(builder, operation, inputs[0], coding)
     steps = None
     if isinstance(operation, ops.Weighted):
         steps = _steps(operation.weights.reshape(len(operation.weights), -1))
@@ -226,6 +229,33 @@ def _integer(
     if blurs or (isinstance(operation, ops.Multiply) and largest > ops.LARGEST_SUM):
         inputs = [recoded(builder, x, _wide_coding(*x.codes.span)) for x in inputs]
     return add_integer(builder, operation, inputs, coding, 16, steps)
+
+
+def _often_ties(pool: ops.AveragePool, source: Coding) -> bool:
+    taps = math.prod(pool.window.size)
+    return taps in _TYING_TAPS and source.count <= 256 and bool((taps_inside(pool) == taps).all())
+
+
+def _pooled_to_even(
+    builder: GraphBuilder, pool: ops.AveragePool, x: Tensor, coding: Coding
+) -> Tensor:
+    """A table over the sums, as an integer pool would send all its ties one way."""
+    source, taps, channels = x.codes, math.prod(pool.window.size), x.shape[-1]
+    fine = Coding(source.scale / taps, taps * source.zero, taps * source.low, taps * source.high)
+    sums = builder.add(
+        ops.Depthwise,
+        [x],
+        pool.output.shape,
+        fine,
+        weights=np.ones((channels, *pool.window.size), np.int64),
+        biases=np.zeros(channels, np.int64),
+        window=pool.window,
+        scaling=Scaling(np.ones(1)),
+    )
+    steps = (np.arange(fine.low, fine.high + 1) - fine.zero) * (fine.scale / coding.scale)
+    codes = np.rint(steps.round(9).clip(*np.divide(pool.limits, coding.scale))) + coding.zero
+    table = codes.clip(coding.low, coding.high).astype(np.int64)
+    return builder.add(ops.Lookup, [sums], coding=coding, table=table)
 
 
 def _steps(rows: Reals) -> Reals | None:

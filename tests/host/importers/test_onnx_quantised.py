@@ -97,6 +97,19 @@ def test_a_normalised_signal_keeps_the_codes_of_its_quiet_rows(tmp_path, style):
         assert list(module["outputs"]) == model.forward_fixed(row)
 
 
+@pytest.mark.parametrize("size", [[1, 2], [2, 2]])
+def test_the_ties_of_a_small_pool_go_both_ways(tmp_path, size):
+    s = Sketch((None, 4, 6, 6), opset=19)
+    x = s("Relu", s.convolution("x", 4, 1))
+    path, rows = s.save(tmp_path, s("AveragePool", x, kernel_shape=size, strides=size)), s.rows(30)
+    model = read_model(path := quantised(path, rows))
+    errors = (forward(model, rows) - run(path, rows)) / step_of(model)
+    assert abs(errors).max() < 1.001 and abs(errors.mean()) < 0.03
+    exec(compile_graph(model).source, module := {})
+    module["forward_fixed"](row := rows[0].ravel().tolist())
+    assert list(module["outputs"]) == model.forward_fixed(row)
+
+
 def test_planes_that_are_alike_share_one_scale(tmp_path):
     s = Sketch((None, 3, 12, 12), opset=19)
     x = s("Div", s("Sub", "x", [[[124.0]], [[116.0]], [[104.0]]]), [[[58.0]], [[57.0]], [[56.0]]])
