@@ -43,6 +43,13 @@ def weight_type(weights: Integers) -> Type:
     return Type.I8 if weights.min() >= -128 and weights.max() < 128 else Type.I16
 
 
+def in_blocks(weights: Integers, most_units: int) -> Integers:
+    """[block, unit, input]: the fewest equal groups of rows, padded with zeros."""
+    count = -(-len(weights) // most_units)
+    padded = np.pad(weights, ((0, -len(weights) % count), (0, 0)))
+    return padded.reshape(count, -1, weights.shape[1])
+
+
 def cheapest_group(count: int, most: int, cost: Callable[[int], float]) -> int:
     """How many of `count` to do at once, where a last group that is not full costs as much."""
     return min(range(1, most + 1), key=lambda size: -(-count // size) * cost(size))
@@ -58,11 +65,9 @@ class Patch:
 
     def __init__(self, code: Builder, filters: Filters) -> None:
         self.code, self.filters = code, filters
-        chunks, units, length = filters.weights.shape
-        self.blocks = -(-units // self.most_units)
-        self.units = -(-units // self.blocks)  # in each block
-        padded = np.pad(filters.weights, ((0, 0), (0, self.blocks * self.units - units), (0, 0)))
-        packed = self.packed(padded.reshape(chunks, self.blocks, self.units, length))
+        grouped = np.array([in_blocks(chunk, self.most_units) for chunk in filters.weights])
+        _, self.blocks, self.units, _ = grouped.shape
+        packed = self.packed(grouped)
         # Unsigned weights have 128 added, which is taken off for the whole patch at once.
         self.is_unsigned = filters.is_narrow and not self.loads_signed
         kind = Type.U8 if self.is_unsigned else weight_type(packed)

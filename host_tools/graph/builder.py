@@ -192,8 +192,7 @@ class GraphBuilder:
         biases, scaling = np.broadcast_to(biases, units), fields.get("scaling")
         for group, own in enumerate(np.split(np.arange(units), groups)):
             if scaling:
-                factors = np.broadcast_to(scaling.factors, units)[own]
-                fields["scaling"] = replace(scaling, factors=factors)
+                fields["scaling"] = scaling.of_channels(own)
             source = self.slice(x, np.s_[:, :, group * width : (group + 1) * width])
             parts.append(self.convolution(source, weights[own], biases[own], *place, **fields))
         return self.concatenate(parts, -1)

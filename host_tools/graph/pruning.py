@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.graph import operations as ops
-from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
+from host_tools.graph.weights import by_unit, sum_range
 
 _CHANNELWISE = ops.MaxPool, ops.AveragePool, ops.Lookup
 
@@ -33,9 +33,7 @@ def _settled(operation: ops.Weighted) -> ops.Weighted:
     scaling, given, coding = operation.scaling, operation.inputs[0].codes, operation.output.codes
     if not scaling:
         return operation
-    rows = operation.weights.reshape(len(operation.weights), -1)
-    products = np.array([rows * (given.low - given.zero), rows * (given.high - given.zero)])
-    sums = np.array([products.min(axis=0).sum(axis=1), products.max(axis=0).sum(axis=1)])
+    sums = sum_range(operation.weights, given)
     ends = (scaling(sums + operation.biases) + coding.zero).clip(*operation.limits)
     lowest, highest = ends.clip(coding.low, coding.high).astype(np.int64)
     is_fixed = lowest == highest
@@ -43,7 +41,7 @@ def _settled(operation: ops.Weighted) -> ops.Weighted:
         return operation
     return replace(
         operation,
-        weights=np.where(is_fixed[:, None], 0, rows).reshape(operation.weights.shape),
+        weights=np.where(by_unit(is_fixed, operation.weights), 0, operation.weights),
         biases=np.where(is_fixed, 4 * (lowest - coding.zero), operation.biases),
         scaling=replace(scaling, factors=np.where(is_fixed, 0.25, np.ravel(scaling.factors))),
     )
@@ -87,8 +85,6 @@ def _narrowed(
         operation = replace(operation, weights=operation.weights[..., channels])
     if units is None:
         return operation
-    scaling: Scaling | None = operation.scaling
-    if scaling and np.size(scaling.factors) > 1:
-        scaling = replace(scaling, factors=np.ravel(scaling.factors)[units])
+    scaling = operation.scaling and operation.scaling.of_channels(units)
     weights, biases = operation.weights[units], operation.biases[units]
     return replace(operation, weights=weights, biases=biases, scaling=scaling)

@@ -1,6 +1,6 @@
 """Multiplying whole numbers by a real factor, rounded as LiteRT's reference kernels do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Scaling:
         multipliers, shifts = self.fixed_point
         raised = (x << np.maximum(-shifts, 0)).clip(1 - 2**31, 2**31 - 1)  # far beyond any code
         return rounded_shift(high_product(raised, multipliers), np.maximum(shifts, 0))
+
+    def of_channels(self, channels: Integers | slice) -> "Scaling":
+        """For some of the channels."""
+        is_shared = np.size(self.factors) == 1
+        return self if is_shared else replace(self, factors=np.ravel(self.factors)[channels])
 
     @property
     def fixed_point(self) -> tuple[Integers, Integers]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, groupby
 
 import numpy as np
@@ -28,7 +28,7 @@ from host_tools.compiler.patches import Filters, Patch, cheapest_group, weight_t
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import taps_inside
 from host_tools.graph.operations import Window
-from host_tools.graph.scaling import Scaling
+from host_tools.graph.weights import worst_sums
 
 _PATCH_CODES = 320  # the most in one patch, so that it takes under 3 KB
 _UNROLLED_TAPS = 9
@@ -168,12 +168,9 @@ def _finish(
 def _rescaler(
     code: Builder, machine: Machine, operation: ops.Weighted, channel: Strides, units: slice
 ) -> Rescale:
-    scaling: Scaling | None = operation.scaling
-    if scaling and np.size(scaling.factors) > 1:
-        scaling = replace(scaling, factors=np.ravel(scaling.factors)[units])
-    weights = np.abs(operation.weights[units])
-    reach = weights.reshape(len(weights), -1).sum(axis=1) * operation.inputs[0].codes.count
-    largest = int((reach + np.abs(operation.biases[units])).max())
+    scaling = operation.scaling and operation.scaling.of_channels(units)
+    weights, biases = operation.weights[units], operation.biases[units]
+    largest = int(worst_sums(weights, biases, operation.inputs[0].codes).max())
     ends = Ends.of(operation.output.codes, operation.limits)
     return rescaler(code, machine, channel, scaling, largest, ends)
 

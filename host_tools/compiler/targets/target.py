@@ -8,6 +8,7 @@ import numpy as np
 
 from host_tools.compiler.code import Block, Buffer, Function, Integers, Product, Storage, Type
 from host_tools.compiler.machine import Machine
+from host_tools.compiler.patches import in_blocks
 
 LENGTH_WORD, DATA_WORD = 2, 3  # of an array, bytes or list, in .mpy version 6
 BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
@@ -86,8 +87,5 @@ def weight_type(product: Product, signed: bool) -> Type:
 
 def blocks(weights: Integers, columns: int = 0) -> Integers:
     """[block, unit, input]: equal groups of rows, padded with zeros, to `columns` if given."""
-    units, fan_in = weights.shape
-    count = -(-units // BLOCK_UNITS)
-    size = -(-units // count)
-    padded = np.pad(weights, ((0, count * size - units), (0, max(columns - fan_in, 0))))
-    return padded.reshape(count, size, -1)
+    widened = np.pad(weights, ((0, 0), (0, max(columns - weights.shape[1], 0))))
+    return in_blocks(widened, BLOCK_UNITS)
