@@ -48,11 +48,11 @@ def load(model, arch=None):
         exec(source, scope := {})
         return SimpleNamespace(**scope)
     try:
+        import emulation
         import mpy_cross  # noqa: F401
-        import thumb_emulator
     except ImportError as error:
         missing(error.name)
-    return thumb_emulator.load(source, arch)
+    return emulation.load(source, arch)
 
 
 def inputs_for(model, rows):

@@ -74,9 +74,9 @@ def test_a_timer_that_predicts_never_changes_an_answer(unix, tmp_path, arch, out
 @pytest.mark.parametrize("arch", ["armv6m", "armv7emsp"])
 def test_thumb_code_notices_a_call_between_the_reading_and_the_run(arch):
     pytest.importorskip("unicorn")
-    import thumb_emulator
+    import emulation
 
-    module = thumb_emulator.load(compile_model(small(), arch), arch)
+    module = emulation.load(compile_model(small(), arch), arch)
 
     def interrupt(frame, event, _):
         if event == "return" and frame.f_code.co_name == "_read" and frame.f_locals["x"] == [1] * 4:

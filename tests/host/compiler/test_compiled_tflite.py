@@ -111,9 +111,9 @@ def test_channels_that_nothing_reads_are_not_computed():
 
 @pytest.mark.parametrize("arch", ["armv6m", "armv7emsp"])
 def test_a_large_layer_is_cut_into_pieces_that_a_heap_can_hold(arch):
-    thumb_emulator = pytest.importorskip("thumb_emulator")
+    emulation = pytest.importorskip("emulation")
     model = stack((1, 2, 83), weights(35, 3, 3, 83))
     compiled, x = compile_graph(model, arch), weights(166).tolist()
-    module = thumb_emulator.load(compiled.source, arch)
+    module = emulation.load(compiled.source, arch)
     assert max(len(v) for v in vars(module).values() if isinstance(v, bytes)) < 35 * 9 * 83
     assert list(module.forward_fixed(x)) == model.forward_fixed(x)

@@ -24,11 +24,11 @@ def load(model, arch=None, **options):
         exec(source, scope)
         return SimpleNamespace(**scope)
     try:
+        import emulation
         import mpy_cross  # noqa: F401
-        import thumb_emulator
     except ImportError as error:
         missing(error.name)
-    return thumb_emulator.load(source, arch, **options)
+    return emulation.load(source, arch, **options)
 
 
 def assert_same(compiled, model, ranges, seed):

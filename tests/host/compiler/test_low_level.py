@@ -55,10 +55,10 @@ result = list(_run(1, {part.arguments}))
             exec(source, scope)
             return scope["result"]
         try:
-            import thumb_emulator
+            import emulation
         except ImportError as error:
             missing(error.name)
-        return thumb_emulator.load(source, arch).result
+        return emulation.load(source, arch).result
 
     return run
 
