@@ -12,6 +12,8 @@ from host_tools.compiler.code import (
     Expression,
     For,
     If,
+    Jump,
+    Label,
     Place,
     Point,
     Saturate,
@@ -45,8 +47,8 @@ class Builder:
     def block(self) -> Block:
         return tuple(self._statements)
 
-    def add(self, statement: Statement) -> None:
-        self._statements.append(statement)
+    def add(self, *statements: Statement) -> None:
+        self._statements += statements
 
     def let(self, name: str, value: Expression | int) -> Variable:
         """A new variable."""
@@ -86,6 +88,9 @@ class Builder:
         variable = self.let(name, value)
         self.add(Saturate(variable, bits, signed))
         return variable
+
+    def jump_if(self, condition: Binary, label: Label) -> None:
+        self.add(If(condition, (Jump(label),)))
 
     @contextmanager
     def when(self, condition: Binary) -> Iterator[None]:

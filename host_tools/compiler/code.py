@@ -1,14 +1,16 @@
 """The low-level form: typed buffers, integer expressions and structured statements.
 
 No value leaves the 31 bits of MicroPython's small integers, so every target computes the same.
-`>>` is arithmetic. `a // b` has positive operands and a result below 2 ** 16. The exceptions are
-for a target whose `Machine` allows them: whole words that are only copied, and long products.
+A shift is by under 32, and `>>` is arithmetic. `a // b` has positive operands and a result below
+2 ** 16. The exceptions are for a target whose `Machine` allows them: whole words that are only
+copied or taken apart, and long products.
 """
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from enum import Enum, auto
+from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
 from host_tools.graph.tensors import Integers as Integers
@@ -69,6 +71,9 @@ class Expression:
 
     def differs_from(self, other: "Expression | int") -> "Binary":
         return Binary("!=", self, expression(other))
+
+    def equals(self, other: "Expression | int") -> "Binary":
+        return Binary("==", self, expression(other))
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no value until it runs: use Builder.when")
@@ -234,7 +239,7 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Until:
-    """Run the body while two pointers differ. Only a portable patch needs this."""
+    """Run the body while two pointers differ."""
 
     pointer: Variable
     end: Variable
@@ -243,7 +248,7 @@ class Until:
 
 @dataclass(frozen=True)
 class Scheduled:
-    """A target's own inner block. `write` gets its assembler, and a pointer to each place."""
+    """A target's own inner block. `write` gets its writer, and a pointer to each place."""
 
     write: Callable[..., None]
     places: tuple[Place, ...]
@@ -251,28 +256,35 @@ class Scheduled:
 
 @dataclass(frozen=True)
 class Fetch:
-    """Take an item of the GIVEN sequence, and refuse unless it is a small integer."""
+    """Take an item of the GIVEN sequence: a small integer, or else the bits of a single.
+
+    It refuses anything else, and a number from 2 ** 24 that rounding to a single may have changed.
+    A target with no pointers cannot see a float's bits, and refuses that too.
+    """
 
     variable: Variable
+    is_float: Variable
     index: Variable
+    count: int  # that the sequence must have
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
     """sums = weights @ values: the inner loop, which each target schedules and packs by hand.
 
-    It may read up to three values, and write up to three sums, beyond the last.
+    It may read up to five values, and write up to fifteen sums, beyond the last.
     """
 
     sums: Place
     values: Place
     weights: Integers
     bits: int  # -2 ** bits <= weight < 2 ** bits
+    is_rectified: bool = False  # so that about half of the values are zero
 
 
 @dataclass(frozen=True)
 class Refuse:
-    """Tell the module around the code that there is no answer. The code may still run on."""
+    """Tell the module around the code that there is no answer."""
 
 
 @dataclass(frozen=True)
@@ -281,6 +293,30 @@ class Answer:
 
     value: Variable
     is_class: bool = True
+
+
+@dataclass(frozen=True)
+class Label:
+    """With Jump and Call, this is only for machine code, around what the lowering gives."""
+
+    purpose: str
+    number: int = field(default_factory=count().__next__)
+
+
+@dataclass(frozen=True)
+class Jump:
+    """Forwards, and not into a loop."""
+
+    label: Label
+
+
+@dataclass(frozen=True)
+class Call:
+    """Call one of the firmware's C functions."""
+
+    result: Variable
+    function: Expression
+    arguments: tuple[Expression, ...]
 
 
 Statement: TypeAlias = (
@@ -298,6 +334,9 @@ Statement: TypeAlias = (
     | Product
     | Refuse
     | Answer
+    | Label
+    | Jump
+    | Call
 )
 Block: TypeAlias = tuple[Statement, ...]
 
@@ -324,6 +363,9 @@ class Function:
     centres: Buffer
     zooms: Buffer
     check: Block = ()  # comes before any return, and may refuse
+    reader: Block = ()  # scales any sequence into `values`, or refuses
+    count: Block = ()  # advances `_calls`, and sets `given` to SCALED with that
+    results: int = 0  # in `outputs`
 
 
 @dataclass(frozen=True)
@@ -359,8 +401,8 @@ def find(node: object, kind: type[T]) -> Iterator[T]:
         for item in node:
             yield from find(item, kind)
     elif is_dataclass(node) and not isinstance(node, _LEAVES):
-        for field in fields(node):
-            yield from find(getattr(node, field.name), kind)
+        for part in fields(node):
+            yield from find(getattr(node, part.name), kind)
     if isinstance(node, kind):
         yield node
 
@@ -373,3 +415,17 @@ def rewrite(node: Any, kind: type[T], change: Callable[[T], object]) -> Any:
         parts = {f.name: rewrite(getattr(node, f.name), kind, change) for f in fields(node)}
         node = replace(node, **parts)
     return change(node) if isinstance(node, kind) else node
+
+
+def expanded(block: Block, change: Callable[[Statement], Block | None]) -> Block:
+    """A copy in which each statement, at any depth, gives way to any block that `change` has."""
+    statements: list[Statement] = []
+    for statement in block:
+        match statement:
+            case If(condition, then, otherwise):
+                statement = If(condition, expanded(then, change), expanded(otherwise, change))
+            case For(body=body) | Repeat(body=body) | Until(body=body):
+                statement = replace(statement, body=expanded(body, change))
+        changed = change(statement)
+        statements += [statement] if changed is None else changed
+    return tuple(statements)

@@ -34,7 +34,7 @@ def _from_floats(x):
 
 # Each function is kept small: a frame of over 11 words would come from the heap.
 _READ = """\
-_NOT_SEQUENCES = str, dict, set
+_not_sequences = str, dict, set
 
 
 def _misfit(name, values, count):
@@ -58,7 +58,7 @@ def _sized(x):
 
 def _read_any(x):
     try:
-        x = _sized(None if isinstance(x, _NOT_SEQUENCES) else x)
+        x = _sized(None if isinstance(x, _not_sequences) else x)
         if len(x) != {count}:
             _misfit("x", x, {count})
         if not _is_whole(x):

@@ -10,8 +10,8 @@ from host_tools.compiler.code import Step, Type
 from host_tools.compiler.lowering.entrance import CHECKED_BYTES, adler, code_type
 from host_tools.compiler.program import MOST_INPUTS, Constants, Program
 from host_tools.compiler.targets import architectures
-from host_tools.compiler.targets.python import ARENA_NAMES, Python
-from host_tools.compiler.targets.target import ALIGNED, Routine, Target
+from host_tools.compiler.targets.python import ARENA_NAMES
+from host_tools.compiler.targets.target import ALIGNED, IS_INDEXED, Routine
 from host_tools.graph.model import GraphModel
 from host_tools.graph.overflow import check_for_a_board
 from host_tools.ownership import WEIGHTS_START, WEIGHTS_SUFFIX
@@ -102,21 +102,22 @@ class Compiled:
 
 
 def compile_graph(
-    model: GraphModel, arch: str | None = None, weights_file: bool = False
+    model: GraphModel, arch: str | None = None, weights_file: bool = False, *, for_mpy: bool = False
 ) -> Compiled:
-    """For `arch`, an mpy-cross name, or in portable Python for None."""
+    """The arguments are those of compile_model."""
     if not model.bits:
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     model.check()
     check_for_a_board(model.graph)
-    return _Module(model, arch, weights_file).compiled()
+    return _Module(model, architectures.back_end(arch, for_mpy), weights_file).compiled()
 
 
 class _Module:
-    def __init__(self, model: GraphModel, arch: str | None, weights_file: bool) -> None:
+    def __init__(
+        self, model: GraphModel, back_end: architectures.BackEnd, weights_file: bool
+    ) -> None:
         self.model, self.weights_file = model, weights_file
-        self.architecture = None if arch is None else architectures.named(arch)
-        self.target: Target = (self.architecture and self.architecture.target) or Python()
+        self.back_end, self.target = back_end, back_end.target
         self.program = Program(model, self.target.machine)
         self.is_native = self.target.machine.has_pointers
         self.functions: list[str] = []
@@ -134,7 +135,8 @@ class _Module:
         calls |= {
             name: self._call(f"_to_{name}", step, "given") for name, step in program.enders.items()
         }
-        helpers = [self.target.is_odd, ALIGNED] if self.is_native else []
+        helpers = [self.target.is_odd(4), ALIGNED] if self.is_native else []
+        helpers += [IS_INDEXED.format(count=program.first.count)] * self.is_native
         entries = graph_entries.entries(
             self.model, program, calls | {"layers": literals.indent(layers)}, self._first_array()
         )
@@ -147,8 +149,8 @@ class _Module:
             inputs=model.sizes[0],
             outputs=model.sizes[1],
             bits=model.bits,
-            purpose=architectures.purpose(self.architecture),
-            guard=architectures.guard(self.architecture),
+            purpose=self.back_end.purpose,
+            guard=self.back_end.guard,
             labels=literals.labels(model.labels),
         )
 

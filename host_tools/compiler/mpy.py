@@ -6,10 +6,41 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from host_tools.compiler.mpy_file import MpyFile
+
+_VIPER = "@micropython.viper\ndef kernel():\n    pass\n"  # whose header is that of any machine code
+
 
 @cache
-def compile_mpy(module: str, source: str, arch: str | None = None) -> bytes:
-    """Run mpy-cross. `arch` matters only to source that has viper or assembler functions."""
+def compile_mpy(
+    module: str, source: str, arch: str | None = None, sub_version: int | None = None
+) -> bytes:
+    """`arch` matters only to source that has viper, assembler or `machine_code` functions.
+
+    Only the last kind, which mpy-cross never sees, can be for an older `sub_version`.
+    """
+    march = arch and arch.partition("-")[0]
+    if "@machine_code(" not in source:
+        return _cross_compiled(module, source, march)
+    tree, code = ast.parse(source), {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef(decorator_list=[ast.Call(ast.Name("machine_code"), [literal])]):
+                code[node.name], node.decorator_list = ast.literal_eval(literal), []
+    file = MpyFile(_cross_compiled(module, ast.unparse(tree) if code else source, march))
+    if code:
+        native = MpyFile(_cross_compiled("probe", _VIPER, march))
+        file.link(code, native.arch, native.sub_version if sub_version is None else sub_version)
+    return bytes(file)
+
+
+def assembled(function: str, arch: str) -> bytes:
+    """The machine code of a function in MicroPython's assembler."""
+    return MpyFile(_cross_compiled("function", function, arch)).module.children[0].code
+
+
+@cache
+def _cross_compiled(module: str, source: str, arch: str | None) -> bytes:
     import mpy_cross
 
     with TemporaryDirectory() as folder:

@@ -4,7 +4,7 @@ The portable patch lists only the codes that are not zero, since a ReLU zeroes a
 A target may schedule the same by hand, or lay a patch out in its own way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -120,8 +120,11 @@ class Patch:
         with code.until(entry, self.entry):
             value, offset = code.let("value", Load(entry)), code.let("at", Load(entry.moved(1)))
             row = code.pointer(weights.moved(0, ((offset, 1),)))
-            for unit, total in enumerate(totals):
-                code.assign(total, Load(row.moved(unit)) * value + total)
+            self.add_row(totals, row, value)
             code.advance(entry, 2)
         for unit, total in enumerate(totals):
             code.store(sums.moved(unit), total)
+
+    def add_row(self, totals: Sequence[Variable], row: Place, value: Variable) -> None:
+        for unit, total in enumerate(totals):
+            self.code.assign(total, Load(row.moved(unit)) * value + total)

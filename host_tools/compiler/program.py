@@ -58,11 +58,11 @@ class Program:
 
     def _readers(self, machine: Machine) -> dict[str, Step]:
         whole = entrance.Entrance(machine, self.quantise, self.first)
+        plain = Machine(has_pointers=machine.has_pointers)  # since Thumb's source asks viper
         readers = {
             "codes": entrance.from_codes(self.quantise.output.codes, self.first),
             "bytes": whole.from_bytes(),
-            # No assembler can ask an object for an item, so this one is never in one.
-            "sequence": entrance.Entrance(Machine(), self.quantise, self.first).from_sequence(),
+            "sequence": entrance.Entrance(plain, self.quantise, self.first).from_sequence(),
         }
         if machine.has_pointers and self.first.count <= MOST_INPUTS:
             readers["inputs"] = whole.from_words()

@@ -36,6 +36,12 @@ class Listing:
     def add(self, instruction: Instruction) -> None:
         self.instructions.append(instruction)
 
+    def in_register(self, number: int) -> Variable:
+        """A variable that has this register, from now until its last use."""
+        variable = Variable(f"r{number}")
+        self.add(Instruction(lambda _: None, (variable,), (), {variable: [number]}))
+        return variable
+
     @contextmanager
     def loop(self) -> Iterator[None]:
         self.add(Instruction(lambda _: None, loop_edge=1))

@@ -1,6 +1,7 @@
-"""A graph's first and last steps: from whole numbers to codes, and from codes to answers."""
+"""A graph's first and last steps: from readings to codes, and from codes to answers."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from host_tools.compiler.code import (
     Variable,
     constants,
 )
+from host_tools.compiler.lowering import quotients
 from host_tools.compiler.lowering.rescaling import SMALL, Ends, first_reaching, rescaler
 from host_tools.compiler.lowering.softmax import highest
 from host_tools.compiler.lowering.tables import columns
@@ -57,7 +59,7 @@ def from_codes(coding: Coding, target: Buffer) -> Step:
 
 
 class Entrance:
-    """The steps that quantise whole numbers, each from its own kind of GIVEN buffer."""
+    """The steps that quantise readings, each from its own kind of GIVEN buffer."""
 
     def __init__(self, machine: Machine, operation: ops.Quantise, target: Buffer) -> None:
         self.machine, self.target, self.coding = machine, target, operation.output.codes
@@ -96,26 +98,51 @@ class Entrance:
         return self._step("Read a list", unboxed)
 
     def from_sequence(self) -> Step:
-        def fetched(code: Builder, _: Strides) -> Variable:
-            index, reading = code.held("index", 0), Variable("reading")
-            code.add(Fetch(reading, index))
+        code, (reading, is_float) = Builder(), map(Variable, ("reading", "is_float"))
+        index = code.let("index", 0)
+        with self._each(code) as (at, channel):
+            code.add(Fetch(reading, is_float, index, self.target.count))
             code.assign(index, index + 1)
-            return reading
-
-        return self._step("Read any sequence", fetched)
+            if not self.machine.has_pointers:
+                code.store(self.target.along(at), self._of_whole(code, channel, reading))
+            else:
+                with code.when(is_float.equals(0)):
+                    code.assign(reading, self._of_whole(code, channel, reading))
+                with code.otherwise():
+                    self._take_float(code, channel, reading)
+                code.store(self.target.along(at), reading)
+        return Step("Read any sequence", code.block)
 
     def _load(self, kind: Type, code: Builder, at: Strides) -> Variable:
         given = Buffer("readings", kind, self.target.count, Storage.GIVEN)
         return code.let("reading", Load(given.along(at)))
 
     def _step(self, title: str, read: Callable[[Builder, Strides], Variable]) -> Step:
-        code, channels = Builder(), len(self.scales)
-        shape = self.target.count // channels, channels
-        with code.over(shape, (channels, 1), (0, channels > 1)) as (at, channel):
-            reading = read(code, at)
-            code.clamp(reading, *columns(code, channel, self.lowest, self.highest))
-            code.store(self.target.along(at), self._quantised(code, channel, reading))
+        code = Builder()
+        with self._each(code) as (at, channel):
+            code.store(self.target.along(at), self._of_whole(code, channel, read(code, at)))
         return Step(title, code.block)
+
+    def _each(self, code: Builder) -> AbstractContextManager[list[Strides]]:
+        """Gives the strides through the readings, and through the channels."""
+        channels = len(self.scales)
+        shape = self.target.count // channels, channels
+        return code.over(shape, (channels, 1), (0, channels > 1))
+
+    def _take_float(self, code: Builder, channel: Strides, bits: Variable) -> None:
+        """`bits` becomes its stored code."""
+        coding = self.coding
+        reach = np.maximum(coding.high - self.zeros, self.zeros - coding.low) + 1
+        if not quotients.can_count(self.scales, reach):
+            code.add(Refuse())
+            return
+        steps = quotients.steps_in(code, channel, bits, self.scales, reach)
+        (zero,) = columns(code, channel, self.zeros - coding.low)
+        code.assign(bits, Ends.of(coding).clamped(code, steps + zero))
+
+    def _of_whole(self, code: Builder, channel: Strides, reading: Variable) -> Expression:
+        code.clamp(reading, *columns(code, channel, self.lowest, self.highest))
+        return self._quantised(code, channel, reading)
 
     def _quantised(self, code: Builder, channel: Strides, reading: Variable) -> Expression:
         fractions, exponents = np.frexp(self.scales)

@@ -1,7 +1,10 @@
 """An integer network, as one function."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from host_tools.compiler import singles
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
     CALL_STEP,
@@ -11,6 +14,7 @@ from host_tools.compiler.code import (
     Buffer,
     Comment,
     Expression,
+    Fetch,
     Function,
     Given,
     Length,
@@ -24,12 +28,12 @@ from host_tools.compiler.code import (
     Variable,
 )
 from host_tools.compiler.lowering.softmax import decayed, highest, in_4096ths
+from host_tools.compiler.singles import EXACT_EXPONENT, SHIFTED_BITS
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.dense.evaluator import hundredth, precise_curve, precise_product
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
-_ZOOMED_BITS = 29  # a reading is limited so that, once zoomed, it has no more
-_PRODUCT_OVERRUN = 3  # numbers
+_PRODUCT_OVERRUN = 5  # values
 _MANY_INPUTS = 100  # whose centres are worth storing in halfwords
 _TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 
@@ -73,8 +77,23 @@ class _Lowering:
             result = self.code.let("result", Load(self.buffers[self.graph.output].at()))
             self.code.add(Answer(result, is_class=False))
         values = self.buffers[scale.output]
-        check = self._check(given) if self.is_native else ()
-        return Function(self.code.block, given, values, centres, zooms, check)
+        function = Function(self.code.block, given, values, centres, zooms)
+        if not self.is_native:
+            return function
+        return replace(
+            function,
+            check=self._check(given),
+            reader=_reader(function, scale.output.bits),
+            count=self._count(given),
+            results=self.graph.output.size,
+        )
+
+    def _count(self, given: Variable) -> Block:
+        code = Builder()
+        with code.each(1) as i:
+            code.assign(given, Load(self.calls.at(i)) + CALL_STEP & CALLS_MASK)
+            code.store(self.calls.at(i), given)
+        return code.block
 
     def _check(self, given: Variable) -> Block:
         code = Builder()
@@ -92,6 +111,10 @@ class _Lowering:
         feeds_product = any(isinstance(op, ops.Dense) for op in self.graph.readers(tensor))
         return self.value_type if feeds_product else Type.I32
 
+    def _spare(self, tensor: Tensor) -> int:
+        """A product's last block may have units of zeros, though fewer than there are blocks."""
+        return max(_PRODUCT_OVERRUN, min(tensor.size // 4, 15))
+
     def _buffer_for(self, tensor: Tensor, dying: Buffer | None = None) -> Buffer:
         """A new buffer, or `dying` where the tensor can take its place number for number."""
         kind = self._type_for(tensor)
@@ -100,7 +123,7 @@ class _Lowering:
         elif dying and dying.type == kind:
             buffer = dying
         else:
-            spare = _PRODUCT_OVERRUN * kind.size
+            spare = self._spare(tensor) * kind.size
             buffer = Buffer("values", kind, tensor.size, Storage.SCRATCH, spare_bytes=spare)
         self.buffers[tensor] = buffer
         return buffer
@@ -144,33 +167,22 @@ class _Lowering:
         code, source = self.code, Variable("source")
         code.add(Point(source, values.at()))
         with code.when(where <= Given.INPUTS):
-            with code.each(1) as i:
-                code.assign(given, Load(self.calls.at(i)) + CALL_STEP & CALLS_MASK)
-                code.store(self.calls.at(i), given)
-            code.add(Point(source, self.inputs.at()))
+            code.add(*self._count(given), Point(source, self.inputs.at()))
         return source
 
     def _zoom(self, operation: ops.Scale, value: Variable, zoom: Variable) -> Expression:
+        """A reading is limited, so that zooming cannot overflow. One limit usually suits all."""
         code, zooms = self.code, operation.zooms
+        saturating = abs(operation.centres) + 2**operation.output.bits
+        bits = int((saturating >> zooms.clip(0, SHIFTED_BITS)).max() + 1).bit_length()
+        if zooms.min() < -31 or bits + max(zooms.max(), 0) > SHIFTED_BITS:
+            singles.shift(code, value, zoom)
+            return value
         if zooms.min() < 0:
             with code.when(zoom < 0):
                 code.assign(value, value >> 0 - zoom)
                 code.assign(zoom, 0)
-        if zooms.max() > _ZOOMED_BITS:
-            with code.when(zoom > _ZOOMED_BITS):
-                code.assign(zoom, _ZOOMED_BITS)
-
-        # Limit the reading so that zooming cannot overflow. Usually one limit suits every input.
-        bits = _ZOOMED_BITS - int(zooms.max().clip(0, _ZOOMED_BITS))
-        saturating = abs(operation.centres) + 2**operation.output.bits
-        if ((2**bits - 1 << zooms.clip(0, _ZOOMED_BITS)) >= saturating).all():
-            return code.saturated("value", value, bits, True) << zoom
-        limit = code.let("limit", 2**_ZOOMED_BITS >> zoom)
-        with code.when(value > limit):
-            code.assign(value, limit)
-        with code.when(value < 0 - limit):
-            code.assign(value, 0 - limit)
-        return value << zoom
+        return code.saturated("value", value, bits, True) << zoom
 
     def _dense(self, operation: ops.Dense) -> None:
         values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
@@ -178,7 +190,14 @@ class _Lowering:
         self.code.add(
             Comment(f"{operation.output.name.capitalize()}: {units} sums of {fan_in} products")
         )
-        self.code.add(Product(sums.at(), values.at(), operation.weights, operation.weight_bits))
+        is_rectified = any(
+            isinstance(op, ops.Saturate) and op.activation == "relu"
+            for op in self.graph.operations
+            if op.output is operation.inputs[0]
+        )
+        self.code.add(
+            Product(sums.at(), values.at(), operation.weights, operation.weight_bits, is_rectified)
+        )
 
     def _precise_dense(self, operation: ops.PreciseDense) -> None:
         code, (units, fan_in) = self.code, operation.weights.shape
@@ -254,7 +273,7 @@ class _Lowering:
         bits = operation.output.bits
         match operation:
             case ops.Rescale(biases=biases, shifts=shifts):
-                bias, shift = self._columns(index, biases, shifts)
+                bias, shift = self._columns(index, biases, np.minimum(shifts, 31))
                 return x + bias >> shift
             case ops.PreciseRescale():
                 return self._precise_rescale(operation, x, index)
@@ -319,6 +338,26 @@ class _Lowering:
             code.assign(sigmoid, 32768 - sigmoid)
         curve = sigmoid + sigmoid - 32768 if operation.activation == "tanh" else sigmoid
         return (curve >> 14 - operation.point) + 1 >> 1
+
+
+def _reader(function: Function, bits: int) -> Block:
+    """A float is a whole number, its mantissa, that has more of a zoom."""
+    code, count = Builder(), function.values.count
+    index, (value, is_float) = code.let("index", 0), map(Variable, ("value", "is_float"))
+    with code.each(count) as i:
+        code.add(Fetch(value, is_float, index, count))
+        code.assign(index, index + 1)
+        zoom = code.let("zoom", Load(function.zooms.at(i)))
+        with code.when(is_float.differs_from(0)):
+            mantissa, exponent = singles.parted(code, value)
+            with code.when(value < 0):
+                code.assign(mantissa, 0 - mantissa)
+            code.assign(value, mantissa)
+            code.assign(zoom, zoom + exponent - EXACT_EXPONENT)
+        singles.shift(code, value, zoom)
+        centred = value - Load(function.centres.at(i))
+        code.store(function.values.at(i), code.saturated("value", centred, bits, True))
+    return code.block
 
 
 def _global_table(name: str, kind: Type, numbers: Integers) -> Buffer:

@@ -1,13 +1,24 @@
 """All that micronn knows of each architecture."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from host_tools.compiler.machine import MOST_PIXELS, Machine
+from host_tools.compiler.targets.machine_code import MachineCode
+from host_tools.compiler.targets.products import PipelinedPatch
+from host_tools.compiler.targets.python import Python
+from host_tools.compiler.targets.riscv import RiscV, RiscVMultiplier, RiscVPatch
 from host_tools.compiler.targets.target import Target
 from host_tools.compiler.targets.thumb import Thumb
 from host_tools.compiler.targets.thumb_patches import ListedPatch, WideListedPatch, with_dsp
 from host_tools.compiler.targets.thumb_products import DualMultiply, Multiply, MultiplyAccumulate
+from host_tools.compiler.targets.thumb_writer import ThumbWriter
 from host_tools.compiler.targets.viper import Viper
+from host_tools.compiler.targets.xtensa import Xtensa, XtensaMultiplier
+from host_tools.compiler.targets.xtensa_mac16 import Mac16, Mac16Multiplier, Mac16Patch
+
+# mpy.compile_mpy makes this first constant the way to the firmware's functions.
+_FOR_LINKING = "[...]\n"
 
 # mpy-cross -O drops this check, which the board makes of any .mpy file for itself.
 _GUARD = """
@@ -34,16 +45,27 @@ if not _has_dsp():
     raise ImportError("this model needs the DSP of armv7em: export it for armv7m")
 """
 
+# The ESP32, S2 and S3 all report xtensawin, and only a board's description tells them apart.
+_WITH_MAC16 = "ESP32$", "ESP32-D", "ESP32-PICO", "ESP32-S3", "ESP32S3"
+_MAC16_CHECK = f"""
+from os import uname
+
+if not any(" with " + chip in uname().machine + "$" for chip in {_WITH_MAC16}):
+    raise ImportError("this model needs an ESP32 or an S3: export it for xtensawin")
+"""
+
 
 @dataclass(frozen=True)
 class Architecture:
-    name: str  # as mpy-cross calls it
+    name: str  # as mpy-cross calls it, and then any extension
     number: int  # in sys.implementation._mpy
-    target: Target | None  # the back end, where mpy-cross has an emitter for it
+    target: Target | None  # the back end for source, where mpy-cross has an emitter for it
+    binary: MachineCode | None = None  # a better one for an .mpy
     also_runs_on: tuple[str, ...] = ()
     has_room: bool = True  # for machine code, with stock settings
     sure_to_run: str = ""  # what a board that reports it can execute, if that may be less
     check: str = ""  # code that asks the processor itself
+    sub_versions: range = range(4)  # of .mpy version 6, that have it
 
     @property
     def numbers(self) -> tuple[int, ...]:
@@ -51,21 +73,32 @@ class Architecture:
         return self.number, *(ARCHITECTURES[name].number for name in self.also_runs_on)
 
 
-_V6 = Thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=3, has_registers=False))
-_WIDE = Machine(WideListedPatch, multiplies_long=True, reads_lists=True, sums_at_hand=MOST_PIXELS)
-_V7, _DSP = Thumb(MultiplyAccumulate, _WIDE), Thumb(DualMultiply, replace(_WIDE, patch=with_dsp))
+def _thumb(multiplier: type[Multiply], machine: Machine) -> tuple[Thumb, MachineCode]:
+    writer = partial(ThumbWriter, multiplier.wide, has_dsp=multiplier is DualMultiply)
+    return Thumb(writer, multiplier, machine), MachineCode(writer, multiplier, machine)
+
+
+_ROOMY = Machine(reads_lists=True, sums_at_hand=MOST_PIXELS)
+_LONG = replace(_ROOMY, multiplies_long=True)
+_V6 = _thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=3, has_registers=False))
+_V7 = _thumb(MultiplyAccumulate, replace(_LONG, patch=WideListedPatch))
+_DSP = _thumb(DualMultiply, replace(_LONG, patch=with_dsp))
+_RISC_V = MachineCode(RiscV, RiscVMultiplier, replace(_LONG, patch=RiscVPatch))
+_XTENSA = MachineCode(Xtensa, XtensaMultiplier, replace(_ROOMY, patch=PipelinedPatch))
+_MAC16 = MachineCode(Mac16, Mac16Multiplier, replace(_ROOMY, patch=Mac16Patch))
 _V7E = "armv7emsp", "armv7emdp"
 ARCHITECTURES = {
     architecture.name: architecture
     for architecture in (
-        Architecture("armv6m", 4, _V6, ("armv7m", "armv7em", *_V7E)),
-        Architecture("armv7m", 5, _V7, ("armv7em", *_V7E)),
-        Architecture("armv7em", 6, _DSP, _V7E, sure_to_run="armv7m", check=_DSP_CHECK),
-        Architecture("armv7emsp", 7, _DSP, ("armv7emdp",)),
-        Architecture("armv7emdp", 8, _DSP, ("armv7emsp",)),
+        Architecture("armv6m", 4, *_V6, ("armv7m", "armv7em", *_V7E)),
+        Architecture("armv7m", 5, *_V7, ("armv7em", *_V7E)),
+        Architecture("armv7em", 6, *_DSP, _V7E, sure_to_run="armv7m", check=_DSP_CHECK),
+        Architecture("armv7emsp", 7, *_DSP, ("armv7emdp",)),
+        Architecture("armv7emdp", 8, *_DSP, ("armv7emsp",)),
         Architecture("xtensa", 9, Viper(32), has_room=False),  # an ESP8266 has about 500 bytes
-        Architecture("xtensawin", 10, Viper(32)),
-        Architecture("rv32imc", 11, Viper(32)),
+        Architecture("xtensawin", 10, Viper(32), _XTENSA),
+        Architecture("xtensawin-mac16", 10, Viper(32), _MAC16, check=_MAC16_CHECK),
+        Architecture("rv32imc", 11, Viper(32), _RISC_V, sub_versions=range(3, 4)),
         Architecture("rv64imc", 12, None),
         Architecture("armv6", 3, Viper(32)),
         Architecture("x86", 1, Viper(32)),
@@ -82,15 +115,30 @@ def named(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def purpose(architecture: Architecture | None) -> str:
-    return f"for {architecture.name}" if architecture else "to portable Python"
+@dataclass(frozen=True)
+class BackEnd:
+    """A target, and how its module starts."""
+
+    target: Target
+    purpose: str
+    guard: str = ""  # the lines with which it refuses another processor
 
 
-def guard(architecture: Architecture | None) -> str:
-    """The lines with which a module refuses another processor."""
-    if not architecture:
-        return ""
-    return _GUARD.format(numbers=architecture.numbers, name=architecture.name) + architecture.check
+def back_end(arch: str | None, for_mpy: bool) -> BackEnd:
+    if arch is None:
+        return BackEnd(Python(), "to portable Python")
+    architecture = named(arch)
+    if for_mpy and architecture.binary:
+        return BackEnd(architecture.binary, f"for {arch}", _FOR_LINKING + architecture.check)
+    assert architecture.target
+    guard = _GUARD.format(numbers=architecture.numbers, name=arch) + architecture.check
+    return BackEnd(architecture.target, f"for {arch}", guard)
+
+
+def for_chip(arch: str, machine: str) -> str:
+    """The best that a board of this architecture is known to run, by its os.uname().machine."""
+    has_mac16 = any(f" with {chip}" in f"{machine}$" for chip in _WITH_MAC16)
+    return "xtensawin-mac16" if arch == "xtensawin" and has_mac16 else arch
 
 
 def reported_by(mpy: int) -> Architecture | None:

@@ -46,7 +46,9 @@ def _copy(x):
 class Python:
     value_type = Type.I32
     machine = Machine(has_pointers=False)
-    is_odd = ""
+
+    def is_odd(self, alignment: int) -> str:
+        raise NotImplementedError("plain Python reads bytes wherever they are")
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function.values)
@@ -118,7 +120,7 @@ class _StepWriter(_Statements):
             case Point(pointer, place):
                 self._pointees[pointer], index = self._located(place)
                 self.assign(pointer, index)
-            case Fetch(variable, index):
+            case Fetch(variable, _, index):
                 self.assign(variable, "int(given[", index, "] | 0)  # which refuses a float")
                 with self.suite("if not ~0x3FFFFFFF <= ", variable, " <= 0x3FFFFFFF"):
                     self.line("return False")

@@ -23,6 +23,7 @@ from host_tools.compiler.code import (
 from host_tools.compiler.registers import Instruction, Listing, Locate, overlap
 
 _PRECEDENCE = {
+    "==": 0,
     "!=": 0,
     "<": 0,
     "<=": 0,

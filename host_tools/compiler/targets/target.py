@@ -1,17 +1,13 @@
-"""What every back end supplies, and how weights are cut into blocks for an inner loop."""
+"""What every back end supplies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
-import numpy as np
-
-from host_tools.compiler.code import Block, Buffer, Function, Integers, Product, Storage, Type
+from host_tools.compiler.code import Block, Buffer, Function, Product, Storage, Type
 from host_tools.compiler.machine import Machine
-from host_tools.compiler.patches import in_blocks
 
-LENGTH_WORD, DATA_WORD = 2, 3  # of an array, bytes or list, in .mpy version 6
-BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
 FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop
 
 ALIGNED = """\
@@ -29,26 +25,39 @@ ARGUMENTS = {
 }
 
 
+# What machine code and viper need to read any sequence. A float's type serves as SINGLE_TYPE only
+# where it has single precision.
+SINGLE, SINGLE_TYPE = 'array("f", [0])', "float(16777217) % 2 or float"
+IS_INDEXED = """\
+def _is_indexed(x):
+    try:
+        x[0]
+        return len(x) == {count} and not isinstance(x, _not_sequences)
+    except (TypeError, LookupError):
+        pass
+"""
+
+
+class Calling(Enum):
+    """How a network's code is reached, and so what its text defines beside `_values`."""
+
+    BYTECODE = auto()  # `_run(given, wants_label)`, and `_copy(x)` for small integers
+    BY_VIPER = auto()  # `_run(given, ...)`, and the reader as a step called `_scale`
+    DIRECT = auto()  # `_entry(plan)`, which gives a function of x
+
+
 @dataclass(frozen=True)
 class Code:
-    """A back end's share of a module. `text` defines:
-
-    - `_values`, an array that starts with the scaled inputs;
-    - `_copy(x)`, which copies x there and returns something true if it is all small integers;
-    - `_run(given, ...)`, the function, whose other `arguments` come from a `_plan`.
-    """
+    """A back end's share of a module. `_values` is an array that starts with the scaled inputs."""
 
     text: str
-    # For machine code, a format for the plan. Its `answers` are `outputs`, to have those returned,
-    # or else a list of labels or `int`, to have an answer.
+    calling: Calling = Calling.BYTECODE
+    # A format for the plan. Its `answers` are `outputs`, to have those returned, or else a list of
+    # labels, or what makes a regressor's one result.
     plan: str = ""
-    arguments: str = "_plan"
-    copy_list: str = ""  # a quicker `_copy(x)`, for a list
-    is_small: bool = False  # whether it puts size before the speed of scaling floats
-
-    @property
-    def is_native(self) -> bool:
-        return bool(self.plan)
+    arguments: str = "_plan"  # of `_run`, after `given`
+    copy_list: str = ""  # copies a list to `_values`, and is true if it was all small integers
+    floats: str = ""  # defines `_floats(outputs, units, out)`, which puts their products in `out`
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,8 @@ class Target(Protocol):
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         """A step of a graph. `offsets` has the bytes from the start of each buffer's argument."""
 
-    @property
-    def is_odd(self) -> str:
-        """The definition of `_is_odd(data)`, which tells if bytes start between two words."""
+    def is_odd(self, alignment: int) -> str:
+        """The definition of `_is_odd(data)`, which tells if bytes start between two multiples."""
 
 
 def weight_type(product: Product, signed: bool) -> Type:
@@ -83,9 +91,3 @@ def weight_type(product: Product, signed: bool) -> Type:
     if product.bits < 8:
         return Type.I8 if signed else Type.U8
     return Type.I16 if signed else Type.U16
-
-
-def blocks(weights: Integers, columns: int = 0) -> Integers:
-    """[block, unit, input]: equal groups of rows, padded with zeros, to `columns` if given."""
-    widened = np.pad(weights, ((0, 0), (0, max(columns - weights.shape[1], 0))))
-    return in_blocks(widened, BLOCK_UNITS)

@@ -38,11 +38,6 @@ class Assembler:
         self._labels = 0
         self._last_index: tuple[Variable, int] | None = None
 
-    @property
-    def advancing(self) -> tuple[int, ...]:
-        """The sizes of number whose loads and stores can move their pointer on."""
-        return (1, 2, 4) if self.wide else (4,)
-
     # ---- Instructions
 
     def op(self, mnemonic: str, result: Variable, *operands: Operand) -> None:
@@ -91,10 +86,7 @@ class Assembler:
         self.listing.add(Instruction(lambda _: f"# {text}"))
 
     def in_register(self, number: int) -> Variable:
-        """A variable that has this register, from now until its last use."""
-        variable = Variable(f"r{number}")
-        self.listing.add(Instruction(lambda _: None, (variable,), (), {variable: [number]}))
-        return variable
+        return self.listing.in_register(number)
 
     def _plain(self, mnemonic: str, result: Variable | None, operands: Sequence[Operand]) -> None:
         def render(register: Locate) -> str:
@@ -146,6 +138,11 @@ class Assembler:
             self.constant(total, distance)
             self.add_any(total, base)
         self.move(result, total)
+
+    def pointer(self, place: Place) -> Variable:
+        """A copy, which may be moved."""
+        self.offset(copy := Variable("pointer"), _pointer(place), place.offset * place.type.size)
+        return copy
 
     def add_any(self, total: Variable, term: Variable) -> None:
         """total += term, in any registers, leaving the flags as they are."""
@@ -288,13 +285,14 @@ class Assembler:
 
     # ---- The whole function
 
-    def text(self) -> str:
+    def text(self, makes_calls: bool = False) -> str:
         """Allocate the registers, and write the body."""
         short = _LOW_FIRST if self.wide else LOW
         registers = (*_HIGH_FIRST, *(_SAVED if self.wide else ()))
         places = allocate(self.listing, registers, _on_stack(True, short), _on_stack(False, short))
         lines = self.listing.rendered(places)
         if (words := max(places.values()) + 1 - _SLOTS.start) > 0:
+            words += makes_calls and words % 2  # C expects a multiple of 8 bytes
             grow = data(f"sub sp, {4 * words}", [0xB080 | words])
             shrink = data(f"add sp, {4 * words}", [0xB000 | words])
             lines = [grow, *lines, shrink]

@@ -25,14 +25,6 @@ _GATHERED = 16  # codes in a turn of the loop
 _WIDE_SUMS = range(4, 12)
 
 
-def _pointer(asm: Assembler, place: Place) -> Variable:
-    """A copy, which may be moved."""
-    assert isinstance(place.base, Variable)
-    pointer = Variable("pointer")
-    asm.offset(pointer, place.base, place.offset * place.type.size)
-    return pointer
-
-
 class ListedPatch(Patch):
     """ARMv6-M. The last entry's offset is -1, so adding the weights' address to it carries."""
 
@@ -74,7 +66,7 @@ class ListedPatch(Patch):
     ) -> None:
         totals = [asm.in_register(number) for number in sorted(self.sum_registers[: self.units])]
         self._start(asm, totals, starts)
-        base, entry = _pointer(asm, weights), _pointer(asm, patch)
+        base, entry = asm.pointer(weights), asm.pointer(patch)
         value, row, first = asm.in_register(0), asm.in_register(1), asm.label("first")
         asm.branch("", first)
         with asm.loop_while("cc"):
@@ -139,7 +131,7 @@ class WideListedPatch(ListedPatch):
         )
 
     def _start(self, asm: Assembler, totals: list[Variable], starts: Place) -> None:
-        asm.load_many(_pointer(asm, starts), totals, moves=False)
+        asm.load_many(asm.pointer(starts), totals, moves=False)
 
     def _add_product(
         self, asm: Assembler, total: Variable, weight: Variable, value: Variable
@@ -147,7 +139,7 @@ class WideListedPatch(ListedPatch):
         accumulate(asm, "mla", total, weight, value, total)
 
     def _finish(self, asm: Assembler, totals: list[Variable], sums: Place) -> None:
-        asm.store_many(_pointer(asm, sums), totals, moves=False)
+        asm.store_many(asm.pointer(sums), totals, moves=False)
 
 
 class PairedPatch(Patch):
@@ -187,7 +179,7 @@ class PairedPatch(Patch):
 
     def _gather(self, count: int, asm: Assembler, source: Place) -> None:
         assert isinstance(self.entry.base, Variable)
-        pairs, bytes_at = (count + 1) // 2, _pointer(asm, source)
+        pairs, bytes_at = (count + 1) // 2, asm.pointer(source)
         asm.constant(less := Variable("less"), (-self.filters.zero & 0xFFFF) * 0x10001)
         for pair in range(pairs):
             if pair % 2 == 0:
@@ -225,8 +217,8 @@ class PairedPatch(Patch):
                 for total in others:
                     asm.move(total, first)
         else:
-            asm.load_many(_pointer(asm, sums), totals, moves=False)
-        base, entry = _pointer(asm, weights), _pointer(asm, patch)
+            asm.load_many(asm.pointer(sums), totals, moves=False)
+        base, entry = asm.pointer(weights), asm.pointer(patch)
         turns, rest = divmod(self.pairs, self._PAIRS_A_TURN)
         if turns < 2:
             turns, rest = 0, self.pairs
@@ -236,7 +228,7 @@ class PairedPatch(Patch):
                 asm.offset(entry, entry, 4 * self._PAIRS_A_TURN * self.pixels)
                 asm.offset(base, base, 4 * self._PAIRS_A_TURN)
         self._add_pairs(asm, rest, of_units, base, entry)
-        asm.store_many(_pointer(asm, sums), totals, moves=False)
+        asm.store_many(asm.pointer(sums), totals, moves=False)
 
     def _add_pairs(
         self,

@@ -1,29 +1,62 @@
 """The hand-scheduled inner loops for Cortex-M: a block of units times a few values."""
 
-from host_tools.compiler.code import Integers, Place, Product, Type, Variable
-from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
-from host_tools.compiler.targets.thumb_arithmetic import accumulate
+from contextlib import nullcontext
+from functools import partial
+
+from host_tools.compiler.builder import Builder
+from host_tools.compiler.code import (
+    Expression,
+    Integers,
+    Place,
+    Product,
+    Scheduled,
+    Type,
+    Variable,
+    expression,
+)
+from host_tools.compiler.targets.products import Multiplier
+from host_tools.compiler.targets.target import weight_type
+from host_tools.compiler.targets.thumb_arithmetic import accumulate, evaluate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 
+_FIRST_SUM = 4  # a block's sums are in this register and the next
 _HELD = 8, 9, 10, 11  # the registers for values, on ARMv7-M
 
 
-class Multiply:
+class Multiply(Multiplier):
     """ARMv6-M, the Cortex-M0 and M0+. It cannot load a signed or unaligned weight cheaply."""
 
-    wide = has_dsp = False
-    value_type = Type.I32
+    most_units = 4
+    wide = False
 
-    def __init__(self, asm: Assembler, product: Product) -> None:
-        self.asm = asm
-        is_few = product.weights.size <= FEW_WEIGHTS
-        self.group = 1 if is_few else 4  # values for each turn of the loop
-        self.kind = weight_type(product, signed=self.wide or is_few)
-        self.columns = product.weights.shape[1]  # values that it reads
+    def __init__(self, product: Product) -> None:
+        super().__init__(product)
+        self.group = 1 if self.is_few else 4
+        self.kind = weight_type(product, signed=self.wide or self.is_few)
+        self.alignment = 1 if self.wide else self.kind.size
 
-    def order(self, block: Integers) -> Integers:
-        """A block's weights, in the order that `add` reads them."""
-        return block.T
+    def multiply_block(
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+    ) -> None:
+        places = weights, self.product.values, sums
+        code.add(Scheduled(partial(self._block, expression(start)), places))
+
+    def _block(self, start: Expression, asm: Assembler, *places: Place) -> None:
+        self.asm, units = asm, self.blocks.shape[1]
+        weights, values = map(asm.pointer, places[:2])
+        totals = [asm.in_register(_FIRST_SUM + unit) for unit in range(units)]
+        evaluate(asm, start, totals[0])
+        for total in totals[1:]:
+            asm.move(total, totals[0])
+        turns, rest = divmod(self.columns, self.group)
+        if turns:
+            distance = turns * self.group * self.value_type.size
+            with asm.until_advanced(values, distance) if turns > 1 else nullcontext():
+                self.add(self.group, totals, weights, values)
+                asm.update("add", weights, self.group * units * self.kind.size)
+        if rest:
+            self.add(rest, totals, weights, values)
+        asm.store_many(asm.pointer(places[2]), totals)
 
     def add(self, count: int, sums: list[Variable], weights: Variable, values: Variable) -> None:
         """Add the products of the next `count` values to each sum. Moves `values` on."""
@@ -58,11 +91,10 @@ class MultiplyAccumulate(Multiply):
 class DualMultiply(MultiplyAccumulate):
     """ARMv7E-M, the Cortex-M4, M7 and M33, where smlad does two 16-bit products at once."""
 
-    has_dsp = True
     value_type = Type.I16
 
-    def __init__(self, asm: Assembler, product: Product) -> None:
-        super().__init__(asm, product)
+    def __init__(self, product: Product) -> None:
+        super().__init__(product)
         self.group = 8
         self.per_word = 4 // self.kind.size
         self.columns += -self.columns % self.per_word

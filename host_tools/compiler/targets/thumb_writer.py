@@ -1,142 +1,104 @@
 """The Thumb instructions for statements."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from host_tools.compiler import literals
 from host_tools.compiler.code import (
     Assign,
-    Block,
-    Buffer,
-    Comment,
+    Binary,
     Constant,
     Expression,
-    If,
+    Label,
     Load,
     Place,
-    Point,
-    Refuse,
-    Repeat,
     Saturate,
     Scheduled,
     Statement,
-    Storage,
-    Store,
     Type,
     Variable,
 )
-from host_tools.compiler.pointers import with_pointers
-from host_tools.compiler.targets.target import ARGUMENTS
+from host_tools.compiler.mpy import assembled
+from host_tools.compiler.targets import thumb_branches
 from host_tools.compiler.targets.thumb_arithmetic import evaluate, operand, saturate
 from host_tools.compiler.targets.thumb_assembler import Assembler
+from host_tools.compiler.targets.thumb_encodings import data
+from host_tools.compiler.targets.writer import Writer
 
-_FAILS = {"!=": "eq", "<": "ge", "<=": "gt", ">": "le"}
+_CONDITIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _PAIR_WORDS = 255  # the furthest offset of ldrd
 
 
-class Writer(ABC):
-    def __init__(self, asm: Assembler) -> None:
-        self.asm = asm
+class ThumbWriter(Writer):
+    incoming = outgoing = range(4)
+    clobbered = (*outgoing, 12, 14)
 
-    @abstractmethod
-    def start_of(self, buffer: Buffer) -> tuple[Variable, int]:
-        """A pointer, and the bytes from there to the buffer."""
+    def __init__(self, wide: bool, has_dsp: bool = False) -> None:
+        self.asm = Assembler(wide, has_dsp)
+        super().__init__(self.asm.listing)
+        self.advancing = (1, 2, 4) if wide else (4,)
+        self._labels: dict[Label, thumb_branches.Label] = {}
 
-    @abstractmethod
-    def special(self, statement: Statement) -> None:
-        """Write a statement whose meaning depends on the function around it."""
+    def evaluate(self, expression: Expression, result: Variable | None = None) -> Variable:
+        return evaluate(self.asm, expression, result)
 
-    def value(self, expression: Expression) -> Variable:
-        return evaluate(self.asm, expression)
+    def offset(self, result: Variable, base: Variable, distance: int) -> None:
+        self.asm.offset(result, base, distance)
 
-    def block(self, block: Block) -> None:
-        waiting = list(reversed(block))
-        while waiting:
-            statement = waiting.pop()
-            if waiting and self._together(statement, waiting[-1]):
-                waiting.pop()
-            else:
-                self._statement(statement)
+    def store(self, place: Place, value: Expression) -> None:
+        self.asm.store(place, self.evaluate(value))
 
-    def _together(self, first: Statement, second: Statement) -> bool:
-        """Write two statements as one instruction, if there is one."""
+    def saturate(self, statement: Saturate, source: Expression) -> None:
+        saturate(self.asm, statement, source)
+
+    def together(self, first: Statement, second: Statement) -> bool:
         match first, second:
-            case Assign(variable, value), Saturate() if second.variable is variable:
-                saturate(self.asm, second, value)
-                return True
             case Assign(a, Load(place)), Assign(b, Load(after)) if self.asm.wide:
                 is_next = after == (place if place.advances else place.moved(1))
                 is_table = place.type == Type.I32 and 0 <= place.offset <= _PAIR_WORDS
                 if is_next and is_table and place.base is not a:
                     self.asm.load_pair(a, b, place)
                     return True
-        return False
+        return super().together(first, second)
 
-    def _statement(self, statement: Statement) -> None:
-        asm = self.asm
-        match statement:
-            case Comment(text):
-                asm.comment(text)
-            case Assign(variable, value):
-                evaluate(asm, value, variable)
-            case Store(place, value):
-                asm.store(place, evaluate(asm, value))
-            case Point(pointer, place):
-                self.point(pointer, place)
-            case Saturate(variable):
-                saturate(asm, statement, variable)
-            case If():
-                self._if(statement)
-            case Repeat(pointer, distance, body):
-                with asm.until_advanced(pointer, distance):
-                    self.block(body)
-            case Scheduled(write, places):
-                write(asm, *places)
-            case _:
-                self.special(statement)
+    def statement(self, statement: Statement) -> None:
+        if isinstance(statement, Scheduled):
+            statement.write(self.asm, *statement.places)
+        else:
+            super().statement(statement)
 
-    def _if(self, statement: If) -> None:
-        asm, condition = self.asm, statement.condition
-        asm.compare(self.value(condition.left), operand(asm, condition.right))
-        done = asm.label("done")
-        with asm.unless(_FAILS[condition.operator]):
-            self.block(statement.then)
-            if statement.otherwise:
-                asm.branch("", done)
-        if statement.otherwise:
-            self.block(statement.otherwise)
-            asm.place(done)
+    def jump(self, label: Label, condition: Binary | None = None) -> None:
+        match condition:
+            case Binary("==" | "!=", Binary(">>", _, Constant(bits)) as left, Constant(0)) if bits:
+                self.evaluate(left)  # which sets the flags
+            case Binary(_, left, right):
+                self.asm.compare(self.evaluate(left), operand(self.asm, right))
+        flags = "" if condition is None else _CONDITIONS[condition.operator]
+        self.asm.branch(flags, self._named(label))
 
-    def point(self, pointer: Variable, place: Place) -> None:
-        base = place.base
-        start, distance = (base, 0) if isinstance(base, Variable) else self.start_of(base)
-        self.asm.offset(pointer, start, distance + place.offset * place.type.size)
+    def place(self, label: Label) -> None:
+        self.asm.place(self._named(label))
 
+    def _named(self, label: Label) -> thumb_branches.Label:
+        if label not in self._labels:
+            self._labels[label] = self.asm.label(label.purpose)
+        return self._labels[label]
 
-class StepWriter(Writer):
-    """A step of a graph. MicroPython passes each buffer by the address of its contents."""
+    @contextmanager
+    def until_advanced(self, pointer: Variable, distance: int) -> Iterator[None]:
+        with self.asm.until_advanced(pointer, distance):
+            yield
 
-    def __init__(self, asm: Assembler, offsets: Mapping[Buffer, int]) -> None:
-        super().__init__(asm)
-        self.offsets, self.result = offsets, Variable("result")
-        self.starts = {storage: Variable(name) for storage, name in ARGUMENTS.items()}
+    def call_instruction(self, register: int) -> str:
+        return data(f"blx r{register}", [0x4780 | register << 3])
 
-    def text(self, body: Block, refuses: bool) -> str:
-        asm = self.asm
-        arguments = [asm.in_register(number) for number in range(len(self.starts))]
-        for start, argument in zip(self.starts.values(), arguments, strict=True):
-            asm.move(start, argument)
-        if refuses:
-            asm.constant(self.result, 1)
-        self.block(with_pointers(body, asm.advancing))
-        if not refuses:  # MicroPython would allocate for a large number left in r0
-            self.result = evaluate(asm, Constant(1))
-        asm.move(asm.in_register(0), self.result)
-        return asm.text()
+    def source(self, name: str, arguments: int, returns_object: bool = False) -> str:
+        """Allocate the registers, and give the function in MicroPython's assembler."""
+        registers = ", ".join(f"r{number}" for number in self.incoming[:arguments])
+        header = f"def {name}({registers}){' -> object' * returns_object}:"
+        body = literals.indent(self.asm.text(self.makes_calls))
+        return f"@micropython.asm_thumb\n{header}\n{body}"
 
-    def start_of(self, buffer: Buffer) -> tuple[Variable, int]:
-        is_given = buffer.storage == Storage.GIVEN
-        return self.starts[buffer.storage], 0 if is_given else self.offsets[buffer]
-
-    def special(self, statement: Statement) -> None:
-        assert isinstance(statement, Refuse), statement
-        self.asm.constant(self.result, 0)
+    def machine_code(self) -> str:
+        arch = "armv7m" if self.asm.wide else "armv6m"
+        return literals.of_bytes(assembled(self.source("code", 0), arch)) + "\n"

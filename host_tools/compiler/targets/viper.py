@@ -1,4 +1,4 @@
-"""The back end for Xtensa, RISC-V and x86, by way of the viper emitter.
+"""The back end for x86, and for Xtensa and RISC-V as source, by way of the viper emitter.
 
 A pointer is held as an integer, and cast where it is used. The code avoids the emitter's bugs.
 Before 1.20, a load at a constant index overwrites a pending result, so a load comes first in its
@@ -8,7 +8,7 @@ statement. On Xtensa, 1.25 stores the wrong register at a constant index other t
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from host_tools.compiler import literals
 from host_tools.compiler.arena import plan_arena
@@ -35,18 +35,23 @@ from host_tools.compiler.code import (
     Variable,
     expression,
     find,
+    rewrite,
 )
 from host_tools.compiler.machine import Machine
+from host_tools.compiler.patches import in_blocks
 from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.registers import busiest
+from host_tools.compiler.singles import EXACT_EXPONENT, exponent_of
+from host_tools.compiler.targets.objects import FORMAT_WORD, LENGTH_WORD
 from host_tools.compiler.targets.source import Part, SourceWriter
 from host_tools.compiler.targets.target import (
     ARGUMENTS,
     FEW_WEIGHTS,
-    LENGTH_WORD,
+    SINGLE,
+    SINGLE_TYPE,
+    Calling,
     Code,
     Routine,
-    blocks,
     weight_type,
 )
 
@@ -55,24 +60,7 @@ _RESIZABLE = {"inputs": "inputs", "outputs": "results"}  # and so may move; with
 _NEAR_STATEMENTS = 40  # before 1.26, only a jump with no condition goes past 2 KB on Xtensa
 _NEAR_INDEX = 32  # Thumb miscompiles a larger constant one before 1.26
 _REGISTERS = "a", "b"  # only a function's first two locals are sure of one
-
-# int() refuses a float, but would cut a long integer short. Nothing checks a pointer's bounds.
-COPY = """\
-_SMALL = -0x40000000, 0x3FFFFFFF
-
-
-@micropython.viper
-def _copy(x) -> bool:
-    target = ptr32(_values)
-    low, high = _SMALL
-    i = 0
-    for value in x:
-        if value < low or value > high or i == {count}:
-            return False
-        target[i + 0] = int(value)
-        i += 1
-    return True
-"""
+_BLOCK_UNITS = 4  # sums at a time, so that one load of a value serves them all
 
 _HELPERS = """\
 @micropython.viper
@@ -107,7 +95,16 @@ def {name}(a: int, b: int, arena: ptr8, weights: ptr8, table: ptr8, given{kind})
 _IS_ODD = """\
 @micropython.viper
 def _is_odd(data: ptr8) -> int:
-    return int(data) & 3
+    return int(data) & {mask}
+"""
+
+_FOR_FETCHING = f"_single, _single_type = {SINGLE}, {SINGLE_TYPE}\n\n\n"
+
+_FLOATS = """\
+@micropython.viper
+def _floats(results, units, out):
+    for i in range({count}):
+        out[i] = results[i] * units[i]
 """
 
 
@@ -116,7 +113,6 @@ class Viper:
     word_bits: int
     value_type = Type.I32
     machine = Machine()
-    is_odd = _IS_ODD
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function, self.word_bits)
@@ -133,18 +129,33 @@ class Viper:
         )
         data = f"_values = {literals.scratch(writer.arena.size, Type.I32)}\n"
         data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
-        copy = COPY.format(count=function.values.count)
-        text = "\n\n".join([_HELPERS, data, copy, run])
-        plan = "_plan + (inputs, outputs, {answers})"
-        return Code(text, plan, arguments="0, _plan")
+        text = "\n\n".join([_HELPERS, data, self.reader(function), run])
+        plan, floats = "_plan + (inputs, outputs, {answers})", self.floats(function.results)
+        return Code(text, Calling.BY_VIPER, plan, arguments="0, _plan", floats=floats)
+
+    def reader(self, function: Function) -> str:
+        """As a step, whose weights are the zooms and whose table is the centres."""
+        storages = {function.zooms: Storage.WEIGHTS, function.centres: Storage.TABLE}
+        body = rewrite(
+            function.reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage))
+        )
+        return self.step("_scale", body, {}).text
+
+    @staticmethod
+    def floats(count: int) -> str:
+        return _FLOATS.format(count=count)
+
+    def is_odd(self, alignment: int) -> str:
+        return _IS_ODD.format(mask=alignment - 1)
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         writer, fetches = _StepWriter(self.word_bits, offsets), any(find(body, Fetch))
+        if fetches:
+            writer.open_sequence()
         writer.block(with_pointers(body))
-        text = writer.text(busiest(writer.listing, _REGISTERS, {}))
-        return Routine(
-            _STEP.format(name=name, kind="" if fetches else ": ptr8", body=text), "0, 0, "
-        )
+        lines = writer.text(busiest(writer.listing, _REGISTERS, {}))
+        text = _STEP.format(name=name, kind="" if fetches else ": ptr8", body=lines)
+        return Routine(_FOR_FETCHING * fetches + text, "0, 0, ")
 
 
 class _Statements(SourceWriter):
@@ -182,7 +193,7 @@ class _Statements(SourceWriter):
                 self.special(statement)
 
     def _repeat(self, pointer: Variable, end: Variable, body: Block) -> None:
-        if len(list(find(body, Assign))) <= _NEAR_STATEMENTS:
+        if len(list(find(body, Assign))) <= _NEAR_STATEMENTS and not any(find(body, Fetch)):
             self.block((Until(pointer, end, body),))
             return
         with self.listing.loop(), self.suite("while True"):
@@ -203,20 +214,57 @@ class _Statements(SourceWriter):
 class _StepWriter(_Statements):
     def __init__(self, word_bits: int, offsets: Mapping[Buffer, int]) -> None:
         super().__init__(word_bits)
-        self.offsets = offsets
+        self.offsets, self._singles = offsets, Variable("singles")
 
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
         return f"int({ARGUMENTS[buffer.storage]})", self.offsets.get(buffer, 0)
 
     def special(self, statement: Statement) -> None:
-        assert isinstance(statement, Fetch), statement
-        number, index = statement.variable, statement.index
-        self.line("item = given[", index, "]")
-        self.assign(number, "int(item)")
-        # As in micronn_sense_kernels, this is the object's own word: odd for a small integer.
-        self.line("tag = item if ", index + 1, " else 1")
-        with self.suite("if ", (number >> 30) + 1 >> 1, " or not tag & 1"):
+        if isinstance(statement, Fetch):
+            self._fetch(statement)
+        else:
+            assert isinstance(statement, Refuse), statement
             self.line("return False")
+
+    def open_sequence(self) -> None:
+        """Finds where the numbers are, if they are an array of singles."""
+        self.assign(self._singles, "0")
+        self.line("kind = type(given)")
+        with self.suite("if kind is not list"):
+            with self.suite("if kind is array or kind is memoryview"):
+                # Viper's conditional expression gives an object's own word.
+                self.line("tag = given if int(arena) else 0")
+                typecode = f"ptr8(tag)[{FORMAT_WORD * self.word_bits // 8}] & 127"
+                with self.suite(f"if {typecode} == {ord('f')}"):
+                    self.assign(self._singles, "int(ptr8(given))")
+            with self.suite("elif kind is not tuple and isinstance(given, _not_sequences)"):
+                self.line("return False")
+        with self.suite("if not ", self._singles):
+            self.line("single, single_type = _single, _single_type")
+            self.line("single_at = int(ptr8(single))")
+
+    def _fetch(self, fetch: Fetch) -> None:
+        number, index, at = fetch.variable, fetch.index, Variable("at")
+        self.assign(fetch.is_float, "1")
+        with self.suite("if ", self._singles):
+            self.assign(at, (index << 2) + self._singles)
+            self.assign(number, Load(Place(at, Type.I32)))
+        with self.suite("else"):
+            self.line("item = given[", index, "]")
+            self.line("tag = item if ", fetch.is_float, " else 0")
+            with self.suite("if tag & 1"):  # a small integer
+                self.assign(number, "tag >> 1")
+                self.assign(fetch.is_float, "0")
+                if self.word_bits > 32:
+                    with self.suite("if ", (number >> 30) + 1 >> 1):
+                        self.line("return False")
+            with self.suite("else"):
+                self.line("single[0] = item")
+                self.assign(at, "single_at")
+                self.assign(number, Load(Place(at, Type.I32)))
+                is_large = exponent_of(number) > EXACT_EXPONENT
+                with self.suite("if ", is_large, " and type(item) is not single_type"):
+                    self.line("return False")
 
 
 class _Writer(_Statements):
@@ -279,7 +327,7 @@ class _Writer(_Statements):
 
     def _unrolled(self, product: Product) -> None:
         kind, fan_in = weight_type(product, signed=False), product.weights.shape[1]
-        stored = blocks(product.weights) + 2**product.bits
+        stored = in_blocks(product.weights, _BLOCK_UNITS) + 2**product.bits
         name = f"weights_{len(self.weights) + 1}"
         packed = [literals.packed(block.T, kind) for block in stored]
         if kind.size > 1:

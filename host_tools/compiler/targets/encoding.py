@@ -1,0 +1,98 @@
+"""Instructions from tables of bit patterns, and their layout with branches that reach."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from host_tools.compiler.code import Label
+
+_PIECE = re.compile(r"([01]+)|([A-Za-z])(\d+)(?::(\d+))?")
+_SHORTEST = 2  # bytes of an instruction
+
+Domain = Collection[int]  # what an operand may be; a mapping also has the code for each
+
+
+@dataclass(frozen=True)
+class Encoded:
+    text: str
+    data: bytes
+
+
+class Form:
+    """One encoding of an instruction.
+
+    `operands` has a letter for each, the same one where two must be equal. `bits` runs from the
+    highest, with `i5:3` for bits 5 to 3 of operand i, and `i2` for bit 2.
+    """
+
+    def __init__(self, operands: str, syntax: str, bits: str, **domains: Domain) -> None:
+        self.operands, self.syntax, self.domains = operands, syntax, domains
+        self.pieces = _PIECE.findall(bits)
+        self.size = len(self._bits(dict.fromkeys(operands, 0))) // 8
+
+    def code_of(self, letter: str, value: int) -> int | None:
+        domain = self.domains.get(letter, [value])
+        if value not in domain:
+            return None
+        return domain[value] if isinstance(domain, dict) else value
+
+    def encoded(self, operands: Sequence[int]) -> Encoded | None:
+        """None if the operands do not fit."""
+        values = dict(zip(self.operands, operands, strict=True))
+        if list(map(values.get, self.operands)) != list(operands):
+            return None
+        codes = {}
+        for letter, value in values.items():
+            if (code := self.code_of(letter, int(value))) is None:
+                return None
+            codes[letter] = code
+        data = int(self._bits(codes), 2).to_bytes(self.size, "little")
+        return Encoded(self.syntax.format(**values), data)
+
+    def _bits(self, codes: Mapping[str, int]) -> str:
+        bits = ""
+        for fixed, letter, highest, lowest in self.pieces:
+            places = range(int(highest), int(lowest or highest) - 1, -1) if letter else ()
+            bits += fixed + "".join(str(codes[letter] >> place & 1) for place in places)
+        return bits
+
+
+def signed(bits: int, step: int = 1) -> range:
+    return range(-(2 ** (bits - 1)), 2 ** (bits - 1), step)
+
+
+def fitting(forms: Iterable[Form], operands: Sequence[int]) -> Iterator[Encoded]:
+    return filter(None, (form.encoded(operands) for form in forms))
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Given the bytes to its label and from the start, `ways` has its codings, shortest first."""
+
+    label: Label
+    ways: Callable[[int, int], Iterable[Sequence[Encoded]]]
+
+
+Line = Encoded | Label | Branch | str  # text is a comment
+
+
+def laid_out(lines: Sequence[Line]) -> list[Encoded | str]:
+    """Branches start at their shortest, and grow until all of them reach."""
+    places = {line: number for number, line in enumerate(lines) if isinstance(line, Label)}
+    branches = {number: line for number, line in enumerate(lines) if isinstance(line, Branch)}
+    parts: list[Sequence[Encoded | str]] = [
+        [line] if isinstance(line, Encoded | str) else [] for line in lines
+    ]
+    sizes = [_SHORTEST if number in branches else _size(part) for number, part in enumerate(parts)]
+    while True:
+        starts = [0, *accumulate(sizes)]
+        for number, branch in branches.items():
+            ways = branch.ways(starts[places[branch.label]] - starts[number], starts[number])
+            parts[number] = next(way for way in ways if _size(way) >= sizes[number])
+        if sizes == (sizes := list(map(_size, parts))):
+            return [line for part in parts for line in part]
+
+
+def _size(part: Iterable[Encoded | str]) -> int:
+    return sum(len(line.data) for line in part if isinstance(line, Encoded))

@@ -1,0 +1,98 @@
+"""The inner loops of products, for a processor that keeps many sums in registers."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+
+from host_tools.compiler.builder import Builder
+from host_tools.compiler.code import Expression, Integers, Load, Place, Product, Type, Variable
+from host_tools.compiler.patches import Patch, in_blocks
+from host_tools.compiler.targets.objects import data_of
+from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
+
+
+def add_products(code: Builder, totals: Sequence[Variable], row: Place, value: Variable) -> None:
+    """Two at a time, so that no instruction waits for the load or the product just before it."""
+    for first in range(0, len(totals), 2):
+        pair = totals[first : first + 2]
+        terms = [code.let("term", Load(row.moved(first + at))) for at in range(len(pair))]
+        for term in terms:
+            code.assign(term, term * value)
+        for total, term in zip(pair, terms, strict=True):
+            code.assign(total, total + term)
+
+
+class PipelinedPatch(Patch):
+    gather_size = 8
+
+    def add_row(self, totals: Sequence[Variable], row: Place, value: Variable) -> None:
+        add_products(self.code, totals, row, value)
+
+
+class Multiplier:
+    """A network's product. Each block of units is an object, so a heap in pieces can hold them."""
+
+    value_type = Type.I32  # how it likes its values stored
+    most_units = 8  # in a block
+    loads_signed_bytes = True  # as cheaply as unsigned ones
+
+    def __init__(self, product: Product) -> None:
+        self.product, self.is_few = product, product.weights.size <= FEW_WEIGHTS
+        is_signed = self.loads_signed_bytes or product.bits >= 8 or self.is_few
+        self.kind = weight_type(product, is_signed)
+        self.alignment = self.kind.size  # that a block needs
+        self.group = 1 if self.is_few else 2  # values for each turn of the loop
+        self.columns = product.weights.shape[1]  # values that it reads
+
+    @property
+    def blocks(self) -> Integers:
+        """[block, unit, input], as stored, and padded with zeros."""
+        weights = self.product.weights
+        widened = np.pad(weights, ((0, 0), (0, self.columns - weights.shape[1])))
+        excess = 0 if self.kind.is_signed else 2**self.product.bits
+        return in_blocks(widened, self.most_units) + excess
+
+    def order(self, block: Integers) -> Integers:
+        """A block's weights, in the order that the inner loop reads them."""
+        return block.T
+
+    def write(self, code: Builder, objects: Place) -> None:
+        count, units, _ = self.blocks.shape
+        start = self.start(code)
+        with code.each(count) as block:
+            weights = data_of(code, Load(objects.moved(0, ((block, 1),))), self.kind)
+            self.multiply_block(code, weights, start, self.product.sums.moved(0, ((block, units),)))
+
+    def start(self, code: Builder) -> Expression | int:
+        """Of each sum. For unsigned weights, it is minus what the 2 ** bits in each will add."""
+        if self.kind.is_signed:
+            return 0
+        total = code.let("total", 0)
+        with code.each(self.columns) as i:
+            code.assign(total, total - Load(self.product.values.moved(0, ((i, 1),))))
+        return code.let("start", total << self.product.bits)
+
+    def multiply_block(
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+    ) -> None:
+        units, values = self.blocks.shape[1], self.product.values
+        totals = [code.let("sum", start) for _ in range(units)]
+        turns, rest = divmod(self.columns, self.group)
+        with code.each(turns) as turn:
+            rows = weights.moved(0, ((turn, self.group * units),))
+            self._add(code, totals, rows, values.moved(0, ((turn, self.group),)), self.group)
+        done = self.columns - rest
+        self._add(code, totals, weights.moved(done * units), values.moved(done), rest)
+        sums = code.pointer(sums)
+        for unit, total in enumerate(totals):
+            code.store(sums.moved(unit), total)
+
+    def _add(
+        self, code: Builder, totals: list[Variable], rows: Place, values: Place, count: int
+    ) -> None:
+        skips = self.product.is_rectified and len(totals) > 1
+        for i in range(count):
+            value = code.let("value", Load(values.moved(i)))
+            with code.when(value.differs_from(0)) if skips else nullcontext():
+                add_products(code, totals, rows.moved(i * len(totals)), value)
