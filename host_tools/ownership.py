@@ -31,7 +31,7 @@ _ENDING = re.compile(
 # An .mpy file has four bytes of header, two counts, and then names, each after twice its length.
 _SOURCE_NAME = re.compile(rb"M\x06..(?:[\x80-\xff]*[\0-\x7f]){3}([^\0]+)\0", re.S)
 _MODEL_SOURCES = "model", "model.py"
-_MODEL_NAMES = b"\x0c_entry\0", b"\x0a_read\0", b"\x1aforward_fixed\0"
+_MODEL_NAMES = b"\x0c_entry\0", b"\x0clabels\0", b"\x0eoutputs\0", b"\x1aforward_fixed\0"
 
 # Pictures from before PLOT_TITLE are Matplotlib's, 8 or 11 inches by 4.5, at 120 dots an inch.
 _UNTITLED_PLOT = re.compile(

@@ -1,86 +1,68 @@
 """`micronn bench`: every form of a model, timed on a board."""
 
-import ast
 import random
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 import micronn
-from host_tools.board import patterns
-from host_tools.board.graph_footprint import builds
-from host_tools.board.graph_verification import patience
-from host_tools.board.installation import STAGING, clear_staging
-from host_tools.board.link import Board, Facts, ProgramError, connect
-from host_tools.board.package import EVERY_FORM, helpers, must_compile_kernels, package, sources
-from host_tools.board.payloads import check_weights_file, for_modules
-from host_tools.board.verification import known_inputs
-from host_tools.compiler.lowering.entrance import code_type
-from host_tools.compiler.module import compile_model
-from host_tools.compiler.program import MOST_INPUTS
-from host_tools.compiler.targets.architectures import safe_for
+from host_tools.board import entries
+from host_tools.board.attempts import Attempts, Fallback, TooLarge, check_code
+from host_tools.board.entries import Entry, Plan
+from host_tools.board.facts import Facts
+from host_tools.board.flavours import BYTECODE, Flavour
+from host_tools.board.installation import File, send
+from host_tools.board.link import Board, ProgramError, connect
+from host_tools.board.package import SLIM, package, sources
+from host_tools.board.payloads import (
+    Destination,
+    Payload,
+    Preparation,
+    check_weights_file,
+    preparations,
+)
+from host_tools.board.staging import STAGING, clear_staging, remove_staged, run_staged
+from host_tools.board.trials import code_of, verify
 from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.tensors import Reals
 from host_tools.models import Model, ModelSource, integer_form, model_bytes, open_model
-from host_tools.notes import Notes
+from micronn_integer import IntegerNetwork
 
 STANDARD_SHAPES = ([4, 6, 3], [64, 32, 10])
 
-_RUN = """
-import sys
-sys.path.insert(0, {staging!r})
-try:
-    import timing
-    {imports}
-    timing.run(lambda: {opening}, {x}, {answers!a})
-    if {windowed} and hasattr(timing.model, "inputs"):
-        timing.sense()
-finally:
-    sys.path.pop(0)
-"""
-_OPEN_GRAPH = """
-import sys
-sys.path.insert(0, {staging!r})
-try:
-    import graph_timing
-    graph_timing.open_model("compiled", "{staging}/codes", {scales}, {zeros})
-finally:
-    sys.path.pop(0)
-"""
+_MODULE, _MODEL_FILE = "compiled", "model.unn"
 _HAS_ULAB = "try:\n import ulab\n print(True)\nexcept ImportError:\n print(False)"
+_WEIGHING = "ram = 0\nram = timing.free()\n{opening}ram -= timing.free()\n"
 
 
 @dataclass(frozen=True)
 class Timing:
     shape: str
     form: str
-    work: str
+    code: str  # as in a Deployment
+    ram: int  # bytes that opening the model took, with the add-ons that it loaded and any window
+    method: str
+    given: str  # the kind of input, if it takes one
     microseconds: float  # a call
     garbage: int  # bytes a call
-    ram: int  # bytes that opening the model took, with the add-ons that it loaded
     fills_heap: bool  # whether the garbage is more than that, as there was no more room for it
+
+    @property
+    def work(self) -> str:
+        return f"{self.method}({self.given})"
 
 
 @dataclass(frozen=True)
 class Benchmark:
     port: str
     facts: Facts
-    timings: list[Timing]
-    too_large: list[str]  # the forms, or a graph's ways in, that the board had no RAM for
-
-
-@dataclass(frozen=True)
-class _Form:
-    name: str
-    file: tuple[str, bytes]
-    imports: str
-    opening: str
-    learns: bool = False
+    timings: list[Timing] = field(default_factory=list)
+    too_large: list[str] = field(default_factory=list)  # the forms or entries that had no RAM
+    fallbacks: list[Fallback] = field(default_factory=list)  # as in a Deployment
 
 
 def bench(
@@ -90,38 +72,36 @@ def bench(
     *,
     x: ArrayLike | None = None,
     weights_file: bool | None = None,
+    code: str | None = None,
 ) -> Benchmark:
     """Time each form of `model`, or of two standard shapes. The board's files stay as they are.
 
-    `x` is the input, on which a graph's time depends; by default it is noise. A graph is timed in
-    the one form that `deploy` would send, given the same `weights_file`.
+    `x` is the input, on which a graph's time depends; by default it is noise. Each integer form is
+    sent and verified as by `deploy`, given the same `weights_file` and `code`.
     """
     if x is not None and not model:
         raise ValueError("an input is for a model: name the model too")
     models = [open_model(model)] if model else list(map(untrained, STANDARD_SHAPES))
     check_weights_file(models[0], weights_file)
+    check_code(code)
     integer = integer_form(models[0])
     row = None if x is None else as_rows([x], integer.sizes[0], "input")[0].astype(float)
-    show = progress or (lambda _: None)
     with connect(port) as board:
         board.reset()
-        result = Benchmark(board.port, board.facts(), [], [])
+        session = _Session(board, code, progress or (lambda _: None))
         clear_staging(board)
         try:
             board.exec(f"import os\nos.mkdir({STAGING!r})")
             if isinstance(integer, GraphModel):
-                _put_modules(board, result.facts, ["timing", "graph_timing"])
-                _time_graph(board, integer, row, weights_file, result, show)
+                session.time_graph(integer, row, weights_file)
             else:
-                sensing = helpers(integer, compiled=True)
-                _put_modules(board, result.facts, [*EVERY_FORM, *sensing, "timing", "with_ulab"])
                 for net in models:
-                    _time_forms(board, net, row, result, show)
+                    session.time_network(net, row)
         finally:
             with suppress(OSError):  # the cable may be out
                 board.reset()
                 clear_staging(board)
-    return result
+    return session.result
 
 
 def untrained(sizes: list[int]) -> micronn.Network:
@@ -131,127 +111,157 @@ def untrained(sizes: list[int]) -> micronn.Network:
     return micronn.Network(sizes).fit(xs, [0] * len(xs), steps=0)
 
 
-def _time_forms(
-    board: Board, net: Model, x: Reals | None, result: Benchmark, show: Callable[[str], None]
-) -> None:
-    shape, integer = "-".join(map(str, net.sizes)), integer_form(net)
-    rows = [row.tolist() for row in known_inputs(integer)[-3:]]
-    answers = (net.labels or list(map(integer.predict, rows)))[:10]
-    given = rows[0] if x is None else x.round().astype(int).tolist()
-    for form in _forms(net, result.facts, board.ask(_HAS_ULAB)):
-        show(f"Timing {shape}, {form.name}")
-        _put(board, *form.file)
-        board.reset()
-        program = _RUN.format(
-            staging=STAGING,
-            imports=form.imports,
-            opening=form.opening.format(x=given),
-            x=given,
-            windowed=bool(Notes.of(net).window),
-            answers=answers if form.learns else None,
-        )
-        _time(board, program, shape, form.name, result)
+class _Shelf:
+    """The staging folder as a Destination. What the next form needs too is not sent again."""
+
+    def __init__(self, board: Board, show: Callable[[str], None]) -> None:
+        self._board, self._show = board, show
+        self._files: dict[str, bytes] = {}
+
+    def has_sent(self, module: str) -> bool:
+        return False
+
+    def module_files(self, sources: dict[str, str], mpy: int) -> list[File]:
+        return [File(*package(module, text, mpy), text) for module, text in sources.items()]
+
+    def stock(self, files: Iterable[File], retired: Iterable[str]) -> None:
+        changed = [file for file in files if self._files.get(file.name) != file.data]
+        stale = {name for file in changed for name in file.names}  # source would hide an .mpy
+        stale |= {module + suffix for module in retired for suffix in (".py", ".mpy")}
+        remove_staged(self._board, stale & self._files.keys())
+        self._files = {name: data for name, data in self._files.items() if name not in stale}
+        for file in changed:
+            self._show(f"Sending {file.name}")
+            send(self._board, file)
+            self._files[file.name] = file.data
 
 
-def _time_graph(
-    board: Board,
-    model: GraphModel,
-    x: Reals | None,
-    weights_file: bool | None,
-    result: Benchmark,
-    show: Callable[[str], None],
-) -> None:
-    shape = f"{'x'.join(map(str, model.graph.input.shape))} to {model.sizes[1]}"
-    noise = partial(patterns.real_patterns, model, 1)
-    readings = patterns.repeated(model, board.meanwhile(noise))[0] if x is None else x
-    kind = code_type(patterns.quantiser(model).output.codes)
-    _put(board, "codes", patterns.codes_of(model, readings).astype(f"<{kind.value}").tobytes())
-    board.patience = 2 * patience(model)
-    form = _open_graph(board, model, weights_file, result.facts, show)
-    if not form:
-        result.too_large.append(f"{shape}, {model.bits}-bit compiled")
-        return
-    for method, given in _ways_in(model, x):
-        show(f"Timing {method}({given})")
-        program = f"graph_timing.run({method!r}, {given!r})"
-        _time(board, program, shape, form, result, f", {method}({given})")
+class _Session:
+    def __init__(self, board: Board, code: str | None, show: Callable[[str], None]) -> None:
+        self._board, self._facts, self._show = board, board.facts(), show
+        self._shelf = _Shelf(board, show)
+        self._modules = Attempts(board, self._facts, True, code)
+        self._engine = Attempts(board, self._facts, False, code)
+        self._floats = Attempts(board, self._facts, False, BYTECODE)
+        self.result = Benchmark(board.port, self._facts)
 
+    def time_graph(self, model: GraphModel, x: Reals | None, weights_file: bool | None) -> None:
+        plan = self._board.meanwhile(lambda: entries.of_graph(model, x))
+        self._time_integers(model, plan, True, weights_file)
 
-def _open_graph(
-    board: Board,
-    model: GraphModel,
-    weights_file: bool | None,
-    facts: Facts,
-    show: Callable[[str], None],
-) -> str | None:
-    """Open the first build that fits, and return the name of its form."""
-    scales, zeros = (tuple(each.tolist()) for each in patterns.scales_and_zeros(model))
-    targets = [for_modules(board, facts)]
-    targets += [facts.without_emitter] * must_compile_kernels(facts.takes_mpy)
-    for build in (b for t in targets for b in builds(board, t, model, "compiled", weights_file)):
-        if build.ram > facts.free_ram:
-            continue
-        for file in build.files:
-            show(f"Sending {file.name}")
-            _put(board, file.name, file.data)
-        board.reset()
+    def time_network(self, net: Model, x: Reals | None) -> None:
+        if isinstance(net, micronn.Network):
+            self._time_floats("float", partial(_float_form, net), entries.of_network(net, x))
+        for bits in [net.bits] if net.bits else [16, 8]:
+            integer = integer_form(net, bits)
+            for compiled in False, True:
+                self._time_integers(integer, entries.of_network(integer, x, compiled), compiled)
+        if isinstance(net, micronn.Network) and self._board.ask(_HAS_ULAB):
+            plan = entries.of_ulab(net, x)
+            self._time_floats("ulab", partial(_ulab_form, net, entries.sample(net, x)), plan)
+
+    def _time_floats(
+        self, form: str, prepare: Callable[[Flavour, Destination], Payload], plan: Plan
+    ) -> None:
+        self._time(self._floats, lambda flavour: [partial(prepare, flavour)], form, plan, None)
+
+    def _time_integers(
+        self,
+        model: IntegerNetwork | GraphModel,
+        plan: Plan,
+        compiled: bool,
+        weights_file: bool | None = None,
+    ) -> None:
+        name = _MODULE if compiled else _MODEL_FILE
+        ways = partial(preparations, self._board, self._facts, model, name, compiled, weights_file)
+        form = f"{model.bits}-bit" + " compiled" * compiled
+        self._time(self._modules if compiled else self._engine, ways, form, plan, model)
+
+    def _time(
+        self,
+        attempts: Attempts,
+        ways: Callable[[Flavour], Iterable[Preparation]],
+        form: str,
+        plan: Plan,
+        verified_against: IntegerNetwork | GraphModel | None,
+    ) -> None:
+        def attempt(prepare: Preparation) -> Benchmark:
+            payload = prepare(self._shelf)
+            attempts.check_room(payload)
+            timing = self._shelf.module_files(sources(["timing"]), payload.flavour.mpy)
+            self._shelf.stock([*payload.files, *timing, *plan.files], payload.retired)
+            with attempts.trial(payload):
+                if verified_against:
+                    self._show(f"Verifying {plan.shape}, {form}")
+                    verify(self._board, self._facts, verified_against, payload, _staged)
+                return self._measure(payload, form, plan)
+
+        result = self.result
         try:
-            board.exec(_OPEN_GRAPH.format(staging=STAGING, scales=scales, zeros=zeros))
-        except ProgramError as error:
-            if not error.is_out_of_ram and not build.files[-1].is_source:
-                raise
-            board.reset()
-            for file in build.files:  # source would hide the next one's .mpy
-                board.exec(f"import os\nos.remove('{STAGING}/{file.name}')")
+            found = attempts.first_to_work(ways, attempt)
+        except TooLarge:
+            result.too_large.append(f"{plan.shape}, {form}")
         else:
-            form = f"{model.bits}-bit compiled" + " to bytecode" * (not build.is_native)
-            return form + ", weights in a file" * bool(build.weights_file)
-    return None
+            result.timings.extend(found.timings)
+            result.too_large.extend(found.too_large)
+        result.fallbacks[:] = dict.fromkeys([*result.fallbacks, *attempts.fallbacks])
+
+    def _measure(self, payload: Payload, form: str, plan: Plan) -> Benchmark:
+        board, found = self._board, Benchmark(self._board.port, self._facts)
+        board.reset()
+        # The engine itself does not count towards a model's RAM.
+        imports = "import timing\n" + "import micronn\n" * ("micronn" in payload.modules)
+        opening = _WEIGHING.format(opening=payload.opening(_staged) + plan.opening)
+        run_staged(board, imports + opening + plan.setup, ["timing", *payload.modules])
+        code, ram = code_of(board, payload), board.ask("print(ram)")
+        form += " to bytecode" * (code == BYTECODE and _MODULE in payload.modules)
+        form += ", weights in a file" * bool(payload.weights_file)
+        for entry in plan.entries:
+            self._show(f"Timing {plan.shape}, {form}, {entry}")
+            if figures := self._figures(entry):
+                timing = Timing(plan.shape, form, code, ram, entry.method, entry.given, *figures)
+                found.timings.append(timing)
+            else:
+                found.too_large.append(f"{plan.shape}, {form}, {entry}")
+        return found
+
+    def _figures(self, entry: Entry) -> tuple[float, int, bool] | None:
+        """None if the board has no RAM for that input."""
+        self._board.exec("x = None\ntiming.free()")
+        try:
+            return self._board.ask(entry.program)
+        except ProgramError as error:
+            if not error.is_out_of_ram:
+                raise
+            return None
 
 
-def _ways_in(model: GraphModel, x: Reals | None) -> list[tuple[str, str]]:
-    """(method, kind of input), for each kind that can hold `x`."""
-    is_whole = x is None or np.array_equal(x, x.round())
-    kinds = ["bytes"] * (x is None or np.array_equal(x, x.round().clip(0, 255)))
-    kinds += ["inputs"] * (is_whole and model.sizes[0] <= MOST_INPUTS) + ["integers"] * is_whole
-    ways = [(method, "codes") for method in ("predict", "forward_fixed", "forward")]
-    return ways + [("predict", kind) for kind in [*kinds, "floats", "array of floats"]]
+def _staged(name: str) -> str:
+    return f"{STAGING}/{name}"
 
 
-def _time(
-    board: Board, program: str, shape: str, form: str, result: Benchmark, work: str = ""
-) -> None:
-    try:
-        lines = board.exec(program).splitlines()
-    except ProgramError as error:
-        if not error.is_out_of_ram:
-            raise
-        result.too_large.append(f"{shape}, {form}{work}")
-    else:
-        result.timings.extend(Timing(shape, form, *ast.literal_eval(row)) for row in lines)
+def _float_form(net: micronn.Network, flavour: Flavour, shelf: Destination) -> Payload:
+    opening = f"model = micronn.load({_staged(_MODEL_FILE)!r})\n"
+    return _in_floats("micronn", File(_MODEL_FILE, model_bytes(net)), opening, flavour, shelf)
 
 
-def _forms(net: Model, facts: Facts, has_ulab: bool) -> Iterator[_Form]:
-    loading = "import micronn", f"micronn.load('{STAGING}/model.unn')"
-    learns = "step" not in net.activations
-    if isinstance(net, micronn.Network):
-        yield _Form("float", ("model.unn", model_bytes(net)), *loading, learns)
-    for bits in [net.bits] if net.bits else [16, 8]:
-        integer = integer_form(net, bits)
-        saved = "model.unn", model_bytes(integer)
-        yield _Form(f"{bits}-bit", saved, *loading, learns and bits == 16)
-        module = package("compiled", compile_model(integer, safe_for(facts.mpy)), facts.takes_mpy)
-        yield _Form(f"{bits}-bit compiled", module, "", "__import__('compiled')")
-    if has_ulab and isinstance(net, micronn.Network):
-        numbers = (w for rows, biases in net.get_weights() for row in [*rows, biases] for w in row)
-        opening = f"with_ulab.Model('{STAGING}/weights', {net.sizes}, {net.activations}, {{x}})"
-        yield _Form("ulab", ("weights", array("f", numbers).tobytes()), "import with_ulab", opening)
+def _ulab_form(net: micronn.Network, x: Reals, flavour: Flavour, shelf: Destination) -> Payload:
+    numbers = (w for rows, biases in net.get_weights() for row in [*rows, biases] for w in row)
+    weights = File("weights", array("f", numbers).tobytes())
+    arguments = _staged(weights.name), net.sizes, net.activations, x.tolist()
+    opening = f"import with_ulab\nmodel = with_ulab.Model{arguments}\n"
+    return _in_floats("with_ulab", weights, opening, flavour, shelf)
 
 
-def _put_modules(board: Board, facts: Facts, modules: list[str]) -> None:
-    for name, source in sources(modules).items():
-        _put(board, *package(name, source, facts.takes_mpy))
-
-
-def _put(board: Board, name: str, data: bytes) -> None:
-    board.put(f"{STAGING}/{name}", data)
+def _in_floats(
+    module: str, data: File, opening: str, flavour: Flavour, shelf: Destination
+) -> Payload:
+    return Payload(
+        flavour=flavour,
+        files=[*shelf.module_files(sources([module]), flavour.mpy), data],
+        ram=len(data.data),  # at the least
+        executable_ram=0,
+        opening=lambda _: opening,
+        retired=(SLIM,),
+        native="False",
+    )

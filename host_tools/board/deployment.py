@@ -7,49 +7,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from textwrap import indent
 from typing import Any
 
 from host_tools.board import BoardError
+from host_tools.board.attempts import Attempts, Failure, Fallback, TooLarge, check_code
+from host_tools.board.facts import Facts
+from host_tools.board.flavours import BYTECODE
 from host_tools.board.footprint import footprint
-from host_tools.board.graph_verification import GraphTrial
-from host_tools.board.installation import STAGING, FileProgress, Installation
-from host_tools.board.link import Board, Facts, ProgramError, connect
-from host_tools.board.package import HELPERS, must_compile_kernels
-from host_tools.board.payloads import (
-    RAM_TO_SPARE,
-    Payload,
-    Preparation,
-    check_weights_file,
-    for_modules,
-    preparations,
-)
+from host_tools.board.installation import FileProgress, Installation
+from host_tools.board.link import Board, connect
+from host_tools.board.payloads import Preparation, check_weights_file, preparations
+from host_tools.board.trials import code_of, is_ram_short, verify
 from host_tools.board.usage import usage
-from host_tools.board.verification import Mismatch, Trial
 from host_tools.graph.model import GraphModel
 from host_tools.models import ModelSource, faithful_form, open_model
 from micronn_integer import IntegerNetwork
 
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
-
-# Puts the staged modules in place of any that boot.py has imported. Opening the model may leave the
-# heap in small pieces, so `_room` keeps one in which to compile the checks that follow.
-_PREFER_STAGED = """
-import gc, sys
-for _name in list(sys.modules):
-    if _name in {modules!r}.split():
-        del sys.modules[_name]
-sys.path.insert(0, {staging!r})
-"""
-_OPEN = """
-gc.collect()
-_room = bytearray(640)
-try:
-{opening}finally:
-    sys.path.pop(0)
-    _room = None
-    gc.collect()
-"""
 
 
 @dataclass(frozen=True)
@@ -68,23 +42,9 @@ class Deployment:
     watchdog: bool  # whether one was fed, which is then left to restart the board
     ram: int  # the free bytes that it needs, by an estimate
     weights_file: str | None  # from which a graph reads its weights
-
-
-class _TooLarge(BoardError):
-    """The board has too little RAM. There is `advice` if the model is not to blame."""
-
-    def __init__(self, payload: Payload, facts: Facts, model: Any) -> None:
-        if payload.ram > facts.free_ram:
-            amounts = f"it needs about {payload.ram:,} bytes and {facts.free_ram:,} are free"
-        else:
-            amounts = f"{facts.free_ram:,} bytes are free, and it ran out of them in the trial"
-        super().__init__(f"the model does not fit the board's RAM: {amounts}")
-        self.advice = ""
-        as_source = any(file.name == "micronn.py" for file in payload.files)
-        if as_source and facts.mpy and footprint(model, slim=True).ram < facts.free_ram:
-            self.advice = (
-                "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
-            )
+    code: str  # what was installed: "machine code for ARCH", "viper" or "bytecode"
+    executable_ram: int  # the bytes of its machine code
+    fallbacks: tuple[Fallback, ...]  # any faster code that was given up, each with the cause
 
 
 def deploy(
@@ -95,6 +55,7 @@ def deploy(
     bits: int | None = None,
     compiled: bool = False,
     weights_file: bool | None = None,
+    code: str | None = None,
     force: bool = False,
     progress: FileProgress | None = None,
 ) -> Deployment:
@@ -108,6 +69,9 @@ def deploy(
     If `compiled`, a module for the board's processor goes in place of the engine and the file.
     A graph is always compiled. Its weights go in a file of their own where RAM calls for that,
     unless `weights_file` says otherwise.
+
+    Code that fails on the board gives way to a slower kind. `code` is the kind to start from:
+    "machine", "viper" or "bytecode".
     """
     stem = Path(model).stem if isinstance(model, str | Path) else "model"
     model = open_model(model)
@@ -116,60 +80,47 @@ def deploy(
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
     check_weights_file(model, weights_file)
+    check_code(code)
     integer = faithful_form(model, bits)
     with connect(port) as board:
         board.reset()
         facts = board.facts()
-
-        def install(target: Facts) -> Deployment:
-            for prepare in preparations(board, target, integer, name, compiled, weights_file):
-                try:
-                    installation = Installation(board, target, force)
-                    return _install(board, facts, integer, installation, prepare, progress)
-                except _TooLarge as error:
-                    refusal = error
-            raise refusal
-
+        attempts = Attempts(board, facts, compiled, code)
         try:
-            try:
-                return install(for_modules(board, facts) if compiled else facts)
-            except (_TooLarge, ProgramError, Mismatch):
-                if not must_compile_kernels(facts.takes_mpy):
-                    raise
-            # The board's own compiler ran out of RAM, or went wrong. Bytecode does not need it.
-            return install(facts.without_emitter)
-        except _TooLarge as error:
-            advice = error.advice or _smaller(model, integer.bits, compiled, weights_file)
-            raise BoardError(f"{error}; {advice}") from None
+            return attempts.first_to_work(
+                partial(preparations, board, facts, integer, name, compiled, weights_file),
+                partial(_install, board, facts, integer, attempts, force, progress),
+            )
+        except Failure as failure:
+            message = f"the model was not installed: {failure}"
+            if isinstance(failure, TooLarge):
+                advice = _engine_advice(failure, facts, integer)
+                advice = advice or _smaller(model, integer.bits, compiled, weights_file)
+                message = f"{failure}; {advice}"
+            others = (each for each in attempts.fallbacks if each.cause != str(failure))
+            message += "".join(f". Earlier, with {each.code}: {each.cause}" for each in others)
+            raise BoardError(message) from None
 
 
 def _install(
     board: Board,
     facts: Facts,
     model: IntegerNetwork | GraphModel,
-    installation: Installation,
-    prepare: Preparation,
+    attempts: Attempts,
+    force: bool,
     progress: FileProgress | None,
+    prepare: Preparation,
 ) -> Deployment:
+    installation = Installation(board, facts, force)  # afresh: main.py may have run since the last
     payload = prepare(installation)
-    if payload.ram > facts.free_ram:
-        raise _TooLarge(payload, facts, model)
+    attempts.check_room(payload)
     installation.plan(payload.files, payload.retired)
-    is_ram_short = payload.ram + RAM_TO_SPARE > facts.free_ram
     with installation.staged(progress):
-        opening = partial(_open_staged, board, payload, installation)
-        try:
-            if isinstance(model, GraphModel):
-                verdict = GraphTrial(board, model, opening).run()
-            else:
-                verdict = Trial(board, model, opening, payload.learns, is_ram_short).run()
-        except ProgramError as error:
-            if error.is_out_of_ram:
-                raise _TooLarge(payload, facts, model) from error
-            raise
-        native = board.ask(f"print({payload.native})")
+        with attempts.trial(payload):
+            verdict = verify(board, facts, model, payload, installation.path_of)
+            code = code_of(board, payload)
         # The program that moves the files needs some room, and none of them should be open.
-        if is_ram_short or payload.weights_file:
+        if is_ram_short(payload, facts) or payload.weights_file:
             board.reset()
     return Deployment(
         port=board.port,
@@ -177,13 +128,16 @@ def _install(
         sent={file.name: len(file.data) for file in installation.changed},
         verified=verdict.inputs,
         microseconds=verdict.microseconds,
-        native=native,
+        native=code != BYTECODE,
         slim=payload.slim,
         lines=payload.opening(str) + usage(model),
         checks=verdict.passed,
         watchdog=board.has_watchdog,
         ram=payload.ram,
         weights_file=payload.weights_file,
+        code=code,
+        executable_ram=payload.executable_ram * (code != BYTECODE),
+        fallbacks=tuple(attempts.fallbacks),
     )
 
 
@@ -201,12 +155,12 @@ def _module_name(given: str | None, stem: str) -> str:
     return f"model_{name}"
 
 
-def _open_staged(board: Board, payload: Payload, installation: Installation) -> None:
-    modules = [file.module for file in payload.files if file.module]
-    opening = payload.opening(installation.path_of)
-    opening += "".join(f"import {module}\n" for module in modules if module in HELPERS)
-    board.exec(_PREFER_STAGED.format(modules=" ".join(modules), staging=STAGING))
-    board.exec(_OPEN.format(opening=indent(opening, "    ")))  # apart, so that it is small
+def _engine_advice(failure: TooLarge, facts: Facts, model: Any) -> str:
+    """There is some if the model is not to blame."""
+    as_source = any(file.name == "micronn.py" for file in failure.payload.files)
+    if as_source and facts.mpy and footprint(model, slim=True).ram < facts.free_ram:
+        return "compiling micronn.py takes much of it, and --force sends an .mpy if one suits"
+    return ""
 
 
 def _smaller(model: ModelSource, bits: int, compiled: bool, weights_file: bool | None) -> str:

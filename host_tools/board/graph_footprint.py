@@ -3,17 +3,17 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from host_tools.board.facts import Facts
+from host_tools.board.flavours import Flavour
 from host_tools.board.installation import File
-from host_tools.board.link import Board, Facts
-from host_tools.board.package import package
+from host_tools.board.link import Board
 from host_tools.compiler.graph_module import compile_graph
-from host_tools.compiler.mpy import compile_mpy
-from host_tools.compiler.targets.architectures import safe_for
+from host_tools.compiler.mpy_file import machine_code_bytes
 from host_tools.graph.model import GraphModel
 from host_tools.ownership import WEIGHTS_SUFFIX
 
-ARMV7M = 6 | 3 << 8 | 5 << 10  # the sys.implementation._mpy of a usual board
 _PROGRAMS_SHARE = 1 / 3  # of the free RAM, which weights in a module must leave to the user
 
 # Fitted to the least free heap in which a 32-bit board imports a module and predicts.
@@ -21,7 +21,6 @@ _PROGRAMS_SHARE = 1 / 3  # of the free RAM, which weights in a module must leave
 _LOADING_RAM = 8_000  # the module's own objects, and a small program such as deploy's trial
 _RAM_PER_CODE_BYTE = 1.25  # with its names, and the holes that loading leaves
 _RAM_PER_SOURCE_BYTE = 2.75  # while the board compiles it; most is free again afterwards
-_BYTECODE_BYTES = 3_500  # around a module's machine code
 
 
 @dataclass(frozen=True)
@@ -31,27 +30,27 @@ class Build:
     name: str
     files: list[File]
     ram: int  # the free bytes that a 32-bit board needs, at the peak
-    is_native: bool
+    executable_ram: int
     weights_file: str | None
     arena: int
 
 
 def build(
-    model: GraphModel, name: str, mpy: int, weights_file: bool, has_code_ram: bool = False
+    model: GraphModel,
+    name: str,
+    flavour: Flavour,
+    weights_file: bool,
+    has_code_in_heap: bool = True,
 ) -> Build:
-    """For firmware whose sys.implementation._mpy is `mpy`, or 0 if it takes only source.
-
-    If it `has_code_ram`, it keeps machine code outside the heap.
-    """
-    arch = safe_for(mpy)
-    compiled = compile_graph(model, arch, weights_file)
-    module = File(*package(name, compiled.source, mpy), compiled.source)
+    """Unless the board `has_code_in_heap`, the estimate of RAM leaves out machine code."""
+    compiled = compile_graph(model, flavour.arch, weights_file, for_mpy=flavour.is_binary)
+    module = flavour.file(name, compiled.source)
     constants = _constants(compiled.source)
     stored = sum(map(len, constants))
-    precompiled = compile_mpy(name, compiled.source, arch) if module.is_source else module.data
-    code = len(precompiled) - stored
-    ram = _RAM_PER_CODE_BYTE * (_BYTECODE_BYTES if arch and has_code_ram else code)
-    ram += compiled.buffers
+    precompiled = flavour.precompiled(name, compiled.source) if module.is_source else module.data
+    executable = machine_code_bytes(precompiled)
+    code = len(precompiled) - stored - executable * (not has_code_in_heap)
+    ram = _RAM_PER_CODE_BYTE * code + compiled.buffers
     if module.is_source:
         ram = max(ram, _RAM_PER_SOURCE_BYTE * (len(module.data) - len(repr(constants))))
     weights = [File(name + WEIGHTS_SUFFIX, compiled.weights)] * weights_file
@@ -60,7 +59,7 @@ def build(
         name,
         [*weights, module],
         total,
-        bool(arch),
+        executable,
         weights[0].name if weights else None,
         compiled.arena,
     )
@@ -68,19 +67,26 @@ def build(
 
 def _constants(source: str) -> list[bytes]:
     """A module's weights and tables. Equal ones are stored once."""
-    nodes = ast.walk(ast.parse(source))
-    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    nodes = list(ast.walk(ast.parse(source)))
+    decorators = (d for n in nodes if isinstance(n, ast.FunctionDef) for d in n.decorator_list)
+    machine_code = {node for decorator in decorators for node in ast.walk(decorator)}
+    values = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in machine_code)
     return list(dict.fromkeys(value for value in values if isinstance(value, bytes)))
 
 
 def builds(
-    board: Board, facts: Facts, model: GraphModel, name: str, weights_file: bool | None
+    board: Board,
+    facts: Facts,
+    flavour: Flavour,
+    model: GraphModel,
+    name: str,
+    weights_file: bool | None,
 ) -> Iterator[Build]:
     """Those worth trying on a board, in turn. Weights in the module are quicker."""
-    has_code_ram = facts.arch in ("x86", "x64") or "ESP32" in facts.machine
 
     def built(has_file: bool) -> Build:
-        return board.meanwhile(lambda: build(model, name, facts.takes_mpy, has_file, has_code_ram))
+        work = partial(build, model, name, flavour, has_file, facts.has_code_in_heap)
+        return board.meanwhile(work)
 
     first = built(bool(weights_file))
     is_roomy = first.ram <= (1 - _PROGRAMS_SHARE) * facts.free_ram

@@ -17,6 +17,7 @@ _MICROSECONDS = 3_000_000  # for the further checks
 _LAZY_MICROSECONDS = 100  # for each reading that `Lazily` gives, on a slow board
 _MULTIPLY_ADDS_TO_TIME = 1_000_000  # which any board's clock resolves
 _SLOWEST_MULTIPLY_ADD = 1e-4  # seconds, in bytecode
+_MACHINE_CODE_GAIN = 20  # at least
 
 # Each function gives the pattern, over and over, in one kind of sequence. Where RAM is too short
 # for a buffer, `Lazily` stands in, and a bytearray shares the memory of `codes` if it can.
@@ -51,9 +52,9 @@ def if_room(make):
 """
 
 
-def patience(model: GraphModel) -> float:
+def patience(model: GraphModel, is_native: bool) -> float:
     """The seconds that a prediction might take on the slowest board."""
-    return _SLOWEST_MULTIPLY_ADD * _multiply_adds(model)
+    return _SLOWEST_MULTIPLY_ADD * _multiply_adds(model) / (_MACHINE_CODE_GAIN if is_native else 1)
 
 
 def _multiply_adds(model: GraphModel) -> int:
@@ -74,7 +75,6 @@ class GraphTrial:
     def run(self) -> Verdict:
         board, model = self._board, self._model
         board.reset()  # earlier work has left the heap in pieces, as main.py will not
-        board.patience = patience(model)
         board.exec(f"{SENDING}{_REPEATING}{TIMING}feed = {board.feeder or 'int'}")
         self._open_model()
         self._compare(*self._checks[0])

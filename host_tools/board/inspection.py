@@ -4,8 +4,10 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
+from host_tools.board.flavours import Flavour, flavours
 from host_tools.board.footprint import footprint
-from host_tools.board.graph_footprint import ARMV7M, build
+from host_tools.board.graph_footprint import build
+from host_tools.board.payloads import kernels_code, module_code
 from host_tools.graph import operations as ops
 from host_tools.graph.file import NAME_OF
 from host_tools.graph.model import GraphModel
@@ -13,12 +15,33 @@ from host_tools.graph.running import multiply_adds
 from host_tools.graph.tensors import Operation, Tensor
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
+from micronn_integer import IntegerNetwork
 
 _MANY_WEIGHTS = 300_000  # bytes, which are slow to compile into a module, and dwarf the rest of it
+_NEWEST = 6 | 3 << 8  # a sys.implementation._mpy, but for its architecture
+_CORTEX_M3 = flavours(_NEWEST | 5 << 10)[0]
+_ESP32S = [flavours(_NEWEST | number << 10)[0] for number in (10, 11)]
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
-    """What `inspect --json` prints.
+    """What `inspect --json` prints: the `summary`, and the executable RAM on each kind of ESP32."""
+    model = open_model(model)
+    facts = summary(model)
+    if facts["flash"] is None:
+        return facts | {"executable_ram": None}
+    integer = integer_form(model)
+    return facts | {"executable_ram": {each.arch: _code(integer, each) for each in _ESP32S}}
+
+
+def _code(model: IntegerNetwork | GraphModel, flavour: Flavour) -> dict[str, int]:
+    if isinstance(model, GraphModel):
+        return {"compiled": build(model, "model", flavour, weights_file=True).executable_ram}
+    engine = kernels_code(model, flavour, compiled=False)
+    return {"compiled": module_code(model, flavour), "engine": engine}
+
+
+def summary(model: ModelSource) -> dict[str, Any]:
+    """A model's shape and its needs, which is quicker than `inspect`.
 
     The bytes of flash and RAM are the least for the integer form, at 16 bits for a float model.
     They are None for a float model that has not been calibrated.
@@ -76,13 +99,13 @@ def _of_graph(model: GraphModel) -> dict[str, Any]:
 def _needs(model: GraphModel) -> dict[str, Any]:
     """On a Cortex-M3 or M4, as `deploy` estimates them. The module is all that a board needs."""
     try:
-        lean = build(model, "model", ARMV7M, weights_file=True)
+        lean = build(model, "model", _CORTEX_M3, weights_file=True)
     except ValueError as error:  # it still runs on the desktop
         return {"fault": str(error)}
     weights, module = (len(file.data) for file in lean.files)
     flash, ram = weights + module, weights + lean.ram
     if weights < _MANY_WEIGHTS:
-        whole = build(model, "model", ARMV7M, weights_file=False)
+        whole = build(model, "model", _CORTEX_M3, weights_file=False)
         flash, ram = len(whole.files[0].data), whole.ram
     needs = {"flash": flash, "ram": ram, "model_flash": flash, "model_ram": ram}
     return needs | {"arena": lean.arena, "least_ram": min(ram, lean.ram)}

@@ -15,18 +15,18 @@ from stat import S_ISDIR
 
 from host_tools import interrupts
 from host_tools.board import BoardError
-from host_tools.board.link import Board, Facts
+from host_tools.board.facts import Facts
+from host_tools.board.link import Board
 from host_tools.board.package import package
+from host_tools.board.staging import STAGING, SYNC, clear_staging
 from host_tools.ownership import WEIGHTS_SUFFIX, reason_to_keep_model
 
-STAGING = ".micronn-staging"
 SENT_LIST = ".micronn-sent"  # a JSON list of "NAME SHA256" entries
 SPARE = ".new"  # a board falls back on the name of a model or of weights with this ending
 
 _UNLEARNT = ":unlearnt"  # ends a second entry for such a model, which saves fetching it to see
 _SLACK_BLOCKS = 4  # the staging folder, the list, and the filesystem's own bookkeeping
 _BLOCK_OVERHEAD = 8  # littlefs keeps pointers in each block
-_SYNC = "if hasattr(os, 'sync'): os.sync()"
 
 FileProgress = Callable[[str, int, int], None]  # called with a name, bytes done and the total
 
@@ -74,13 +74,13 @@ class Installation:
             _entry(name, d) in self._sent for name, d in self._found(_names_of(module)).items()
         )
 
-    def module_files(self, sources: dict[str, str]) -> list[File]:
+    def module_files(self, sources: dict[str, str], mpy: int) -> list[File]:
         """The file for each module: the user's own exact copy, or else a packaged one."""
         files = []
         for module, source in sources.items():
             file = File(f"{module}.py", source.encode(), source)
             if self._force or self._digest_of(file.name) != _digest(file.data):
-                file = File(*package(module, source, self._facts.takes_mpy), source)
+                file = File(*package(module, source, mpy), source)
             files.append(file)
         return files
 
@@ -183,9 +183,9 @@ class Installation:
                 self._make_room()
                 self._board.exec(f"import os\nos.mkdir({STAGING!r})")
                 listing = File(SENT_LIST, json.dumps(sorted(self._sent)).encode())
-                self._send(listing, None)
+                send(self._board, listing)
                 for file in self.changed:
-                    self._send(file, progress)
+                    send(self._board, file, progress)
             yield
             interrupts.check()
             self._move_into_place()
@@ -213,12 +213,6 @@ class Installation:
         self._board.exec(f"import os\nfor _name in {self._old!r}: os.remove(_name)")
         self._old = []
 
-    def _send(self, file: File, progress: FileProgress | None) -> None:
-        path = f"{STAGING}/{file.name}"
-        self._board.put(path, file.data, progress and partial(progress, file.name))
-        if self._board.digest(path) != _digest(file.data):
-            raise BoardError(f"{file.name} was damaged on its way to the board: check the cable")
-
     def _move_into_place(self) -> None:
         moves = [(f"{STAGING}/{SENT_LIST}", SENT_LIST)] if self.changed else []
         # FAT deletes the target of a rename first, and a new module may find the old weights.
@@ -232,14 +226,15 @@ class Installation:
         steps = [f"os.rename({path!r}, {target!r})" for path, target in moves]
         steps += [f"os.remove({name!r})" for name in self._old if name not in targets]
         # One program, which the board finishes even if the link drops.
-        self._board.exec("\n".join(["import os", _SYNC, *steps, _SYNC]))
+        self._board.exec("\n".join(["import os", SYNC, *steps, SYNC]))
 
 
-def clear_staging(board: Board) -> None:
-    if board.stat(STAGING):
-        paths = [f"{STAGING}/{name}" for name in board.names(STAGING)]
-        board.exec(f"import os\nfor _name in {paths!r}: os.remove(_name)")
-        board.exec(f"os.rmdir({STAGING!r})")
+def send(board: Board, file: File, progress: FileProgress | None = None) -> None:
+    """Copy a file to STAGING, and check it there."""
+    path = f"{STAGING}/{file.name}"
+    board.put(path, file.data, progress and partial(progress, file.name))
+    if board.digest(path) != _digest(file.data):
+        raise BoardError(f"{file.name} was damaged on its way to the board: check the cable")
 
 
 def _digest(data: bytes) -> str:

@@ -4,12 +4,12 @@ import ast
 import errno
 import io
 import os
+import struct
 import time
 from base64 import b64encode
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from mpremote.transport import TransportError, TransportExecError
@@ -18,10 +18,13 @@ from serial import SerialException
 from serial.tools.list_ports import comports
 
 from host_tools.board import BoardError, watchdog
-from host_tools.compiler.targets.architectures import reported_by
+from host_tools.board.crashes import Crash, CrashWatch, reset_by_wire
+from host_tools.board.facts import QUESTION, Facts
 
 ANSWER_SECONDS = 5
 PROGRAM_SECONDS = 60
+RESTART_SECONDS = 15  # for a board to start again, and for its USB port to come back
+KNOCK_SECONDS = 0.2
 FEEDING_SECONDS = 0.1
 CHUNK_BYTES = 512
 LONGEST_LINE = 65536
@@ -41,15 +44,6 @@ globals().clear()
 _OPEN = "from binascii import a2b_base64 as _decoded\nf = open({path!a}, 'wb')"
 _FLASH_IS_FULL = "the board's flash is full: delete some of its files"
 _ASIDE = "micronn-link"  # in sys.modules, where a value can stay without taking a global's name
-_FACTS = """
-import gc, sys
-gc.collect()
-_free, _about = gc.mem_free(), sys.implementation
-print(repr((
-    _about.name, _about.version[:3], getattr(_about, "_machine", sys.platform),
-    getattr(_about, "_mpy", 0), _free, sys.path,
-)))
-"""
 
 
 class ProgramError(BoardError):
@@ -62,34 +56,6 @@ class ProgramError(BoardError):
     @property
     def is_out_of_ram(self) -> bool:
         return self.cause.startswith("MemoryError")
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a board says about itself."""
-
-    implementation: str
-    version: str
-    machine: str
-    mpy: int  # sys.implementation._mpy, or 0 where the firmware has none
-    free_ram: int
-    import_path: tuple[str, ...]
-
-    @property
-    def arch(self) -> str | None:
-        """mpy-cross's name for the machine code that the board loads, if it loads any."""
-        architecture = reported_by(self.mpy)
-        return architecture.name if architecture else None
-
-    @property
-    def without_emitter(self) -> "Facts":
-        """The same board, as if it ran only bytecode."""
-        return replace(self, mpy=self.mpy & 0x3FF)
-
-    @property
-    def takes_mpy(self) -> int:
-        """`mpy`, or 0 where that describes another format, as on CircuitPython."""
-        return self.mpy if self.implementation == "micropython" else 0
 
 
 def find_port() -> str:
@@ -124,6 +90,22 @@ class _Transport(SerialTransport):
             command = f"exec({command!r}, {self.namespace})"
         super().exec_raw_no_follow(command)
 
+    def read_until(
+        self,
+        min_num_bytes: int,
+        ending: bytes,
+        timeout: float = 10,
+        data_consumer: Callable[[bytes], None] | None = None,
+        timeout_overall: float | None = None,
+    ) -> bytes:
+        """mpremote's own never gives up while bytes come, as from main.py after a crash."""
+        data, deadline = bytearray(), time.monotonic() + timeout
+        while not data.endswith(ending) and time.monotonic() < deadline:
+            data += (byte := self.serial.read(1))
+            if data_consumer:
+                data_consumer(byte)
+        return bytes(data)
+
     def succeeds(self, program: str) -> bool:
         super().exec_raw_no_follow(program)
         return not self.follow(ANSWER_SECONDS)[1]
@@ -142,6 +124,7 @@ class Board:
     def __init__(self, port: str) -> None:
         self.port = port
         self.patience = 0.0  # more seconds for each program, where a prediction is slow
+        self._platform = ""
         try:
             self._transport = _Transport(port, timeout=ANSWER_SECONDS)
         except TransportError:
@@ -179,12 +162,16 @@ class Board:
     def stop(self) -> None:
         """Interrupt the running program, and leave its variables as they are."""
         with self._talking():
-            # Ask first, as mpremote waits for ever on a device that keeps printing.
-            self._transport.serial.write(b"\r\x03\r\x01")
-            if not any("raw REPL" in line for line in _split_lines(self._chunks(ANSWER_SECONDS))):
+            # Ask first, as mpremote drains for ever a device that keeps printing.
+            if not self._knock(ANSWER_SECONDS):
                 raise TransportError
             self._transport.enter_raw_repl(soft_reset=False)
             self._transport.mind_watchdog()
+
+    def _knock(self, seconds: float) -> bool:
+        """Press Ctrl-C and ask for the raw REPL. Returns whether it answers in time."""
+        self._transport.serial.write(b"\r\x03\r\x01")
+        return any("raw REPL" in line for line in _split_lines(self._chunks(seconds)))
 
     @contextmanager
     def aside(self) -> Iterator[None]:
@@ -205,17 +192,50 @@ class Board:
         with self._talking():
             # Not `exec`: a full heap or a timer that prints must not prevent the reset.
             platform, _ = self._transport.exec_raw("import sys\nprint(sys.platform)")
-            if platform.strip() in (b"linux", b"darwin"):
+            self._platform = platform.strip().decode(errors="replace")
+            if self._platform in ("linux", "darwin"):
                 self.exec(_FORGET_EVERYTHING)  # a soft reset would end the unix port's process
             else:
                 self._transport.enter_raw_repl(soft_reset=True)
                 self._transport.mind_watchdog()
 
+    def recover(self) -> bool:
+        """`reset` a board that may have crashed or hung. If that fails, the port is closed."""
+        if self._wait_and_reset():
+            return True
+        serial = self._transport.serial
+        if self._platform == "esp32":
+            with suppress(OSError):  # the port may be gone, or lack those wires
+                reset_by_wire(serial)
+                if self._wait_and_reset():
+                    return True
+        if self._plugged_in():
+            serial.reset_output_buffer()  # or closing would wait for the board to take it
+        serial.close()
+        return False
+
+    def _wait_and_reset(self) -> bool:
+        """Keeps knocking: a board is deaf while it starts, and main.py may soon put it to sleep."""
+        serial, deadline = self._transport.serial, time.monotonic() + RESTART_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                if not self._plugged_in():
+                    serial.close()  # at once: Linux gives a port another name if its own is held
+                    serial.open()
+                if self._knock(KNOCK_SECONDS):
+                    time.sleep(KNOCK_SECONDS)  # for its answers to earlier knocks
+                    serial.read(serial.in_waiting)
+                    self.reset()
+                    return True
+            except OSError:
+                time.sleep(KNOCK_SECONDS)
+        return False
+
     def exec(self, program: str) -> str:
         """Run `program` to its end and return what it printed."""
         with self._talking():
             timeout = PROGRAM_SECONDS + self.patience
-            output, traceback = self._transport.exec_raw(program, timeout=timeout)
+            output, traceback = self._transport.exec_raw(program, timeout, CrashWatch())
         if traceback:
             raise ProgramError(traceback.decode(errors="replace"))
         return output.decode(errors="replace")
@@ -230,8 +250,7 @@ class Board:
 
     def facts(self) -> Facts:
         """The firmware's version and architecture, and the RAM that is free now."""
-        name, version, machine, mpy, free_ram, path = self.ask(_FACTS)
-        return Facts(name, ".".join(map(str, version)), machine, mpy, free_ram, tuple(path))
+        return Facts.of(self.ask(QUESTION))
 
     def flash(self) -> tuple[int, int]:
         """The free bytes and the block size of the filesystem that holds the current folder."""
@@ -329,22 +348,23 @@ class Board:
                 yield
         except TransportExecError as error:
             raise ProgramError(error.error_output) from None
-        except TransportError:
-            raise BoardError(
-                f"MicroPython does not answer on {self.port}: reset the board and try again"
-            ) from None
+        except (TransportError, struct.error):  # the second is for an answer that is cut short
+            message = f"MicroPython does not answer on {self.port}: reset the board and try again"
+            raise Crash("the board stopped answering", message) from None
+        except BoardError:
+            raise
         except OSError as error:
             if error.errno == errno.ENOSPC:
                 raise BoardError(_FLASH_IS_FULL) from None
             if isinstance(error, SerialException) or not self._plugged_in():
-                raise BoardError(f"lost the connection to {self.port}") from None
+                raise Crash(f"lost the connection to {self.port}") from None
             if error.errno:  # mpremote gives the path in place of the reason
                 raise OSError(error.errno, os.strerror(error.errno), error.strerror) from None
             raise
 
     def _plugged_in(self) -> bool:
         with suppress(OSError):
-            return self._transport.serial.in_waiting >= 0
+            return self._transport.serial.is_open and self._transport.serial.in_waiting >= 0
         return False
 
 

@@ -3,16 +3,25 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
+from host_tools.board.facts import Facts
+from host_tools.board.flavours import Flavour
 from host_tools.board.footprint import footprint, helpers_ram, modules_for
 from host_tools.board.graph_footprint import Build, builds
-from host_tools.board.installation import File, Installation
-from host_tools.board.link import Board, Facts, ProgramError
-from host_tools.board.package import HELPERS, SLIM, helpers, sources
+from host_tools.board.installation import File
+from host_tools.board.link import Board
+from host_tools.board.package import (
+    HELPERS,
+    LEARNING_NORMAL,
+    SLIM,
+    helpers,
+    precompiled,
+    sources,
+)
 from host_tools.compiler.module import compile_model
-from host_tools.compiler.mpy import compile_mpy
-from host_tools.compiler.targets.architectures import named, safe_for
-from host_tools.compiler.targets.thumb import Thumb
+from host_tools.compiler.mpy_file import machine_code_bytes
+from host_tools.compiler.targets.architectures import safe_for
 from host_tools.graph.model import GraphModel
 from host_tools.models import model_bytes
 from micronn_integer import IntegerNetwork
@@ -24,8 +33,10 @@ RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 class Payload:
     """One way to run a model on a board."""
 
+    flavour: Flavour
     files: list[File]
     ram: int  # the free bytes that it needs
+    executable_ram: int  # its machine code, which is among those bytes unless the board has more
     opening: Callable[[Callable[[str], str]], str]  # given each file's path, code that sets `model`
     slim: bool = False  # whether the engine frees the float network's code
     retired: tuple[str, ...] = ()  # modules that an earlier deploy may have sent, and must go
@@ -33,24 +44,25 @@ class Payload:
     learns: bool = False
     weights_file: str | None = None
 
+    @property
+    def modules(self) -> list[str]:
+        return [file.module for file in self.files if file.module]
 
-Preparation = Callable[[Installation], Payload]  # which looks at the files that the board has
+
+class Destination(Protocol):
+    """Where a payload goes, which may have some of its modules already."""
+
+    def has_sent(self, module: str) -> bool: ...
+
+    def module_files(self, sources: dict[str, str], mpy: int) -> list[File]: ...
+
+
+Preparation = Callable[[Destination], Payload]
 
 
 def check_weights_file(model: object, weights_file: bool | None) -> None:
     if weights_file is not None and not isinstance(model, GraphModel):
         raise ValueError("only a graph can have a file of weights, and this model is not one")
-
-
-def for_modules(board: Board, facts: Facts) -> Facts:
-    """Some Thumb firmware has only viper, and would run a compiled module's code as bytecode."""
-    arch = safe_for(facts.mpy)
-    try:
-        if arch and isinstance(named(arch).target, Thumb):
-            board.exec("@micropython.asm_thumb\ndef _nothing():\n    pass")
-    except ProgramError:
-        return facts.without_emitter
-    return facts
 
 
 def preparations(
@@ -60,30 +72,52 @@ def preparations(
     name: str,
     compiled: bool,
     weights_file: bool | None,
+    flavour: Flavour,
 ) -> Iterator[Preparation]:
     """The best first. Each later one needs less RAM."""
     if isinstance(model, GraphModel):
-        for build in builds(board, facts, model, name, weights_file):
-            yield partial(_graph, build=build)
+        for build in builds(board, facts, flavour, model, name, weights_file):
+            yield partial(_graph, flavour=flavour, build=build)
+    elif compiled:
+        source = board.meanwhile(lambda: module_source(model, flavour))
+        yield partial(_module, facts=facts, flavour=flavour, model=model, name=name, source=source)
     else:
-        prepare = _module if compiled else _engine_and_model
-        yield partial(prepare, facts=facts, model=model, name=name)
+        yield partial(_engine_and_model, facts=facts, flavour=flavour, model=model, name=name)
+
+
+def module_source(model: IntegerNetwork, flavour: Flavour) -> str:
+    return compile_model(model, flavour.arch, for_mpy=flavour.is_binary)
+
+
+def kernels_code(model: IntegerNetwork, flavour: Flavour, compiled: bool) -> int:
+    """The bytes of machine code in the files of micronn/ that a program with this model loads."""
+    modules = {*helpers(model, compiled), *([] if compiled else modules_for(model, slim=True))}
+    texts, arch = sources(modules - set(LEARNING_NORMAL)), safe_for(flavour.mpy)
+    return sum(machine_code_bytes(precompiled(name, text, arch)) for name, text in texts.items())
+
+
+def module_code(model: IntegerNetwork, flavour: Flavour) -> int:
+    """The same for a compiled network, with its helpers."""
+    module = flavour.precompiled("model", module_source(model, flavour))
+    return machine_code_bytes(module) + kernels_code(model, flavour, compiled=True)
 
 
 def _engine_and_model(
-    installation: Installation, facts: Facts, model: IntegerNetwork, name: str
+    destination: Destination, facts: Facts, flavour: Flavour, model: IntegerNetwork, name: str
 ) -> Payload:
     # A helper that is there for another model must stay in step with the engine.
-    kept = [m for helper, needs in HELPERS.items() if installation.has_sent(helper) for m in needs]
+    kept = [m for helper, needs in HELPERS.items() if destination.has_sent(helper) for m in needs]
     for slim in False, True:
-        files = installation.module_files(sources([*modules_for(model, slim), *kept]))
+        files = destination.module_files(sources([*modules_for(model, slim), *kept]), flavour.mpy)
         as_source = [str(file.module) for file in files if file.is_source]
-        ram = footprint(model, safe_for(facts.mpy), slim=slim, as_source=as_source).ram
+        ram = footprint(model, flavour.arch, slim=slim, as_source=as_source).ram
         if ram + RAM_TO_SPARE <= facts.free_ram:
             break
     return Payload(
+        flavour=flavour,
         files=[*files, File(name, model_bytes(model))],
         ram=ram,
+        executable_ram=kernels_code(model, flavour, compiled=False),
         slim=slim,
         learns=model.bits == 16 and "step" not in model.activations,
         retired=() if slim else (SLIM,),
@@ -91,25 +125,35 @@ def _engine_and_model(
     )
 
 
-def _module(installation: Installation, facts: Facts, model: IntegerNetwork, name: str) -> Payload:
-    arch = safe_for(facts.mpy)
-    source = compile_model(model, arch)
-    buffers = 8 * sum(model.sizes)
+def _module(
+    destination: Destination,
+    facts: Facts,
+    flavour: Flavour,
+    model: IntegerNetwork,
+    name: str,
+    source: str,
+) -> Payload:
+    module = flavour.precompiled(name, source)
+    code = machine_code_bytes(module)
+    ram = len(module) - code * (not facts.has_code_in_heap) + 8 * sum(model.sizes)
+    helping = destination.module_files(sources(helpers(model, compiled=True)), flavour.mpy)
     return Payload(
-        files=installation.module_files({name: source, **sources(helpers(model, compiled=True))}),
-        ram=len(compile_mpy(name, source, arch))
-        + buffers
-        + helpers_ram(model, arch, compiled=True),
-        native=str(bool(arch)),
+        flavour=flavour,
+        files=[flavour.file(name, source), *helping],
+        ram=ram + helpers_ram(model, safe_for(flavour.mpy), compiled=True),
+        executable_ram=code + kernels_code(model, flavour, compiled=True),
+        native=str(bool(flavour.arch)),
         opening=lambda _: _importing(name),
     )
 
 
-def _graph(installation: Installation, build: Build) -> Payload:
+def _graph(destination: Destination, flavour: Flavour, build: Build) -> Payload:
     return Payload(
+        flavour=flavour,
         files=build.files,
         ram=build.ram,
-        native=str(build.is_native),
+        executable_ram=build.executable_ram,
+        native=str(bool(flavour.arch)),
         opening=lambda _: _importing(build.name),
         weights_file=build.weights_file,
     )

@@ -131,8 +131,8 @@ def compare(expected: str, answer: str, what: str) -> None:
     for ours, theirs in zip_longest(expected.split(), answer.split(), fillvalue="nothing"):
         if ours != theirs:
             raise Mismatch(
-                f"the board's results differ from the desktop's, so the model was not "
-                f"installed: {theirs[:60]} in place of {ours}, checking {what}"
+                "the board's results differ from the desktop's: "
+                f"{theirs[:60]} in place of {ours}, checking {what}"
             )
 
 

@@ -1,6 +1,6 @@
 """The commands that talk to a board. Each imports what it needs, so that --help is quick."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +11,8 @@ import host_tools
 from host_tools.terminal import harmless, say
 
 if TYPE_CHECKING:
-    from host_tools.board.link import Facts
+    from host_tools.board.attempts import Fallback
+    from host_tools.board.facts import Facts
 
 Port = Annotated[
     str | None, Option("--port", metavar="PORT", help="By default, the only USB serial port.")
@@ -31,6 +32,13 @@ WeightsFile = Annotated[
         help="Whether a graph reads its weights from flash; by default, where RAM is short.",
     ),
 ]
+Code = Annotated[
+    str | None,
+    Option(
+        metavar="machine|viper|bytecode",
+        help="The fastest kind of code to try. One that fails gives way to the next.",
+    ),
+]
 
 
 def deploy(
@@ -45,6 +53,7 @@ def deploy(
         bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
     ] = False,
     weights_file: WeightsFile = None,
+    code: Code = None,
     force: Force = False,
 ) -> None:
     """Put a model on a board, with the engine or compiled, and verify it there."""
@@ -56,11 +65,13 @@ def deploy(
             bits=bits,
             compiled=compiled,
             weights_file=weights_file,
+            code=code,
             force=force,
             progress=_transfer("Sending", show),
         )
     sent = [f"{name} ({size:,} bytes)" for name, size in done.sent.items()]
     _introduce(done.port, done.facts)
+    _explain(done.fallbacks)
     say(f"Sent {', '.join(sent) or 'nothing: the board has these files already'}.")
     if done.slim:
         say("RAM is short, so this engine is slim: an integer model frees the float form's code.")
@@ -72,8 +83,10 @@ def deploy(
     say(f"Verified: {done.verified} known inputs give the same bits as on this computer.")
     if others := [check for check in done.checks if check != "predictions"]:
         say(f"Also verified, bit for bit: {', '.join(others)}.")
-    code = "machine code" if done.native else "bytecode"
-    say(f"A prediction takes {done.microseconds:,.1f} us in {code}.")
+    installed = "machine code from viper" if done.code == "viper" else done.code
+    say(f"A prediction takes {done.microseconds:,.1f} us in {installed}.")
+    if done.executable_ram:
+        say(f"That code takes {done.executable_ram:,} bytes of executable RAM.")
     restart = ", or wait for its watchdog," * done.watchdog
     say(f"The board is stopped: reset it{restart} to run its main.py. To use the model there:")
     say("", done.lines.rstrip("\n"))
@@ -90,8 +103,9 @@ def bench(
     ] = None,
     pixels: Pixels = None,
     weights_file: WeightsFile = None,
+    code: Code = None,
 ) -> None:
-    """Time every form of a model on a board."""
+    """Time every entry of every form of a model on a board."""
     from host_tools.cli import reports
 
     x = None
@@ -102,13 +116,11 @@ def bench(
             raise ValueError("--input is for a model: name the model too")
         x = inputs_for(model, sample, pixels)[0]
     with _status("Connecting") as show:
-        done = host_tools.bench(model, port, show, x=x, weights_file=weights_file)
+        done = host_tools.bench(model, port, show, x=x, weights_file=weights_file, code=code)
     _introduce(done.port, done.facts)
-    rows = [["", "", "us a call", "garbage, bytes", "RAM, bytes"]]
-    for t in done.timings:
-        time, garbage = f"{t.microseconds:,.2f}", "over " * t.fills_heap + f"{t.garbage:,}"
-        rows.append([f"{t.shape} {t.form}", t.work, time, garbage, f"{t.ram:,}"])
-    say(reports.aligned(rows))
+    _explain(done.fallbacks)
+    if done.timings:
+        say(reports.describe_timings(done.timings))
     for form in done.too_large:
         say(f"Too large for this board's RAM: {form}")
 
@@ -187,6 +199,13 @@ def record(
 def _introduce(port: str, facts: "Facts") -> None:
     say(f"{port}: {facts.machine}, version {facts.version}, {facts.arch or 'no viper'}")
     say(f"Free RAM: {facts.free_ram:,} bytes")
+    if facts.free_executable_ram is not None:
+        say(f"Free executable RAM: {facts.free_executable_ram:,} bytes")
+
+
+def _explain(fallbacks: Iterable["Fallback"]) -> None:
+    for fallback in fallbacks:
+        say(f"Fell back from {fallback.code} to slower code: {fallback.cause}.")
 
 
 @contextmanager

@@ -180,6 +180,12 @@ def export(
     arch: Annotated[
         str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
     ] = None,
+    firmware: Annotated[
+        str | None,
+        Option(
+            metavar="1.22", help="The board's MicroPython, for an .mpy; by default 1.23 or later."
+        ),
+    ] = None,
     weights_file: Annotated[
         bool, Option("--weights-file", help="Keep a graph's weights in a file, to save RAM.")
     ] = False,
@@ -188,7 +194,9 @@ def export(
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
     from host_tools.cli import reports
 
-    integer = host_tools.export(model, output, bits, arch, weights_file=weights_file, force=force)
+    integer = host_tools.export(
+        model, output, bits, arch, firmware=firmware, weights_file=weights_file, force=force
+    )
     say(*reports.describe_export(integer, output, arch, weights_file))
 
 
@@ -221,6 +229,7 @@ def import_model(
 ) -> None:
     """Convert an ONNX or TFLite model."""
     from host_tools import files, models
+    from host_tools.board.inspection import summary
     from host_tools.cli import reports
     from host_tools.data import samples
 
@@ -241,7 +250,7 @@ def import_model(
             progress=progress,
         )
     models.save_model(model, output)
-    facts = host_tools.inspect(model)
+    facts = summary(model)
     say(*remarks, reports.describe_model(facts), *reports.describe_losses(model))
     say(*reports.next_steps(facts, output), f"Saved {output}")
 

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,10 @@ from rich.console import Console
 from rich.progress import Progress as ProgressBar
 
 import micronn
-from host_tools.board.inspection import inspect
+from host_tools.board.entries import GIVEN
+from host_tools.board.inspection import summary
 from host_tools.board.package import helpers
+from host_tools.compiler.export import RELEASES, executable_ram
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
@@ -28,8 +31,10 @@ from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores
 from micronn_quantize import ALLOWED_LOSS
 
 if TYPE_CHECKING:
+    from host_tools.board.benchmark import Timing
     from host_tools.train.trainer import Training
 
+_CHIPS = {"xtensawin": "an ESP32, S2 or S3", "rv32imc": "an ESP32-C3 or C6"}
 _LARGEST_MATRIX = 20
 _LARGE_MODULE = 150_000
 _NO_BETTER = "That is no better than one answer for everything: check the target and the inputs."
@@ -46,7 +51,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 
 def describe_training(training: "Training") -> str:
-    facts = inspect(training.integer_model)
+    facts = summary(training.integer_model)
     unit = "window" if facts["window"] else "row"
     if training.validation:
         rows = f"the figures below are for unseen ones, from {training.validation}"
@@ -156,11 +161,26 @@ def describe_model(facts: dict[str, Any]) -> str:
             f"Form: {form} graph" + purpose * (facts["board_bits"] != facts["bits"]),
             *_task(facts),
         ]
-        return "\n".join([*lines, *_layers(facts), describe_needs(facts)])
+        return "\n".join([*lines, *_layers(facts), describe_needs(facts), *_executable(facts)])
     learnt = f", {counted(facts['steps'], 'sample')} learnt" if facts["steps"] else ""
     return "\n".join(
-        [f"Form: {form}{learnt if facts['bits'] else ''}", *_shape(facts), describe_needs(facts)]
+        [
+            f"Form: {form}{learnt if facts['bits'] else ''}",
+            *_shape(facts),
+            describe_needs(facts),
+            *_executable(facts),
+        ]
     )
+
+
+def _executable(facts: dict[str, Any]) -> list[str]:
+    ways = {"compiled": "compiled", "engine": "with the engine"}
+    return [
+        f"Executable RAM on {_CHIPS[arch]}: "
+        + ", or ".join(f"{_kb(size)} {ways[way]}" for way, size in needs.items())
+        + "."
+        for arch, needs in (facts.get("executable_ram") or {}).items()
+    ]
 
 
 def describe_needs(facts: dict[str, Any]) -> str:
@@ -207,8 +227,10 @@ def describe_export(integer: Any, output: Path, arch: str | None, weights_file: 
     lines = [
         f"Compiled {purpose}: {size:,} bytes, and it needs no engine"
         if is_compiled
-        else describe_needs(inspect(integer))
+        else describe_needs(summary(integer))
     ]
+    if is_compiled and arch:
+        lines += _machine_code(output, arch)
     if not isinstance(integer, GraphModel):
         if needed := ", ".join(f"{name}.py" for name in helpers(integer, is_compiled)):
             lines.append(f"Copy these from micronn/ to the board too: {needed}")
@@ -223,6 +245,33 @@ def describe_export(integer: Any, output: Path, arch: str | None, weights_file: 
             "A board holds all of a module in RAM: --weights-file leaves the weights in flash."
         )
     return [*lines, f"Saved {output}"]
+
+
+def _machine_code(module: Path, arch: str) -> list[str]:
+    need = f"{executable_ram(module, arch):,} bytes of executable RAM."
+    if module.suffix.lower() == ".mpy":
+        releases = RELEASES[module.read_bytes()[2] & 3]
+        return [f"It is for MicroPython {releases}, and its machine code takes {need}"]
+    return [f"The board compiles it to machine code, which takes about {need}"]
+
+
+def describe_timings(timings: Sequence["Timing"]) -> str:
+    """A line for each method of each form, and a column for each kind of input."""
+    kinds = [kind for kind in GIVEN if kind and any(t.given == kind for t in timings)]
+    forms: dict[str, dict[str, list[str]]] = {}
+    for t in timings:
+        methods = forms.setdefault(f"{t.shape} {t.form} ({t.code}; {t.ram:,} bytes of RAM)", {})
+        cells = methods.setdefault(t.method, ["", ""] * len(kinds))
+        place = 2 * kinds.index(t.given) if t.given else 0
+        cells[place] = f"{t.microseconds:,.2f}"
+        cells[place + 1] = f"({'>' * t.fills_heap}{t.garbage:,})" * bool(t.garbage)
+    rows = [["", *(cell for kind in kinds for cell in (kind, ""))]]
+    rows += ([method, *cells] for methods in forms.values() for method, cells in methods.items())
+    head, *body = (line.rstrip() for line in aligned(rows).split("\n"))
+    lines, remaining = ["Microseconds a call (and any bytes of garbage), from:", head], iter(body)
+    for title, methods in forms.items():
+        lines += [title, *islice(remaining, len(methods))]
+    return "\n".join(lines)
 
 
 def _kb(size: int) -> str:

@@ -1,11 +1,14 @@
 """`micronn export`: a model as a file for a board."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
+from host_tools.compiler.mpy_file import machine_code_bytes
+from host_tools.compiler.targets.architectures import named
 from host_tools.files import check_output, replacing
 from host_tools.graph.model import GraphModel
 from host_tools.models import ModelSource, faithful_form, model_bytes
@@ -13,6 +16,9 @@ from host_tools.ownership import WEIGHTS_SUFFIX, sealed
 from micronn_integer import IntegerNetwork
 
 _SUFFIXES = ".unn", ".py", ".mpy"
+# The releases of MicroPython 1 that load machine code of each .mpy sub-version.
+_FIRST_RELEASES = 19, 20, 22, 23
+RELEASES = "1.19", "1.20 and 1.21", "1.22", "1.23 and later"
 
 
 def export(
@@ -21,6 +27,7 @@ def export(
     bits: int | None = None,
     arch: str | None = None,
     *,
+    firmware: str | None = None,
     weights_file: bool = False,
     force: bool = False,
 ) -> IntegerNetwork | GraphModel:
@@ -30,6 +37,8 @@ def export(
     mpy-cross calls `arch`, or else in portable Python. `force` allows replacing a file that micronn
     did not write, or that has been edited or has learnt since. With `weights_file`, a graph's
     module reads its weights from a .weights file beside it, a layer at a time.
+
+    An .mpy of machine code is for MicroPython 1.23 and later, or for the version in `firmware`.
     """
     check_output(output, _SUFFIXES, model, force=True)  # whose file it is can wait for the contents
     suffix = Path(output).suffix.lower()
@@ -37,13 +46,16 @@ def export(
         raise ValueError("a .unn file suits every board: --arch is for a .py or .mpy file")
     if suffix != ".unn" and not Path(output).stem.isidentifier():
         raise ValueError(f"cannot write {output}: `import` needs letters, digits and _ in its name")
+    if suffix != ".mpy" and firmware is not None:
+        raise ValueError(f"a {suffix} file suits every version: --firmware is for an .mpy file")
+    sub_version = None if firmware is None else _sub_version(firmware, arch)
     integer = faithful_form(model, bits)
     if weights_file and (suffix == ".unn" or not isinstance(integer, GraphModel)):
         raise ValueError("only a graph, compiled to a .py or .mpy file, can have a file of weights")
     files = (
         {Path(output): model_bytes(integer)}
         if suffix == ".unn"
-        else _compiled(integer, Path(output), arch, weights_file)
+        else _compiled(integer, Path(output), arch, sub_version, weights_file)
     )
     for path, data in files.items():
         check_output(path, (path.suffix.lower(),), force=force, contents=data)
@@ -53,14 +65,50 @@ def export(
     return integer
 
 
+def executable_ram(module: Path, arch: str | None) -> int:
+    """The bytes of machine code in an exported module. A board's compiler may make other code."""
+    if module.suffix.lower() == ".mpy":
+        return machine_code_bytes(module.read_bytes())
+    return machine_code_bytes(compile_mpy("model", module.read_text(encoding="utf-8"), arch))
+
+
+def _sub_version(firmware: str, arch: str | None) -> int | None:
+    """None where mpy-cross's own will do."""
+    found = (
+        re.fullmatch(r"v?1\.(\d+)([.-][\w.-]*)?", firmware) if isinstance(firmware, str) else None
+    )
+    if not found:
+        raise ValueError(
+            f'--firmware takes a version of MicroPython, like "1.22", not {firmware!r}'
+        )
+    sub_version = sum(int(found[1]) >= first for first in _FIRST_RELEASES) - 1
+    if sub_version < 0:
+        raise ValueError(f"an .mpy needs MicroPython 1.19 or later: for {firmware}, export a .py")
+    if arch is None or sub_version == len(RELEASES) - 1:
+        return None
+    architecture = named(arch)
+    if not architecture.binary:
+        raise ValueError(
+            f"an .mpy for {arch} needs MicroPython {RELEASES[-1]}: "
+            f"for {firmware}, export a .py, which the board compiles"
+        )
+    if sub_version not in architecture.sub_versions:
+        raise ValueError(f"MicroPython {firmware} loads no code for {arch}: leave out --arch")
+    return sub_version
+
+
 def _compiled(
-    model: IntegerNetwork | GraphModel, output: Path, arch: str | None, weights_file: bool
+    model: IntegerNetwork | GraphModel,
+    output: Path,
+    arch: str | None,
+    sub_version: int | None,
+    weights_file: bool,
 ) -> dict[Path, bytes]:
-    files = {}
+    files, for_mpy = {}, output.suffix.lower() == ".mpy"
     if isinstance(model, GraphModel) and weights_file:
-        compiled = compile_graph(model, arch, weights_file)
+        compiled = compile_graph(model, arch, weights_file, for_mpy=for_mpy)
         source, files[output.with_suffix(WEIGHTS_SUFFIX)] = compiled.source, compiled.weights
     else:
-        source = compile_model(model, arch)
-    is_source = output.suffix.lower() == ".py"
-    return files | {output: sealed(source) if is_source else compile_mpy("model", source, arch)}
+        source = compile_model(model, arch, for_mpy=for_mpy)
+    module = compile_mpy("model", source, arch, sub_version) if for_mpy else sealed(source)
+    return files | {output: module}

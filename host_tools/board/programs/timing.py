@@ -1,7 +1,8 @@
-# What `micronn bench` runs on a board: each function prints a row for each thing that it times.
+# What `micronn bench` runs on a board: the clock, and an input in each kind of sequence.
 
 import gc
 import time
+from array import array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _garbage(work: "Work") -> "tuple[int, bool]":
         gc.enable()
 
 
-def report(name: str, works: "list[Work]", ram: int) -> None:
+def report(works: "list[Work]") -> None:
     # The mean over `works` in turn, collections included, less the cost of an empty lambda.
     garbage, fills_heap = _garbage(works[0])
     rounds, spent = 1, _spent(works, 1)
@@ -52,51 +53,45 @@ def report(name: str, works: "list[Work]", ram: int) -> None:
     if spent < _LONG_MICROSECONDS:  # again, with the heap in its steady state
         spent = _spent(works, rounds)
     spent -= _spent([lambda: None] * len(works), rounds)
-    print(repr((name, spent / rounds / len(works), garbage, ram, fills_heap)))
+    print(repr((spent / rounds / len(works), garbage, fills_heap)))
 
 
-def _lesson(y: "Any") -> "Work":
-    if hasattr(model, "inputs"):
-        return lambda: model.learn(model.inputs, y)
-    return lambda: model.learn(floats, y)
+class Sample:
+    # Its readings are (value - zero) * scale, as a graph's are of its codes.
+
+    def __init__(self, values: "Any", scales: "Any" = (1,), zeros: "Any" = (0,)) -> None:
+        self.values, self.scales, self.zeros, self.count = values, scales, zeros, len(values)
+
+    def _filled(self, x: "Any", number: "Callable[[float], float]") -> "Any":
+        scales, zeros = self.scales, self.zeros
+        for i in range(self.count):
+            x[i] = number((self.values[i] - zeros[i % len(zeros)]) * scales[i % len(scales)])
+        return x
+
+    def floats_in(self, x: "Any") -> "Any":
+        return self._filled(x, float)
+
+    def wholes_in(self, x: "Any") -> "Any":
+        return self._filled(x, lambda value: max(-0x3FFFFFFF, min(round(value), 0x3FFFFFFF)))
+
+    def octets(self) -> "Any":
+        return self._filled(bytearray(self.count), lambda value: max(0, min(round(value), 255)))
+
+    def array(self, kind: str) -> "Any":
+        return array(kind, range(self.count))
 
 
-def run(opening: "Callable[[], Any]", whole: "list[int]", answers: "Any") -> None:
-    # Time the model that `opening` gives, through each of the methods that it has.
-    global model, readings, floats
-    readings, floats = whole, [value + 0.5 for value in whole]
-    before = free()
-    model = opening()
-    ram = before - free()
-    if hasattr(model, "inputs"):
-        for i, value in enumerate(whole):
-            model.inputs[i] = value
-        report("predict(inputs)", [lambda: model.predict(model.inputs)], ram)
-        report("forward_fixed(inputs)", [lambda: model.forward_fixed(model.inputs)], ram)
-        report("forward(inputs)", [lambda: model.forward(model.inputs)], ram)
-        report("predict(integers)", [lambda: model.predict(readings)], ram)
-    report("predict(floats)", [lambda: model.predict(floats)], ram)
-    if answers:
-        # The answers disagree, so that the error never dies away and lets a step skip its work.
-        report("learn", [_lesson(y) for y in answers], ram)
+def read(path: str, buffer: "Any", *coding: "Any") -> Sample:
+    with open(path, "rb") as file:
+        file.readinto(buffer)
+    return Sample(buffer, *coding)
 
 
-def sense() -> None:
-    # Time the window of the model that `run` opened, on noise.
-    global sensor, readings
-    before = free()
-    sensor = __import__("micronn_sense").Sensor(model)
-    ram = before - free()
+def read_floats(path: str, count: int) -> Sample:
+    return read(path, array("f", range(count)))
+
+
+def push_noise(sensor: "Any") -> None:
     channels = range(len(sensor.window.scales))
     for i in range(sensor.window.size):
-        readings = [(i + channel) ** 2 * 7919 % 201 - 100 for channel in channels]
-        sensor.push(readings)
-    report("sensor.predict()", [lambda: sensor.predict()], ram)
-    report("sensor.push(integers)", [lambda: sensor.push(readings)], ram)
-
-
-# Globals, as in a user's main.py.
-model: "Any" = None
-sensor: "Any" = None
-readings: "Any" = None
-floats: "Any" = None
+        sensor.push([(i + channel) ** 2 * 7919 % 201 - 100 for channel in channels])

@@ -13,7 +13,7 @@ from host_tools.board.benchmark import bench, untrained
 from host_tools.cli import main
 from micronn_sense import FEATURES, Window
 
-QUIET = "predict(inputs)", "forward_fixed(inputs)", "predict(integers)", "learn"
+WHOLE, REAL = ["inputs", "integers"], ["floats", 'array("f")']
 
 
 def test_every_form_is_timed_and_the_board_is_left_as_it_was(pty_board):
@@ -22,9 +22,17 @@ def test_every_form_is_timed_and_the_board_is_left_as_it_was(pty_board):
     done = bench(untrained([3, 4, 2]), device.port)
     forms = ["float", "16-bit", "16-bit compiled", "8-bit", "8-bit compiled"]
     assert list(dict.fromkeys(timing.form for timing in done.timings)) == forms
-    assert {t.form for t in done.timings if t.work == "learn"} == {"float", "16-bit"}
+    for form in forms:
+        methods = ["predict", *["forward_fixed"] * (form != "float"), "forward"]
+        methods += ["learn"] * (form in ("float", "16-bit"))
+        kinds = (WHOLE + REAL)[form == "float" :]
+        works = [t.work for t in done.timings if t.form == form]
+        assert works == [f"{method}({kind})" for method in methods for kind in kinds]
     for timing in done.timings:
-        assert (timing.garbage == 0) == (timing.form != "float" and timing.work in QUIET)
+        if timing.form == "float" or timing.method == "forward":
+            assert timing.garbage > 0
+        elif timing.given in WHOLE:
+            assert timing.garbage == 0
         assert timing.ram > 0
     assert [path.name for path in device.folder.iterdir()] == ["model.unn"]
     assert (device.folder / "model.unn").read_text() == "the user's"
@@ -43,9 +51,13 @@ def test_a_window_is_timed_with_its_model(pty_board):
     model = micronn.IntegerNetwork([2 * len(FEATURES), 2], [(0, 99)] * 2 * len(FEATURES))
     model.notes = Window([32768] * 2, 8, 4).recipe()
     timings = [t for t in bench(model, pty_board().port).timings if t.work.startswith("sensor.")]
-    assert [(t.form, t.garbage) for t in timings] == [("16-bit", 0)] * 2 + [
-        ("16-bit compiled", 0)
-    ] * 2
+    pushes = [f"sensor.push({kind})" for kind in ["integers", *REAL, 'array("i")']]
+    assert [(t.form, t.work) for t in timings] == [
+        (form, work)
+        for form in ("16-bit", "16-bit compiled")
+        for work in ["sensor.predict()", *pushes]
+    ]
+    assert not any(t.garbage for t in timings if t.given not in REAL)
 
 
 def test_a_form_that_does_not_fit_is_named(pty_board):

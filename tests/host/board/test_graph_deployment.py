@@ -47,8 +47,8 @@ def on_the_board(monkeypatch, fault):
     """Send modules with a fault at their end, such as a wrong compiler might cause."""
     real = graph_footprint.compile_graph
 
-    def faulty(*arguments):
-        compiled = real(*arguments)
+    def faulty(*arguments, **options):
+        compiled = real(*arguments, **options)
         return replace(compiled, source=f"{compiled.source}\n{fault}\n")
 
     monkeypatch.setattr(graph_footprint, "compile_graph", faulty)
@@ -58,9 +58,11 @@ def on_the_board(monkeypatch, fault):
 def compile_once(monkeypatch):
     real = graph_footprint.compile_graph
 
-    def remembered(model, *options):
-        key = model.graph, *options
-        return _COMPILED.get(key) or _COMPILED.setdefault(key, real(model, *options))
+    def remembered(model, *options, for_mpy):
+        key = model.graph, *options, for_mpy
+        return _COMPILED.get(key) or _COMPILED.setdefault(
+            key, real(model, *options, for_mpy=for_mpy)
+        )
 
     monkeypatch.setattr(graph_footprint, "compile_graph", remembered)
 
@@ -279,14 +281,14 @@ def test_a_watchdog_is_fed_while_the_desktop_compiles(pty_board, monkeypatch):
     with connect(device.port) as board:
         next(board.lines(5))  # it has started the watchdog
 
-    def slow(*arguments):
+    def slow(*arguments, **options):
         feeds, deadline = log.read_text().count("feed"), time.monotonic() + 20
         while (is_hungry := log.read_text().count("feed") < feeds + 2) and (
             time.monotonic() < deadline
         ):
             time.sleep(0.02)
         waits.append(is_hungry)
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(graph_footprint, "compile_graph", slow)
     assert deploy(graph(), device.port).watchdog
@@ -314,6 +316,7 @@ def test_pull_and_engine_say_what_becomes_of_a_graph(device, tmp_path, capsys):
 
 WHOLE_WAYS = ["predict(bytes)", "predict(inputs)", "predict(integers)"]
 QUIET = ["predict(codes)", "forward_fixed(codes)", *WHOLE_WAYS]
+QUIET += "predict(floats)", 'predict(array("f"))'
 
 
 def test_each_way_in_is_timed_and_the_board_is_left_as_it_was(pty_board):
@@ -331,18 +334,20 @@ def test_bench_times_the_users_own_input(device, monkeypatch, tmp_path, capsys):
     on_the_board(
         monkeypatch,
         """
-def predict(x, seen=set()):
-    if id(x) not in seen:
+def predict(x, seen=set(), right=predict):
+    if "timing" in __import__("sys").modules and id(x) not in seen:
         seen.add(id(x))
         with open("../answers", "a") as log:
-            print(list(forward_fixed(x)), file=log)""",
+            print(list(forward_fixed(x)), file=log)
+    return right(x)""",
     )
     graph().save(tmp_path / "m.unn")
     for x, whole_ways in (np.array(X), WHOLE_WAYS), (np.array(X) + 0.3, []):
         np.save(tmp_path / "x.npy", x.reshape(1, 6, 10, 2))
         command = ["bench", tmp_path / "m.unn", "--input", tmp_path / "x.npy"]
         assert main([*map(str, command), "--port", device.port]) == 0
-        assert re.findall(r"predict\((?:b|i)\w+\)", capsys.readouterr().out) == whole_ways
+        (kinds,) = re.findall(r"^ +codes (.*)", capsys.readouterr().out, re.M)
+        assert {f"predict({kind})" for kind in re.findall(r"\b[bi]\w+", kinds)} == set(whole_ways)
         answers = device.folder.parent / "answers"
         assert answers.read_text().splitlines()[0] == str(graph().forward_fixed(x))
         answers.unlink()

@@ -13,6 +13,7 @@ from real_inputs import keyword_features, photographs
 from runtimes import ScriptError
 
 import host_tools
+from host_tools.board.flavours import flavours
 from host_tools.board.graph_footprint import build
 from host_tools.board.patterns import codes_of
 from host_tools.graph import operations as ops
@@ -86,7 +87,7 @@ def prepared(folder, model, x):
 
 
 def install(folder, model, mpy, weights_file):
-    built = build(model, "model", mpy, weights_file)
+    built = build(model, "model", flavours(mpy)[0], weights_file)
     for file in built.files:
         (folder / file.name).write_bytes(file.data)
     return built

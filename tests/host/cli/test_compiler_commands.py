@@ -1,5 +1,6 @@
 """`micronn export` to a module, and `micronn deploy --compiled`."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,8 @@ from host_tools.board.deployment import deploy  # noqa: E402
 from host_tools.board.link import Board  # noqa: E402
 from host_tools.cli import main  # noqa: E402
 from host_tools.compiler.module import compile_model  # noqa: E402
+from host_tools.compiler.mpy_file import machine_code_bytes  # noqa: E402
+from host_tools.compiler.targets.architectures import named  # noqa: E402
 
 X = [10, 20, 30, 90]
 MODEL = small(labels=["calm", "\ndef 'odd'  # ü", "wild"])
@@ -41,6 +44,11 @@ def test_an_exported_module_runs_with_no_engine(cli, unix, tmp_path, options):
         ("export my-net.unn --arch z80 -o net.py", "choose one of armv6m"),
         ("export my-net.unn --arch armv6m -o net.unn", "--arch is for"),
         ("export my-net.unn --bits 8 -o net.mpy", "already in 16-bit"),
+        ("export my-net.unn --arch armv6m --firmware 1.18 -o net.mpy", "1.19 or later"),
+        ("export my-net.unn --arch armv6m --firmware new -o net.mpy", "version of MicroPython"),
+        ("export my-net.unn --arch armv6m --firmware 1.22 -o net.py", "--firmware is for"),
+        ("export my-net.unn --arch rv32imc --firmware 1.22 -o net.mpy", "no code for rv32imc"),
+        ("export my-net.unn --arch x64 --firmware 1.22 -o net.mpy", "export a .py"),
         ("deploy my-net.unn --compiled --name main.py", "another use"),
         ("deploy my-net.unn --compiled --name math", "another use"),
         ("deploy my-net.unn --compiled --name a;b", "cannot import"),
@@ -51,6 +59,45 @@ def test_refusals_write_nothing(cli, tmp_path, command, cause):
     assert (status, error.count("\n")) == (1, 1)
     assert cause in error
     assert [path.name for path in tmp_path.iterdir()] == ["my-net.unn"]
+
+
+@pytest.mark.parametrize(
+    ("arch", "firmware", "sub_version", "releases"),
+    [
+        ("armv6m", "1.19.1", 0, "1.19"),
+        ("xtensawin", "v1.21.0", 1, "1.20 and 1.21"),
+        ("xtensawin-mac16", "1.22", 2, "1.22"),
+        ("rv32imc", "1.29.0-preview", 3, "1.23 and later"),
+    ],
+)
+def test_an_mpy_is_for_its_firmware_and_can_be_replaced(
+    cli, tmp_path, arch, firmware, sub_version, releases
+):
+    for _ in range(2):
+        status, out, _ = cli(f"export my-net.unn --arch {arch} --firmware {firmware} -o net.mpy")
+        assert status == 0
+    module = (tmp_path / "net.mpy").read_bytes()
+    assert module[2] == named(arch).number << 2 | sub_version
+    assert f"MicroPython {releases}, and" in out
+    assert f"takes {machine_code_bytes(module):,} bytes of executable RAM" in out
+
+
+def test_inspect_states_the_executable_ram_of_what_export_writes(cli, tmp_path):
+    needs = json.loads(cli("inspect my-net.unn --json")[1])["executable_ram"]
+    assert needs.keys() == {"xtensawin", "rv32imc"}
+    for arch, need in needs.items():
+        assert cli(f"export my-net.unn --arch {arch} -o net.mpy")[0] == 0
+        assert 0 < machine_code_bytes((tmp_path / "net.mpy").read_bytes()) == need["compiled"]
+        assert need["engine"] > need["compiled"]
+    assert cli("inspect my-net.unn")[1].count("Executable RAM on an ESP32") == 2
+
+
+def test_the_engine_for_mac16_is_that_of_any_xtensa_esp32(cli, tmp_path):
+    kernels = []
+    for arch in "xtensawin", "xtensawin-mac16":
+        assert cli(f"engine --arch {arch} --form 8 -o micronn.mpy")[0] == 0
+        kernels.append((tmp_path / "micronn_kernels.mpy").read_bytes())
+    assert kernels[0] == kernels[1]
 
 
 def test_deploy_sends_one_verified_module(cli, pty_board):
@@ -79,7 +126,7 @@ def test_other_firmware_gets_a_module_that_suits_it(pty_board, monkeypatch, mpy,
 def test_a_module_with_other_bits_is_not_installed(pty_board, monkeypatch):
     device = pty_board()
     monkeypatch.setattr(
-        payloads, "compile_model", lambda _, arch: compile_model(small(seed=1), arch)
+        payloads, "compile_model", lambda _, arch, **how: compile_model(small(seed=1), arch, **how)
     )
     with pytest.raises(BoardError, match="differ"):
         deploy(MODEL, device.port, compiled=True)
