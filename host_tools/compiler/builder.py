@@ -125,11 +125,13 @@ class Builder:
             ]
 
     @contextmanager
-    def until(self, pointer: Place, end: Place) -> Iterator[None]:
+    def until(self, pointer: Place, end: Place, step: int) -> Iterator[None]:
+        """Each turn ends by moving the pointer on by `step` numbers."""
         assert isinstance(pointer.base, Variable) and isinstance(end.base, Variable)
         with self._nested() as body:
             yield
-        self.add(Until(pointer.base, end.base, tuple(body)))
+            self.advance(pointer, step)
+        self.add(Until(pointer.base, end.base, step * pointer.type.size, tuple(body)))
 
     @contextmanager
     def _nested(self) -> Iterator[list[Statement]]:

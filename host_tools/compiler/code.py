@@ -243,6 +243,7 @@ class Until:
 
     pointer: Variable
     end: Variable
+    step: int  # the bytes that a turn moves the pointer
     body: "Block"
 
 
@@ -341,6 +342,14 @@ Statement: TypeAlias = (
 Block: TypeAlias = tuple[Statement, ...]
 
 
+class Calling(Enum):
+    """How a network's code is reached, and so what a back end defines beside `_values`."""
+
+    BYTECODE = auto()  # `_run(given, wants_label)`, and `_copy(x)` for small integers
+    BY_VIPER = auto()  # `_run(given, ...)`, and the reader as a step called `_scale`
+    DIRECT = auto()  # `_entry(plan)`, which gives a function of x
+
+
 class Given(int, Enum):
     """Where the caller has put x. Unless that is INPUTS, it adds what it has made of `_calls`."""
 
@@ -362,10 +371,12 @@ class Function:
     values: Buffer  # the scaled inputs
     centres: Buffer
     zooms: Buffer
+    results: int = 0  # in `outputs`
     check: Block = ()  # comes before any return, and may refuse
     reader: Block = ()  # scales any sequence into `values`, or refuses
-    count: Block = ()  # advances `_calls`, and sets `given` to SCALED with that
-    results: int = 0  # in `outputs`
+    # For DIRECT calling, the body takes only scaled inputs, and these are apart.
+    count: Block = ()  # advances `_calls`, and keeps that in `given`
+    inputs_reader: Block = ()
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ Each call is counted. If the count has moved on by its end, an interrupt has use
 
 import inspect
 
-from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Given
+from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Calling, Given
 from host_tools.compiler.mpy import without_annotations
-from host_tools.compiler.targets.target import IS_INDEXED, Calling, Code
+from host_tools.compiler.targets.target import IS_INDEXED, Code
 from micronn_integer import IntegerNetwork
 from micronn_kernels import scale_floats
 
 _RE_ENTERED = 'raise RuntimeError("the model is in use")'
+_REFUSE = f"def _refuse():\n    {_RE_ENTERED}\n"
 
 _READ_IN_BYTECODE = f"""\
 def _read(x):
@@ -26,14 +27,9 @@ def _read(x):
     return {Given.SCALED.value}
 """
 
-_READ_EXACTLY = f"""\
+_READ_EXACTLY = """\
 def _read_exactly(x):
-    scale_floats(None if isinstance(x, _not_sequences) else x, _values, centres, zooms, {{high}})
-
-
-def _refuse():
-    _read_exactly(inputs)
-    {_RE_ENTERED}
+    scale_floats(None if isinstance(x, _not_sequences) else x, _values, centres, zooms, {high})
 """
 
 _READ_BY_VIPER = f"""\
@@ -70,16 +66,19 @@ def forward_fixed(x):
 
 # A closure reaches its variables faster than globals, and allocates nothing with up to four.
 # Naming any global would slow each call, so `_refuse` comes at the end of the plan.
-_BY_VIPER = """\
+_BY_VIPER = f"""\
+def _refuse():
+    _read_exactly(inputs)
+    {_RE_ENTERED}
+
+
 def _entry(inputs, _read, _run, _plan):
     @micropython.viper
     def __call__(x):
-        x = _run(x is inputs or _read(x), {arguments})
+        x = _run(x is inputs or _read(x), {{arguments}})
         return _plan[-1]() if x is inputs else x
 
     return __call__
-
-
 """
 
 _CHECK_OUT = """\
@@ -97,27 +96,50 @@ def forward(x, out=None):
     return out
 """
 
-_FORWARD = f"""\
-_units = {{units}}
+_FORWARD_BY_VIPER = f"""\
+@micropython.viper
+def _fill(out, x, parts):
+    calls, run, units = parts
+    count = ptr32(calls)
+    call = count[0]
+    results = run(x)
+    for i in range({{count}}):
+        out[i] = results[i] * units[i]
+    return out if count[0] - call & {CALLS_MASK:#x} == {CALL_STEP} else None
+
+
+_parts = _calls, forward_fixed, _units
 
 
 def forward(x, out=None):
     if out is None:
-        out = list(_units)
+        out = _units[:]
 {_CHECK_OUT}
-    call = _calls[0]
-{{convert}}
-    if _calls[0] - call & {CALLS_MASK:#x} != {CALL_STEP}:
+    if _fill(out, x, _parts) is None:
         _refuse()
     return out
 """
-_CONVERT = "    _floats(forward_fixed(x), _units, out)"
-_CONVERT_FEW = """\
-    x = forward_fixed(x)
-    for i in range({count}):
-        out[i] = x[i] * _units[i]"""
 
-_SINGLE_RESULT = """\
+_FORWARD_DIRECTLY = f"""\
+_fill = _entry((outputs, 3) + _plan)
+
+
+def forward(x, out=None):
+    if out is None:
+        out = _units[:]
+{_CHECK_OUT}
+    return _fill(x, out)
+"""
+
+_CLASSIFY_IN_BYTECODE = """\
+_labels = list(labels)
+
+
+def predict(x):
+    return _entry(x, True, False)
+"""
+
+_SINGLE_BY_VIPER = """\
 _fixed, _unit = {entry}, _units[0]
 
 
@@ -126,65 +148,50 @@ def predict(x):
 """
 
 
-def counter(code: Code) -> str:
+def counter(calling: Calling) -> str:
     """The definition of `_calls`."""
-    return "_calls = 0\n" if code.calling == Calling.BYTECODE else '_calls = array("i", [0])\n'
+    return "_calls = 0\n" if calling == Calling.BYTECODE else '_calls = array("i", [0])\n'
 
 
-def reading(model: IntegerNetwork, code: Code) -> str:
-    """The functions that take x in, as far as the code itself does not."""
+def before(model: IntegerNetwork, calling: Calling, code: Code) -> str:
+    """What the code may need: the functions that take x in, as far as it does not."""
     numbers = {"count": model.sizes[0], "high": model.input_layer.high}
     quick = _QUICK_LIST.format(copy=code.copy_list, **numbers) * bool(code.copy_list)
-    functions = {
+    parts = {
         Calling.BYTECODE: [_READ_IN_BYTECODE],
-        Calling.BY_VIPER: [_READ_EXACTLY, _READ_BY_VIPER],
-        Calling.DIRECT: [_READ_EXACTLY, IS_INDEXED],
-    }[code.calling]
+        Calling.BY_VIPER: [_READ_EXACTLY, _READ_BY_VIPER, _units(model)],
+        Calling.DIRECT: [_READ_EXACTLY, IS_INDEXED, _REFUSE, _units(model)],
+    }[calling]
     exact = without_annotations(inspect.getsource(scale_floats))
-    return "\n\n".join([exact, *(text.format(quick=quick, **numbers) for text in functions)])
-
-
-def entries(model: IntegerNetwork, code: Code) -> str:
-    """forward_fixed, forward and predict."""
-    count = model.sizes[-1]
-    if code.calling == Calling.BYTECODE:
-        return "\n\n".join(
-            [_IN_BYTECODE, _FORWARD_IN_BYTECODE.format(count=count), _predict(model)]
-        )
-    start = _BY_VIPER.format(arguments=code.arguments) * (code.calling == Calling.BY_VIPER)
-    start += f"forward_fixed = {_entry(code, 'outputs')}\n"
-    convert = _CONVERT if code.floats else _CONVERT_FEW.format(count=count)
-    forward = _FORWARD.format(units=_units(model), convert=convert, count=count)
-    return "\n\n".join(filter(None, [start, code.floats, forward, _native_predict(model, code)]))
+    return "\n\n".join([exact, *(part.format(quick=quick, **numbers) for part in parts)])
 
 
 def _units(model: IntegerNetwork) -> str:
     """What 1 stands for in each output. A board does not read the digits of a float exactly."""
     if len(set(model.points)) == 1:
-        return f"[ldexp(1, {-model.points[0]})] * {model.sizes[-1]}"
-    return "[ldexp(1, -point) for point in points]"
+        return f"_units = [ldexp(1, {-model.points[0]})] * {model.sizes[-1]}\n"
+    return "_units = [ldexp(1, -point) for point in points]\n"
 
 
-def _entry(code: Code, answers: str) -> str:
-    plan = code.plan.format(answers=answers)
-    if code.calling == Calling.DIRECT:
-        return f"_entry({plan})"
-    return f"_entry(inputs, _read, _run, {plan} + (_refuse,))"
+def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
+    """forward_fixed, forward and predict."""
 
+    def entry(answers: str) -> str:
+        if calling == Calling.DIRECT:
+            return f"_entry(({answers}, 2) + _plan)"
+        return f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_refuse,))"
 
-def _predict(model: IntegerNetwork) -> str:
-    if model.labels:
-        return "_labels = list(labels)\n\n\ndef predict(x):\n    return _entry(x, True, False)\n"
-    if model.sizes[-1] > 1:
-        return "predict = forward\n"
-    return "def predict(x):\n    return forward(x)[0]\n"
-
-
-def _native_predict(model: IntegerNetwork, code: Code) -> str:
-    if model.labels:
-        return f"predict = {_entry(code, 'list(labels)')}\n"
-    if model.sizes[-1] > 1:
-        return "predict = forward\n"
-    if code.calling == Calling.DIRECT:
-        return f"predict = {_entry(code, '_units[0]')}\n"
-    return _SINGLE_RESULT.format(entry=_entry(code, "int"))
+    fixed = f"forward_fixed = {entry('outputs')}\n"
+    classify = f"predict = {entry('list(labels)')}\n"
+    match calling:
+        case Calling.BYTECODE:
+            parts, classify = [_IN_BYTECODE, _FORWARD_IN_BYTECODE], _CLASSIFY_IN_BYTECODE
+            single = "def predict(x):\n    return forward(x)[0]\n"
+        case Calling.BY_VIPER:
+            parts = [_BY_VIPER, fixed, _FORWARD_BY_VIPER]
+            single = _SINGLE_BY_VIPER.format(entry=entry("int"))
+        case Calling.DIRECT:
+            parts, single = [fixed, _FORWARD_DIRECTLY], f"predict = {entry('_units[0]')}\n"
+    count = model.sizes[-1]
+    parts.append(classify if model.labels else single if count == 1 else "predict = forward\n")
+    return "\n\n".join(part.format(count=count, arguments=code.arguments) for part in parts)

@@ -1,12 +1,10 @@
 """A model as a whole module: a back end's code, with its data and public functions around it."""
 
-from host_tools.compiler import literals
-from host_tools.compiler.code import Function
-from host_tools.compiler.entries import counter, entries, reading
+from host_tools.compiler import entries, literals
+from host_tools.compiler.code import Calling, Function
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.lowering.network import lower
 from host_tools.compiler.targets import architectures
-from host_tools.compiler.targets.target import Calling, Code
 from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
@@ -47,21 +45,20 @@ def compile_model(
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     back_end = architectures.back_end(arch, for_mpy)
     target = back_end.target
-    function = lower(graph_of(model), target.value_type, target.machine.has_pointers)
+    function = lower(graph_of(model), target.value_type, target.calling)
     code = target.translate(function)
-    head = _head(model, function, back_end, code) + counter(code)
-    return "\n\n".join([head, reading(model, code), code.text, entries(model, code)])
+    head = _head(model, function, back_end) + entries.counter(target.calling)
+    before, after = (part(model, target.calling, code) for part in (entries.before, entries.after))
+    return "\n\n".join([head, before, code.text, after])
 
 
-def _head(
-    model: IntegerNetwork, function: Function, back_end: architectures.BackEnd, code: Code
-) -> str:
+def _head(model: IntegerNetwork, function: Function, back_end: architectures.BackEnd) -> str:
     head = _HEAD.format(
         shape="-".join(map(str, model.sizes)),
         bits=model.bits,
         purpose=back_end.purpose,
         count=model.sizes[0],
-        builtins=_BUILTINS * (code.calling == Calling.BY_VIPER),
+        builtins=_BUILTINS * (back_end.target.calling == Calling.BY_VIPER),
         guard=back_end.guard,
         labels=literals.labels(model.labels),
         points=tuple(model.points),

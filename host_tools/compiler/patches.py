@@ -117,11 +117,10 @@ class Patch:
         firsts = [Load((starts or sums).moved(unit)) - excess for unit in range(self.units)]
         totals = [code.let("sum", first) for first in firsts]
         weights, entry = code.pointer(weights), code.pointer(self.buffer.at())
-        with code.until(entry, self.entry):
+        with code.until(entry, self.entry, 2):
             value, offset = code.let("value", Load(entry)), code.let("at", Load(entry.moved(1)))
             row = code.pointer(weights.moved(0, ((offset, 1),)))
             self.add_row(totals, row, value)
-            code.advance(entry, 2)
         for unit, total in enumerate(totals):
             code.store(sums.moved(unit), total)
 

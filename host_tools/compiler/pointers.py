@@ -7,6 +7,7 @@ from host_tools.compiler.code import (
     Assign,
     Block,
     Buffer,
+    Call,
     Constant,
     Expression,
     For,
@@ -48,7 +49,7 @@ def _moving(block: Block, advancing: Collection[int]) -> Block:
                 statements.append(If(condition, *branches))
             case Until(body=body):
                 statements.append(replace(statement, body=_moving(body, advancing)))
-            case Assign(value=Load()):
+            case Assign(value=Load()) | Call():
                 statements.append(statement)
             case _:
                 statements += _with_loads_first(statement)

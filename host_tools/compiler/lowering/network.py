@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from host_tools.compiler import singles
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
     CALL_STEP,
@@ -12,9 +11,9 @@ from host_tools.compiler.code import (
     Answer,
     Block,
     Buffer,
+    Calling,
     Comment,
     Expression,
-    Fetch,
     Function,
     Given,
     Length,
@@ -27,29 +26,29 @@ from host_tools.compiler.code import (
     Type,
     Variable,
 )
+from host_tools.compiler.lowering.inputs import InputScaling
 from host_tools.compiler.lowering.softmax import decayed, highest, in_4096ths
-from host_tools.compiler.singles import EXACT_EXPONENT, SHIFTED_BITS
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.dense.evaluator import hundredth, precise_curve, precise_product
 from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 
 _PRODUCT_OVERRUN = 5  # values
-_MANY_INPUTS = 100  # whose centres are worth storing in halfwords
 _TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 
 
-def lower(graph: Graph, value_type: Type, is_native: bool = True) -> Function:
+def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -> Function:
     """`value_type` is how the target's products like their values stored.
 
-    Machine code is called directly, so it reads `inputs` and checks the call itself. Bytecode
-    leaves both to the module around it, which takes fewer bytes.
+    Machine code reads `inputs` and checks the call itself. Bytecode leaves both to the module
+    around it, which takes fewer bytes.
     """
-    return _Lowering(graph, value_type, is_native).function()
+    return _Lowering(graph, value_type, calling).function()
 
 
 class _Lowering:
-    def __init__(self, graph: Graph, value_type: Type, is_native: bool) -> None:
-        self.graph, self.value_type, self.is_native = graph, value_type, is_native
+    def __init__(self, graph: Graph, value_type: Type, calling: Calling) -> None:
+        self.graph, self.value_type, self.calling = graph, value_type, calling
+        self.given = Variable("given")
         self.code = Builder()
         self.inputs = Buffer("inputs", Type.I32, graph.input.size, Storage.GLOBAL)
         self.calls = Buffer("_calls", Type.I32, 1, Storage.GLOBAL)
@@ -60,8 +59,25 @@ class _Lowering:
     def function(self) -> Function:
         scale, *operations = self.graph.operations
         assert isinstance(scale, ops.Scale)
-        given = Variable("given")
-        centres, zooms = self._scale(scale, given)
+        scaling = self._scaling(scale)
+        if self.calling != Calling.DIRECT:
+            self._scale_what_is_given(scaling)
+        self._layers(operations)
+        function = Function(
+            self.code.block, self.given, scaling.values, scaling.centres, scaling.zooms
+        )
+        if self.calling == Calling.BYTECODE:
+            return function
+        return replace(
+            function,
+            results=self.graph.output.size,
+            check=self._check(),
+            reader=scaling.of_sequence(),
+            count=self._count(),
+            inputs_reader=scaling.of_words(self.inputs),
+        )
+
+    def _layers(self, operations: list[Operation]) -> None:
         while operations:
             operation = operations.pop(0)
             match operation:
@@ -73,36 +89,29 @@ class _Lowering:
                     self.code.add(Answer(self._highest(operation.inputs[0])[1]))
                 case _:
                     self._loop([operation, *self._fused_with(operation, operations)])
-        if self.is_native and not self.graph.choice and self.graph.output.size == 1:
+        is_single = not self.graph.choice and self.graph.output.size == 1
+        if is_single and self.calling != Calling.BYTECODE:
             result = self.code.let("result", Load(self.buffers[self.graph.output].at()))
             self.code.add(Answer(result, is_class=False))
-        values = self.buffers[scale.output]
-        function = Function(self.code.block, given, values, centres, zooms)
-        if not self.is_native:
-            return function
-        return replace(
-            function,
-            check=self._check(given),
-            reader=_reader(function, scale.output.bits),
-            count=self._count(given),
-            results=self.graph.output.size,
-        )
 
-    def _count(self, given: Variable) -> Block:
+    def _count(self) -> Block:
         code = Builder()
         with code.each(1) as i:
-            code.assign(given, Load(self.calls.at(i)) + CALL_STEP & CALLS_MASK)
-            code.store(self.calls.at(i), given)
+            code.assign(self.given, Load(self.calls.at(i)) + CALL_STEP & CALLS_MASK)
+            code.store(self.calls.at(i), self.given)
         return code.block
 
-    def _check(self, given: Variable) -> Block:
+    def _check(self) -> Block:
         code = Builder()
-        with code.each(1) as i:
-            late = code.let("late", given - Load(self.calls.at(i)) >> 2)
-        with code.when(late.differs_from(0)):
-            code.add(Refuse())
-        with code.when(Length(self.inputs).differs_from(self.inputs.count)):
-            code.add(Refuse())
+        calls = code.let("calls", Load(self.calls.at()))
+        if self.calling == Calling.DIRECT:
+            faults = [self.given.differs_from(calls)]
+        else:
+            is_resized = Length(self.inputs).differs_from(self.inputs.count)
+            faults = [(self.given - calls >> 2).differs_from(0), is_resized]
+        for fault in faults:
+            with code.when(fault):
+                code.add(Refuse())
         return code.block
 
     # ---- Buffers
@@ -136,53 +145,27 @@ class _Lowering:
 
     # ---- Operations on whole tensors
 
-    def _scale(self, operation: ops.Scale, given: Variable) -> tuple[Buffer, Buffer]:
-        code, size = self.code, operation.output.size
-        are_short = size > _MANY_INPUTS and not (operation.centres >> 16).any()
-        centres = _global_table("centres", Type.U16 if are_short else Type.I32, operation.centres)
-        zooms = _global_table(
-            "zooms", Type.I8 if operation.zooms.min() < 0 else Type.U8, operation.zooms
-        )
+    def _scaling(self, operation: ops.Scale) -> InputScaling:
         # Whole numbers are copied here before they are scaled, so it has room for a word each.
-        kind = self._type_for(operation.output)
+        size, kind = operation.output.size, self._type_for(operation.output)
         spare = max(size * (4 - kind.size), _PRODUCT_OVERRUN * kind.size)
         values = Buffer("values", kind, size, Storage.SCRATCH, spare_bytes=spare)
         self.buffers[operation.output] = values
+        return InputScaling(operation, values)
 
+    def _scale_what_is_given(self, scaling: InputScaling) -> None:
+        code = self.code
         code.add(Comment("Scale the inputs"))
-        where = code.let("where", given & CALL_STEP - 1) if self.is_native else given
+        if self.calling == Calling.BYTECODE:
+            with code.when(self.given > Given.SCALED):
+                code.add(*scaling.of_words(scaling.values))
+            return
+        where, source = code.let("where", self.given & CALL_STEP - 1), Variable("source")
         with code.when(where > Given.SCALED):
-            source = self._source(values, given, where) if self.is_native else values
-            with code.each(size) as i:
-                reading = code.let("value", Load(Place(source, Type.I32, 0, ((i, 1),))))
-                zoomed = self._zoom(operation, reading, code.let("zoom", Load(zooms.at(i))))
-                centred = zoomed - Load(centres.at(i))
-                code.store(
-                    values.at(i), code.saturated("value", centred, operation.output.bits, True)
-                )
-        return centres, zooms
-
-    def _source(self, values: Buffer, given: Variable, where: Variable) -> Variable:
-        """Points to the readings. A call straight from `inputs` has yet to be counted."""
-        code, source = self.code, Variable("source")
-        code.add(Point(source, values.at()))
-        with code.when(where <= Given.INPUTS):
-            code.add(*self._count(given), Point(source, self.inputs.at()))
-        return source
-
-    def _zoom(self, operation: ops.Scale, value: Variable, zoom: Variable) -> Expression:
-        """A reading is limited, so that zooming cannot overflow. One limit usually suits all."""
-        code, zooms = self.code, operation.zooms
-        saturating = abs(operation.centres) + 2**operation.output.bits
-        bits = int((saturating >> zooms.clip(0, SHIFTED_BITS)).max() + 1).bit_length()
-        if zooms.min() < -31 or bits + max(zooms.max(), 0) > SHIFTED_BITS:
-            singles.shift(code, value, zoom)
-            return value
-        if zooms.min() < 0:
-            with code.when(zoom < 0):
-                code.assign(value, value >> 0 - zoom)
-                code.assign(zoom, 0)
-        return code.saturated("value", value, bits, True) << zoom
+            code.add(Point(source, scaling.values.at()))
+            with code.when(where <= Given.INPUTS):  # such a call has yet to be counted
+                code.add(*self._count(), Point(source, self.inputs.at()))
+            code.add(*scaling.of_words(source))
 
     def _dense(self, operation: ops.Dense) -> None:
         values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
@@ -338,27 +321,3 @@ class _Lowering:
             code.assign(sigmoid, 32768 - sigmoid)
         curve = sigmoid + sigmoid - 32768 if operation.activation == "tanh" else sigmoid
         return (curve >> 14 - operation.point) + 1 >> 1
-
-
-def _reader(function: Function, bits: int) -> Block:
-    """A float is a whole number, its mantissa, that has more of a zoom."""
-    code, count = Builder(), function.values.count
-    index, (value, is_float) = code.let("index", 0), map(Variable, ("value", "is_float"))
-    with code.each(count) as i:
-        code.add(Fetch(value, is_float, index, count))
-        code.assign(index, index + 1)
-        zoom = code.let("zoom", Load(function.zooms.at(i)))
-        with code.when(is_float.differs_from(0)):
-            mantissa, exponent = singles.parted(code, value)
-            with code.when(value < 0):
-                code.assign(mantissa, 0 - mantissa)
-            code.assign(value, mantissa)
-            code.assign(zoom, zoom + exponent - EXACT_EXPONENT)
-        singles.shift(code, value, zoom)
-        centred = value - Load(function.centres.at(i))
-        code.store(function.values.at(i), code.saturated("value", centred, bits, True))
-    return code.block
-
-
-def _global_table(name: str, kind: Type, numbers: Integers) -> Buffer:
-    return Buffer(name, kind, len(numbers), Storage.GLOBAL, tuple(numbers.tolist()))

@@ -14,8 +14,9 @@ from host_tools.compiler.targets.thumb_patches import ListedPatch, WideListedPat
 from host_tools.compiler.targets.thumb_products import DualMultiply, Multiply, MultiplyAccumulate
 from host_tools.compiler.targets.thumb_writer import ThumbWriter
 from host_tools.compiler.targets.viper import Viper
-from host_tools.compiler.targets.xtensa import Xtensa, XtensaMultiplier
-from host_tools.compiler.targets.xtensa_mac16 import Mac16, Mac16Multiplier, Mac16Patch
+from host_tools.compiler.targets.xtensa import Xtensa
+from host_tools.compiler.targets.xtensa_mac16 import Mac16, Mac16Multiplier
+from host_tools.compiler.targets.xtensa_products import XtensaMultiplier
 
 # mpy.compile_mpy makes this first constant the way to the firmware's functions.
 _FOR_LINKING = "[...]\n"
@@ -85,7 +86,7 @@ _V7 = _thumb(MultiplyAccumulate, replace(_LONG, patch=WideListedPatch))
 _DSP = _thumb(DualMultiply, replace(_LONG, patch=with_dsp))
 _RISC_V = MachineCode(RiscV, RiscVMultiplier, replace(_LONG, patch=RiscVPatch))
 _XTENSA = MachineCode(Xtensa, XtensaMultiplier, replace(_ROOMY, patch=PipelinedPatch))
-_MAC16 = MachineCode(Mac16, Mac16Multiplier, replace(_ROOMY, patch=Mac16Patch))
+_MAC16 = MachineCode(Mac16, Mac16Multiplier, replace(_ROOMY, patch=PipelinedPatch))
 _V7E = "armv7emsp", "armv7emdp"
 ARCHITECTURES = {
     architecture.name: architecture

@@ -10,9 +10,9 @@ from host_tools.compiler import literals
 from host_tools.compiler.code import (
     Block,
     Buffer,
+    Calling,
     Fetch,
     Function,
-    Given,
     Jump,
     Label,
     Load,
@@ -24,11 +24,11 @@ from host_tools.compiler.code import (
     find,
 )
 from host_tools.compiler.machine import Machine
-from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.targets import steps
 from host_tools.compiler.targets.network import Network
 from host_tools.compiler.targets.objects import (
     DATA_WORD,
+    LENGTH_WORD,
     VALUE_WORD,
     Entry,
     Firmware,
@@ -39,13 +39,13 @@ from host_tools.compiler.targets.objects import (
 )
 from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.sequences import Sequence
-from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Calling, Code, Routine
+from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.writer import Writer
+from host_tools.compiler.unrolling import unrolled
 
 # mpy.compile_mpy puts the code in place of the function's bytecode.
 _FUNCTION = "@machine_code(\n{code})\ndef {name}():\n    {body}\n"
 _ENTRY = "def _entry(plan):\n{run}\n    return _run\n"
-_FEW_OUTPUTS = 4  # whose floats are not worth a function of their own
 
 
 @dataclass(frozen=True)
@@ -53,40 +53,46 @@ class MachineCode:
     writer: Callable[[], Writer]
     multiplier: type[Multiplier]
     machine: Machine
+    calling = Calling.DIRECT
 
     @property
     def value_type(self) -> Type:
         return self.multiplier.value_type
 
     def translate(self, function: Function) -> Code:
-        firmware = Firmware(2)  # the plan's cell, and x
-        code, network = firmware.code, Network(function, self.multiplier, firmware.product)
-        network.plan.open(code, word(code.let("cell", firmware.argument(0)), VALUE_WORD))
+        """The entry's arguments are its plan's cell, x, and for `forward` a list to fill."""
+        firmware, plan = Firmware(), Plan("answers", "arguments")
+        code, network = firmware.code, Network(function, self.multiplier, plan, firmware.product)
+        plan.open(code, word(code.let("cell", firmware.argument(0)), VALUE_WORD))
+        firmware.expect(code.let("count", plan["arguments"] >> 1))
         network.open(code)
-        code.assign(function.given, Given.INPUTS)
-        with code.when(firmware.argument(1).differs_from(network.plan["inputs"])):
-            _read(firmware, network.plan, function)
+        code.add(*function.count)
+        _read(firmware, plan, function)
         network.run(code)
-        with code.when(network.result.equals(network.plan["inputs"])):
-            firmware.result_of(code, network.plan["_refuse"], None)
-        body = network.addressed(code.block, self.writer().advancing)
+        with code.when(plan["arguments"].differs_from(boxed(2))):
+            _fill_with_floats(firmware, plan, network.result, function.results)
+        code.add(network.leave)
+        code.add(*network.check(lambda code: firmware.result_of(code, plan["_refuse"], None)))
+        body = network.addressed(self._tuned(code.block), self.writer().advancing)
         run = self._function("_run", firmware, body, network.result, "plan")
         helpers = [self.is_odd(network.alignment), ALIGNED] * (network.alignment > 1)
         entry = _ENTRY.format(run=literals.indent(run))
-        text = "\n\n".join([network.values, *helpers, network.items, entry])
-        floats = self._floats(function.results) if function.results > _FEW_OUTPUTS else ""
-        return Code(text, Calling.DIRECT, "({answers},) + _plan", floats=floats)
+        return Code("\n\n".join([network.values, *helpers, plan.definition(2), entry]))
+
+    def _tuned(self, block: Block) -> Block:
+        return block if self.writer().advancing else unrolled(block)
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         fetch = next(find(body, Fetch), None)
-        firmware = Firmware(len(ARGUMENTS) + bool(fetch))
+        firmware = Firmware()
+        firmware.expect(len(ARGUMENTS) + bool(fetch))
         code, plan, refused = firmware.code, Plan(), Label("refused")
         used = {buffer.storage for buffer in find(body, Buffer)}
         refuses = fetch or any(find(body, Refuse))
         if fetch:
             plan.open(code, firmware.argument(0))
             sequence = Sequence(firmware, plan, len(ARGUMENTS), fetch.count, refused)
-            sequence.open(code)
+            sequence.open(code, code.let("x", firmware.argument(len(ARGUMENTS))))
             body = _fetching(sequence, body)
         starts: dict[Storage, Variable] = {}
         for number, storage in enumerate(ARGUMENTS, bool(fetch)):
@@ -99,31 +105,15 @@ class MachineCode:
         body = steps.addressed(code.block, starts, offsets, self.writer().advancing)
         text = self._function(name, firmware, body, result)
         if fetch:
-            return Routine(f"{text}\n\n_kinds = {literals.bracketed(plan.items)}\n", "_kinds, ")
+            return Routine(f"{text}\n\n{plan.definition(name='_kinds')}", "_kinds, ")
         return Routine(text)
 
     def is_odd(self, alignment: int) -> str:
-        firmware = Firmware(1)
-        data = data_of(firmware.code, firmware.argument(0)).base
-        assert isinstance(data, Variable)
-        return self._plain(
-            "_is_odd", firmware, firmware.code.let("odd", boxed(data & alignment - 1))
-        )
-
-    def _floats(self, count: int) -> str:
-        firmware = Firmware(3)
-        code = firmware.code
-        results, units = (data_of(code, firmware.argument(number)) for number in (0, 1))
-        index = code.let("index", 0)
-        with code.each(count) as i:
-            result, unit = (Load(column.moved(0, ((i, 1),))) for column in (results, units))
-            value = firmware.product(code, boxed(result), unit)
-            firmware.set_item(code, firmware.argument(2), index, value)
-            code.assign(index, index + 1)
-        return self._plain("_floats", firmware, code.let("out", firmware.argument(2)))
-
-    def _plain(self, name: str, firmware: Firmware, result: Variable) -> str:
-        return self._function(name, firmware, with_pointers(firmware.code.block), result)
+        firmware = Firmware()
+        firmware.expect(1)
+        data = word(firmware.code.let("object", firmware.argument(0)), DATA_WORD)
+        result = firmware.code.let("odd", boxed(data & alignment - 1))
+        return self._function("_is_odd", firmware, firmware.code.block, result)
 
     def _function(
         self, name: str, firmware: Firmware, block: Block, result: Variable, body: str = "pass"
@@ -134,15 +124,30 @@ class MachineCode:
 
 
 def _read(firmware: Firmware, plan: Plan, function: Function) -> None:
-    """Scale an x that is not `inputs`. What the reader refuses is left to the module's `_read`."""
+    """Scale x. What the reader refuses is left to the module's `_read`."""
     code, refused, scaled = firmware.code, Label("refused"), Label("scaled")
-    code.add(*function.count)
-    sequence = Sequence(firmware, plan, 1, function.values.count, refused)
-    sequence.open(code)
+    x, count = code.let("x", firmware.argument(1)), function.values.count
+    with code.when(x.equals(plan["inputs"])), code.when(word(x, LENGTH_WORD).equals(count)):
+        code.add(*function.inputs_reader, Jump(scaled))
+    sequence = Sequence(firmware, plan, 1, count, refused)
+    sequence.open(code, x)
     code.add(*steps.leaving_for(refused, _fetching(sequence, function.reader)))
     code.add(Jump(scaled), refused)
     firmware.result_of(code, plan["_read_exactly"], 1)
     code.add(scaled)
+
+
+def _fill_with_floats(firmware: Firmware, plan: Plan, result: Variable, count: int) -> None:
+    """`result` starts as `outputs`, and ends as the last argument."""
+    code = firmware.code
+    columns = data_of(code, result), data_of(code, plan["_units"])
+    index = code.let("index", 0)
+    with code.each(count) as i:
+        output, unit = (Load(column.moved(0, ((i, 1),))) for column in columns)
+        value = firmware.product(code, boxed(output), unit)
+        firmware.set_item(code, firmware.argument(2), index, value)
+        code.assign(index, index + 1)
+    code.assign(result, firmware.argument(2))
 
 
 def _fetching(sequence: Sequence, body: Block) -> Block:

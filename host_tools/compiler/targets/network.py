@@ -29,7 +29,7 @@ from host_tools.compiler.code import (
     rewrite,
 )
 from host_tools.compiler.pointers import with_pointers
-from host_tools.compiler.targets.objects import LENGTH_WORD, Plan, boxed, data_of, word
+from host_tools.compiler.targets.objects import DATA_WORD, LENGTH_WORD, Plan, boxed, data_of, word
 from host_tools.compiler.targets.products import Multiplier
 
 # Given a regressor's one result and the plan's first item, what to return.
@@ -37,14 +37,14 @@ Finish = Callable[[Builder, Expression, Variable], Expression]
 
 
 class Network:
-    """The plan starts with the answers: `outputs`, a list of labels, or what `finish` needs."""
+    """The plan's "answers" are `outputs`, a list of labels, or what `finish` needs."""
 
-    def __init__(self, function: Function, multiplier: type[Multiplier], finish: Finish) -> None:
+    def __init__(
+        self, function: Function, multiplier: type[Multiplier], plan: Plan, finish: Finish
+    ) -> None:
         self._function, self._multiplier, self._finish = function, multiplier, finish
         self._arena, self._arena_at = plan_arena(function), Variable("arena")
-        self._leave = Label("leave")
-        self.plan = Plan("answers", "outputs", "_values", "inputs")
-        self.result = Variable("result")  # which is `inputs` for a refusal
+        self.plan, self.result, self.leave = plan, Variable("result"), Label("leave")
         self.alignment = 1  # that `_aligned` must give, if the plan needs it
 
     @property
@@ -52,19 +52,19 @@ class Network:
         """The definition of the arena."""
         return f"_values = {literals.scratch(self._arena.size, self._function.values.type)}\n"
 
-    @property
-    def items(self) -> str:
-        """The definition of the plan, but for its answers."""
-        return f"_plan = {literals.bracketed(self.plan.items[1:])}\n"
-
     def open(self, code: Builder) -> None:
         """Once the plan's pointer is set."""
         code.add(Point(self._arena_at, data_of(code, self.plan["_values"])))
 
     def run(self, code: Builder) -> None:
+        """With an answer in `result`, it jumps to `leave`. Otherwise the result is `outputs`."""
         code.add(*expanded(self._function.body, self._spelt_out))
         code.assign(self.result, self.plan["outputs"])
-        code.add(self._leave, *expanded(self._function.check, self._spelt_out))
+
+    def check(self, refuse: Callable[[Builder], object]) -> Block:
+        refuse(refusal := Builder())
+        check = expanded(self._function.check, self._spelt_out)
+        return expanded(check, lambda step: refusal.block if isinstance(step, Refuse) else None)
 
     def addressed(self, block: Block, advancing: tuple[int, ...]) -> Block:
         """The whole function, with a pointer in place of each buffer."""
@@ -76,8 +76,6 @@ class Network:
             case Product():
                 multiplier = self._multiplier(statement)
                 multiplier.write(code, self.plan.add_run(self._literals(multiplier)))
-            case Refuse():
-                code.assign(self.result, self.plan["inputs"])
             case Answer():
                 self._answer(code, statement)
             case If(Binary(left=Length())):
@@ -109,7 +107,7 @@ class Network:
                 )
             else:
                 code.assign(self.result, self._finish(code, boxed(answer.value), answers))
-            code.add(Jump(self._leave))
+            code.add(Jump(self.leave))
 
     def _pointed(self, statement: Statement) -> Block | None:
         match statement:
@@ -121,6 +119,6 @@ class Network:
                 else:
                     is_table = buffer.storage == Storage.TABLE
                     item = self.plan[literals.table(buffer) if is_table else buffer.name]
-                    code.add(Point(pointer, data_of(code, item, kind).moved(offset)))
+                    code.assign(pointer, word(code.let("object", item), DATA_WORD) + distance)
                 return code.block
         return None

@@ -5,6 +5,7 @@ Every offset and number here is the same in each sub-version of .mpy version 6.
 
 from enum import IntEnum
 
+from host_tools.compiler import literals
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import Call, Expression, Load, Place, Type, Variable, expression
 
@@ -18,6 +19,7 @@ _WAY_TO_TABLE = 1, 3, 0  # a function's context, its constants, and the first of
 
 _TO_LOAD = 4  # in place of a value to store
 _MULTIPLY = 29
+_LEAST_AND_MOST = 1 << 17 | 1 << 1  # the places in a signature for those counts of arguments
 
 
 class Entry(IntEnum):
@@ -42,17 +44,18 @@ def boxed(number: Expression | int) -> Expression:
 class Firmware:
     """Writes a function that is called as a viper one is, with `arguments`."""
 
-    def __init__(self, count: int) -> None:
-        """It raises TypeError unless it is given `count` objects."""
+    def __init__(self) -> None:
         self.code = code = Builder()
-        self.arguments = itself, given, keywords, self._objects = [
-            Variable(name) for name in ("self", "given", "keywords", "objects")
-        ]
+        self.arguments = [Variable(name) for name in ("self", "count", "keywords", "objects")]
+        self._table, self._count, self._keywords, self._objects = self.arguments
         for number in _WAY_TO_TABLE:
-            itself = code.let("table", word(itself, number))
-        self._table = itself
-        with code.when(((keywords << 16) + given - count).differs_from(0)):
-            self._call(code, Entry.CHECK_ARGUMENTS, given, keywords, count << 17 | count << 1)
+            self._table = code.let("table", word(self._table, number))
+
+    def expect(self, count: Expression | int) -> None:
+        """Raise TypeError unless there are so many arguments, and none has a keyword."""
+        code, given = self.code, (self._count, self._keywords)
+        with code.when(((self._keywords << 3) + self._count).differs_from(count)):
+            self._call(code, Entry.CHECK_ARGUMENTS, *given, count * _LEAST_AND_MOST)
 
     def argument(self, number: int) -> Load:
         return word(self._objects, number)
@@ -97,6 +100,10 @@ class Plan:
     def add_run(self, items: list[str]) -> Place:
         self.items += items
         return Place(self.pointer, Type.I32, len(self.items) - len(items))
+
+    def definition(self, first: int = 0, name: str = "_plan") -> str:
+        """Of all the items from `first` on."""
+        return f"{name} = {literals.bracketed(self.items[first:])}\n"
 
     def open(self, code: Builder, itself: Expression) -> None:
         code.assign(self.pointer, itself + 4 * TUPLE_ITEMS_WORD)

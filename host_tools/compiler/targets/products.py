@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import Expression, Integers, Load, Place, Product, Type, Variable
-from host_tools.compiler.patches import Patch, in_blocks
+from host_tools.compiler.patches import Filters, Patch, cheapest_group, in_blocks
 from host_tools.compiler.targets.objects import data_of
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
 
@@ -23,8 +24,23 @@ def add_products(code: Builder, totals: Sequence[Variable], row: Place, value: V
             code.assign(total, total + term)
 
 
+def store_sums(code: Builder, sums: Place, totals: Sequence[Variable]) -> None:
+    sums = code.pointer(sums)
+    for unit, total in enumerate(totals):
+        code.store(sums.moved(unit), total)
+
+
+def _units_at_once(units: int, most: int) -> int:
+    """A product takes three instructions, and so does fetching the value that they share."""
+    return cheapest_group(units, most, lambda size: size + 1)
+
+
 class PipelinedPatch(Patch):
     gather_size = 8
+
+    def __init__(self, code: Builder, filters: Filters) -> None:
+        self.most_units = _units_at_once(filters.weights.shape[1], self.most_units)
+        super().__init__(code, filters)
 
     def add_row(self, totals: Sequence[Variable], row: Place, value: Variable) -> None:
         add_products(self.code, totals, row, value)
@@ -42,16 +58,15 @@ class Multiplier:
         is_signed = self.loads_signed_bytes or product.bits >= 8 or self.is_few
         self.kind = weight_type(product, is_signed)
         self.alignment = self.kind.size  # that a block needs
-        self.group = 1 if self.is_few else 2  # values for each turn of the loop
         self.columns = product.weights.shape[1]  # values that it reads
 
-    @property
+    @cached_property
     def blocks(self) -> Integers:
         """[block, unit, input], as stored, and padded with zeros."""
         weights = self.product.weights
         widened = np.pad(weights, ((0, 0), (0, self.columns - weights.shape[1])))
         excess = 0 if self.kind.is_signed else 2**self.product.bits
-        return in_blocks(widened, self.most_units) + excess
+        return in_blocks(widened, _units_at_once(len(weights), self.most_units)) + excess
 
     def order(self, block: Integers) -> Integers:
         """A block's weights, in the order that the inner loop reads them."""
@@ -78,21 +93,9 @@ class Multiplier:
     ) -> None:
         units, values = self.blocks.shape[1], self.product.values
         totals = [code.let("sum", start) for _ in range(units)]
-        turns, rest = divmod(self.columns, self.group)
-        with code.each(turns) as turn:
-            rows = weights.moved(0, ((turn, self.group * units),))
-            self._add(code, totals, rows, values.moved(0, ((turn, self.group),)), self.group)
-        done = self.columns - rest
-        self._add(code, totals, weights.moved(done * units), values.moved(done), rest)
-        sums = code.pointer(sums)
-        for unit, total in enumerate(totals):
-            code.store(sums.moved(unit), total)
-
-    def _add(
-        self, code: Builder, totals: list[Variable], rows: Place, values: Place, count: int
-    ) -> None:
-        skips = self.product.is_rectified and len(totals) > 1
-        for i in range(count):
-            value = code.let("value", Load(values.moved(i)))
+        skips = self.product.is_rectified and units > 1
+        with code.each(self.columns) as i:
+            value = code.let("value", Load(values.moved(0, ((i, 1),))))
             with code.when(value.differs_from(0)) if skips else nullcontext():
-                add_products(code, totals, rows.moved(i * len(totals)), value)
+                add_products(code, totals, weights.moved(0, ((i, units),)), value)
+        store_sums(code, sums, totals)

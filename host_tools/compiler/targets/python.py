@@ -8,6 +8,7 @@ from host_tools.compiler.code import (
     Answer,
     Block,
     Buffer,
+    Calling,
     Constant,
     Expression,
     Fetch,
@@ -46,6 +47,7 @@ def _copy(x):
 class Python:
     value_type = Type.I32
     machine = Machine(has_pointers=False)
+    calling = Calling.BYTECODE
 
     def is_odd(self, alignment: int) -> str:
         raise NotImplementedError("plain Python reads bytes wherever they are")

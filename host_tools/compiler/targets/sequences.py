@@ -36,10 +36,9 @@ class Sequence:
         self._argument, self._count = argument, count
         self._way, self._data = Variable("way"), Variable("data")
 
-    def open(self, code: Builder) -> None:
+    def open(self, code: Builder, x: Variable) -> None:
         plan, firmware, way, data = self._plan, self._firmware, self._way, self._data
         sized, unknown, opened = map(Label, ("sized", "unknown", "opened"))
-        x = code.let("x", firmware.argument(self._argument))
         code.assign(way, _OBJECTS)
         code.assign(data, x + 4 * TUPLE_ITEMS_WORD)
         code.jump_if((x & 3).differs_from(0), unknown)

@@ -71,11 +71,14 @@ class SourceWriter(ABC):
                     if otherwise:
                         with self.suite("else"):
                             self.block(otherwise)
-                case Until(pointer, end, body):
-                    with self.listing.loop(), self.suite("while ", end - pointer):
-                        self.block(body)
+                case Until(pointer, end, _, body):
+                    self.until(pointer, end, body)
                 case _:
                     self.statement(statement)
+
+    def until(self, pointer: Variable, end: Variable, body: Block) -> None:
+        with self.listing.loop(), self.suite("while ", end - pointer):
+            self.block(body)
 
     def assign(self, variable: Variable, *value: Part) -> None:
         self.line(variable, " = ", *value, writes=variable)

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Protocol
 
-from host_tools.compiler.code import Block, Buffer, Function, Product, Storage, Type
+from host_tools.compiler.code import Block, Buffer, Calling, Function, Product, Storage, Type
 from host_tools.compiler.machine import Machine
 
 FEW_WEIGHTS = 64  # so few are not worth the bytes of an unrolled loop
@@ -38,26 +37,16 @@ def _is_indexed(x):
 """
 
 
-class Calling(Enum):
-    """How a network's code is reached, and so what its text defines beside `_values`."""
-
-    BYTECODE = auto()  # `_run(given, wants_label)`, and `_copy(x)` for small integers
-    BY_VIPER = auto()  # `_run(given, ...)`, and the reader as a step called `_scale`
-    DIRECT = auto()  # `_entry(plan)`, which gives a function of x
-
-
 @dataclass(frozen=True)
 class Code:
     """A back end's share of a module. `_values` is an array that starts with the scaled inputs."""
 
     text: str
-    calling: Calling = Calling.BYTECODE
     # A format for the plan. Its `answers` are `outputs`, to have those returned, or else a list of
-    # labels, or what makes a regressor's one result.
+    # labels, or what makes a regressor's one result. This and the rest are for BY_VIPER.
     plan: str = ""
     arguments: str = "_plan"  # of `_run`, after `given`
     copy_list: str = ""  # copies a list to `_values`, and is true if it was all small integers
-    floats: str = ""  # defines `_floats(outputs, units, out)`, which puts their products in `out`
 
 
 @dataclass(frozen=True)
@@ -69,6 +58,9 @@ class Routine:
 
 
 class Target(Protocol):
+    @property
+    def calling(self) -> Calling: ...
+
     @property
     def value_type(self) -> Type:
         """How its products like their values stored."""

@@ -10,6 +10,7 @@ from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
     Block,
     Buffer,
+    Calling,
     Constant,
     Fetch,
     Function,
@@ -22,8 +23,9 @@ from host_tools.compiler.code import (
 from host_tools.compiler.machine import Machine
 from host_tools.compiler.targets import steps
 from host_tools.compiler.targets.network import Network
+from host_tools.compiler.targets.objects import Plan
 from host_tools.compiler.targets.products import Multiplier
-from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Calling, Code, Routine
+from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.thumb_writer import ThumbWriter
 from host_tools.compiler.targets.viper import Viper
 
@@ -39,6 +41,7 @@ class Thumb:
     writer: Callable[[], ThumbWriter]
     multiplier: type[Multiplier]
     machine: Machine
+    calling = Calling.BY_VIPER
 
     @property
     def value_type(self) -> Type:
@@ -46,20 +49,23 @@ class Thumb:
 
     def translate(self, function: Function) -> Code:
         code, writer = Builder(), self.writer()
-        network = Network(function, self.multiplier, lambda code, result, answers: result)
+        network = Network(
+            function, self.multiplier, Plan("answers"), lambda _, result, unit: result
+        )
+        inputs = network.plan["inputs"]
         network.open(code)
         network.run(code)
+        code.add(network.leave, *network.check(lambda code: code.assign(network.result, inputs)))
         body = network.addressed(code.block, writer.advancing)
         writer.function([function.given, network.plan.pointer], body, network.result)
         helpers = [self._unbox(function.values.count), Viper(32).reader(function)]
         helpers += [self.is_odd(network.alignment), ALIGNED] * (network.alignment > 1)
+        plan = network.plan.definition(1)
         run = writer.source("_run", 2, returns_object=True)
         return Code(
-            "\n\n".join([network.values, *helpers, network.items, run]),
-            Calling.BY_VIPER,
+            "\n\n".join([network.values, *helpers, plan, run]),
             "({answers},) + _plan",
             copy_list="_unbox(x, _values)",
-            floats=Viper.floats(function.results),
         )
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:

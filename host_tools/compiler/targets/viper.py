@@ -18,6 +18,7 @@ from host_tools.compiler.code import (
     Binary,
     Block,
     Buffer,
+    Calling,
     Fetch,
     Function,
     Load,
@@ -31,7 +32,6 @@ from host_tools.compiler.code import (
     Storage,
     Store,
     Type,
-    Until,
     Variable,
     expression,
     find,
@@ -49,7 +49,6 @@ from host_tools.compiler.targets.target import (
     FEW_WEIGHTS,
     SINGLE,
     SINGLE_TYPE,
-    Calling,
     Code,
     Routine,
     weight_type,
@@ -100,19 +99,13 @@ def _is_odd(data: ptr8) -> int:
 
 _FOR_FETCHING = f"_single, _single_type = {SINGLE}, {SINGLE_TYPE}\n\n\n"
 
-_FLOATS = """\
-@micropython.viper
-def _floats(results, units, out):
-    for i in range({count}):
-        out[i] = results[i] * units[i]
-"""
-
 
 @dataclass(frozen=True)
 class Viper:
     word_bits: int
     value_type = Type.I32
     machine = Machine()
+    calling = Calling.BY_VIPER
 
     def translate(self, function: Function) -> Code:
         writer = _Writer(function, self.word_bits)
@@ -130,8 +123,7 @@ class Viper:
         data = f"_values = {literals.scratch(writer.arena.size, Type.I32)}\n"
         data += "".join(f"_{name} = {value}\n" for name, value in writer.weights.items())
         text = "\n\n".join([_HELPERS, data, self.reader(function), run])
-        plan, floats = "_plan + (inputs, outputs, {answers})", self.floats(function.results)
-        return Code(text, Calling.BY_VIPER, plan, arguments="0, _plan", floats=floats)
+        return Code(text, "_plan + (inputs, outputs, {answers})", arguments="0, _plan")
 
     def reader(self, function: Function) -> str:
         """As a step, whose weights are the zooms and whose table is the centres."""
@@ -140,10 +132,6 @@ class Viper:
             function.reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage))
         )
         return self.step("_scale", body, {}).text
-
-    @staticmethod
-    def floats(count: int) -> str:
-        return _FLOATS.format(count=count)
 
     def is_odd(self, alignment: int) -> str:
         return _IS_ODD.format(mask=alignment - 1)
@@ -194,7 +182,7 @@ class _Statements(SourceWriter):
 
     def _repeat(self, pointer: Variable, end: Variable, body: Block) -> None:
         if len(list(find(body, Assign))) <= _NEAR_STATEMENTS and not any(find(body, Fetch)):
-            self.block((Until(pointer, end, body),))
+            self.until(pointer, end, body)
             return
         with self.listing.loop(), self.suite("while True"):
             self.block(body)

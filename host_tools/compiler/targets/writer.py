@@ -113,7 +113,7 @@ class Writer(ABC):
             case Repeat(pointer, distance, body):
                 with self.until_advanced(pointer, distance):
                     self.block(body)
-            case Until(pointer, end, body):
+            case Until(pointer, end, _, body):
                 with self.when(pointer.differs_from(end)), self.loop(pointer.differs_from(end)):
                     self.block(body)
             case Label():

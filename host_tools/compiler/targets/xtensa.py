@@ -16,11 +16,20 @@ from host_tools.compiler.code import (
     Variable,
 )
 from host_tools.compiler.targets.encoding import Line
-from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.risc import RiscWriter
 from host_tools.compiler.targets.xtensa_encodings import FORMS, STACK_POINTER, Register
 
-_MNEMONICS = {"+": "add", "-": "sub", "*": "mull", "//": "quou", "&": "and"}
+LOW_HALVES = "*16"  # an operator: the product of the lowest 16 bits of each side, with no sign
+
+_MNEMONICS = {
+    "+": "add",
+    "-": "sub",
+    "*": "mull",
+    "//": "quou",
+    "&": "and",
+    "^": "xor",
+    LOW_HALVES: "mul16u",
+}
 _SHIFTS = {"<<": ("ssl", "sll"), ">>": ("ssr", "sra")}
 _WINDOW_BYTES = 32  # at the top of a frame, where overflowing windows are saved
 _STACK_ALIGNMENT = 16
@@ -117,7 +126,3 @@ def _is_same(one: Expression, other: Expression) -> bool:
     if isinstance(one, Constant) and isinstance(other, Constant):
         return one.value == other.value
     return one is other
-
-
-class XtensaMultiplier(Multiplier):
-    loads_signed_bytes = False

@@ -16,15 +16,17 @@ from host_tools.compiler.code import (
     Place,
     Product,
     Scheduled,
+    Statement,
     Type,
+    Until,
     Variable,
     expression,
 )
 from host_tools.compiler.registers import Instruction, Locate
 from host_tools.compiler.targets.encoding import Branch, Encoded, fitting
-from host_tools.compiler.targets.products import PipelinedPatch
+from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.target import weight_type
-from host_tools.compiler.targets.xtensa import Xtensa, XtensaMultiplier
+from host_tools.compiler.targets.xtensa import Xtensa
 from host_tools.compiler.targets.xtensa_encodings import FORMS, MAC16_FORMS
 
 _FETCH_BYTES = 4
@@ -33,6 +35,14 @@ _GROUP = 4  # values for each turn
 
 class Mac16(Xtensa):
     forms = FORMS | MAC16_FORMS
+
+    def statement(self, statement: Statement) -> None:
+        if isinstance(statement, Until):  # which is a patch's inner loop
+            turns = statement.end - statement.pointer >> statement.step.bit_length() - 1
+            with self.repeated("loopnez", self.evaluate(turns)):
+                self.block(statement.body)
+        else:
+            super().statement(statement)
 
     @contextmanager
     def repeated(self, mnemonic: str, turns: Variable) -> Iterator[None]:
@@ -66,7 +76,7 @@ class Mac16(Xtensa):
         self.emit(mnemonic, (word, pointer, *factors), (pointer,), reads)
 
 
-class Mac16Multiplier(XtensaMultiplier):
+class Mac16Multiplier(Multiplier):
     """One sum at a time, in the accumulator. Each multiplication also loads two later factors."""
 
     value_type = Type.I16
@@ -125,7 +135,3 @@ def _add_bytes(asm: Mac16, weights: Variable, values: Variable) -> None:
         asm.with_load("mula.da.ll.ldinc", 1 - word, values, word, loaded[2 * word])
         asm.effect("mula.da.hl", word, loaded[2 * word + 1])
     asm.offset(weights, weights, _GROUP)
-
-
-class Mac16Patch(PipelinedPatch):
-    pass
