@@ -347,7 +347,7 @@ class Calling(Enum):
 
     BYTECODE = auto()  # `_run(given, wants_label)`, and `_copy(x)` for small integers
     BY_VIPER = auto()  # `_run(given, ...)`, and the reader as a step called `_scale`
-    DIRECT = auto()  # `_entry(plan)`, which gives a function of x
+    DIRECT = auto()  # `_entry(answers, arguments)`, which gives a function of x
 
 
 class Given(int, Enum):
@@ -376,7 +376,7 @@ class Function:
     reader: Block = ()  # scales any sequence into `values`, or refuses
     # For DIRECT calling, the body takes only scaled inputs, and these are apart.
     count: Block = ()  # advances `_calls`, and keeps that in `given`
-    inputs_reader: Block = ()
+    words_reader: Callable[[Variable], Block] = lambda _: ()  # given a pointer to whole numbers
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def _read(x):
 """
 
 _READ_EXACTLY = """\
-def _read_exactly(x):
+def {exactly}(x):
     scale_floats(None if isinstance(x, _not_sequences) else x, _values, centres, zooms, {high})
 """
 
@@ -121,7 +121,7 @@ def forward(x, out=None):
 """
 
 _FORWARD_DIRECTLY = f"""\
-_fill = _entry((outputs, 3) + _plan)
+_fill = _entry(outputs, 3)
 
 
 def forward(x, out=None):
@@ -162,8 +162,11 @@ def before(model: IntegerNetwork, calling: Calling, code: Code) -> str:
         Calling.BY_VIPER: [_READ_EXACTLY, _READ_BY_VIPER, _units(model)],
         Calling.DIRECT: [_READ_EXACTLY, IS_INDEXED, _REFUSE, _units(model)],
     }[calling]
+    exactly = "_read" if calling == Calling.DIRECT else "_read_exactly"
     exact = without_annotations(inspect.getsource(scale_floats))
-    return "\n\n".join([exact, *(part.format(quick=quick, **numbers) for part in parts)])
+    return "\n\n".join(
+        [exact, *(part.format(quick=quick, exactly=exactly, **numbers) for part in parts)]
+    )
 
 
 def _units(model: IntegerNetwork) -> str:
@@ -178,7 +181,7 @@ def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
 
     def entry(answers: str) -> str:
         if calling == Calling.DIRECT:
-            return f"_entry(({answers}, 2) + _plan)"
+            return f"_entry({answers}, 2)"
         return f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_refuse,))"
 
     fixed = f"forward_fixed = {entry('outputs')}\n"

@@ -74,7 +74,7 @@ class _Lowering:
             check=self._check(),
             reader=scaling.of_sequence(),
             count=self._count(),
-            inputs_reader=scaling.of_words(self.inputs),
+            words_reader=scaling.of_words,
         )
 
     def _layers(self, operations: list[Operation]) -> None:

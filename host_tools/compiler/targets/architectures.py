@@ -47,7 +47,7 @@ if not _has_dsp():
 """
 
 # The ESP32, S2 and S3 all report xtensawin, and only a board's description tells them apart.
-_WITH_MAC16 = "ESP32$", "ESP32-D", "ESP32-PICO", "ESP32-S3", "ESP32S3"
+_WITH_MAC16 = "ESP32$", "ESP32-D", "ESP32-PICO", "ESP32-U", "ESP32-S3", "ESP32S3"
 _MAC16_CHECK = f"""
 from os import uname
 
@@ -76,7 +76,9 @@ class Architecture:
 
 def _thumb(multiplier: type[Multiply], machine: Machine) -> tuple[Thumb, MachineCode]:
     writer = partial(ThumbWriter, multiplier.wide, has_dsp=multiplier is DualMultiply)
-    return Thumb(writer, multiplier, machine), MachineCode(writer, multiplier, machine)
+    return Thumb(writer, multiplier, machine), MachineCode(
+        writer, multiplier, machine, narrows=True
+    )
 
 
 _ROOMY = Machine(reads_lists=True, sums_at_hand=MOST_PIXELS)

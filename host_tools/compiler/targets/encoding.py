@@ -1,13 +1,11 @@
 """Instructions from tables of bit patterns, and their layout with branches that reach."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from host_tools.compiler.code import Label
 
-_PIECE = re.compile(r"([01]+)|([A-Za-z])(\d+)(?::(\d+))?")
 _SHORTEST = 2  # bytes of an instruction
 
 Domain = Collection[int]  # what an operand may be; a mapping also has the code for each
@@ -28,7 +26,7 @@ class Form:
 
     def __init__(self, operands: str, syntax: str, bits: str, **domains: Domain) -> None:
         self.operands, self.syntax, self.domains = operands, syntax, domains
-        self.pieces = _PIECE.findall(bits)
+        self.pieces = bits.split()
         self.size = len(self._bits(dict.fromkeys(operands, 0))) // 8
 
     def code_of(self, letter: str, value: int) -> int | None:
@@ -51,11 +49,16 @@ class Form:
         return Encoded(self.syntax.format(**values), data)
 
     def _bits(self, codes: Mapping[str, int]) -> str:
-        bits = ""
-        for fixed, letter, highest, lowest in self.pieces:
-            places = range(int(highest), int(lowest or highest) - 1, -1) if letter else ()
-            bits += fixed + "".join(str(codes[letter] >> place & 1) for place in places)
-        return bits
+        return "".join(
+            piece if piece.isdigit() else _slice_of(codes[piece[0]], piece[1:])
+            for piece in self.pieces
+        )
+
+
+def _slice_of(code: int, span: str) -> str:
+    highest, _, lowest = span.partition(":")
+    places = range(int(highest), int(lowest or highest) - 1, -1)
+    return "".join(str(code >> place & 1) for place in places)
 
 
 def signed(bits: int, step: int = 1) -> range:

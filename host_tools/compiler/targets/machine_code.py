@@ -20,7 +20,6 @@ from host_tools.compiler.code import (
     Storage,
     Type,
     Variable,
-    expanded,
     find,
 )
 from host_tools.compiler.machine import Machine
@@ -28,7 +27,6 @@ from host_tools.compiler.targets import steps
 from host_tools.compiler.targets.network import Network
 from host_tools.compiler.targets.objects import (
     DATA_WORD,
-    LENGTH_WORD,
     VALUE_WORD,
     Entry,
     Firmware,
@@ -39,13 +37,13 @@ from host_tools.compiler.targets.objects import (
 )
 from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.sequences import Sequence
-from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Code, Routine
+from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.writer import Writer
 from host_tools.compiler.unrolling import unrolled
 
 # mpy.compile_mpy puts the code in place of the function's bytecode.
 _FUNCTION = "@machine_code(\n{code})\ndef {name}():\n    {body}\n"
-_ENTRY = "def _entry(plan):\n{run}\n    return _run\n"
+_ENTRY = "def _entry(*plan):\n    plan += _plan\n\n{run}\n    return _run\n"
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,7 @@ class MachineCode:
     writer: Callable[[], Writer]
     multiplier: type[Multiplier]
     machine: Machine
+    narrows: bool = False  # whether some stock firmware has floats that are not boxed singles
     calling = Calling.DIRECT
 
     @property
@@ -67,7 +66,7 @@ class MachineCode:
         firmware.expect(code.let("count", plan["arguments"] >> 1))
         network.open(code)
         code.add(*function.count)
-        _read(firmware, plan, function)
+        _read(Sequence(firmware, plan, 1, function.values.count, self.narrows), function)
         network.run(code)
         with code.when(plan["arguments"].differs_from(boxed(2))):
             _fill_with_floats(firmware, plan, network.result, function.results)
@@ -75,9 +74,10 @@ class MachineCode:
         code.add(*network.check(lambda code: firmware.result_of(code, plan["_refuse"], None)))
         body = network.addressed(self._tuned(code.block), self.writer().advancing)
         run = self._function("_run", firmware, body, network.result, "plan")
-        helpers = [self.is_odd(network.alignment), ALIGNED] * (network.alignment > 1)
         entry = _ENTRY.format(run=literals.indent(run))
-        return Code("\n\n".join([network.values, *helpers, plan.definition(2), entry]))
+        return Code(
+            "\n\n".join([network.values, *network.helpers(self.is_odd), plan.definition(2), entry])
+        )
 
     def _tuned(self, block: Block) -> Block:
         return block if self.writer().advancing else unrolled(block)
@@ -91,9 +91,9 @@ class MachineCode:
         refuses = fetch or any(find(body, Refuse))
         if fetch:
             plan.open(code, firmware.argument(0))
-            sequence = Sequence(firmware, plan, len(ARGUMENTS), fetch.count, refused)
-            sequence.open(code, code.let("x", firmware.argument(len(ARGUMENTS))))
-            body = _fetching(sequence, body)
+            sequence = Sequence(firmware, plan, len(ARGUMENTS), fetch.count, self.narrows, refused)
+            sequence.open(code)
+            body = sequence.read_by(body)
         starts: dict[Storage, Variable] = {}
         for number, storage in enumerate(ARGUMENTS, bool(fetch)):
             if storage in used:
@@ -123,17 +123,15 @@ class MachineCode:
         return _FUNCTION.format(code=literals.indent(writer.machine_code()), name=name, body=body)
 
 
-def _read(firmware: Firmware, plan: Plan, function: Function) -> None:
+def _read(sequence: Sequence, function: Function) -> None:
     """Scale x. What the reader refuses is left to the module's `_read`."""
-    code, refused, scaled = firmware.code, Label("refused"), Label("scaled")
-    x, count = code.let("x", firmware.argument(1)), function.values.count
-    with code.when(x.equals(plan["inputs"])), code.when(word(x, LENGTH_WORD).equals(count)):
-        code.add(*function.inputs_reader, Jump(scaled))
-    sequence = Sequence(firmware, plan, 1, count, refused)
-    sequence.open(code, x)
-    code.add(*steps.leaving_for(refused, _fetching(sequence, function.reader)))
-    code.add(Jump(scaled), refused)
-    firmware.result_of(code, plan["_read_exactly"], 1)
+    firmware, scaled = sequence.firmware, Label("scaled")
+    code = firmware.code
+    sequence.open(code)
+    with code.when(sequence.is_words):
+        code.add(*function.words_reader(sequence.data), Jump(scaled))
+    code.add(*sequence.read_by(function.reader), Jump(scaled), sequence.refused)
+    firmware.result_of(code, sequence.plan["_read"], sequence.argument)
     code.add(scaled)
 
 
@@ -148,7 +146,3 @@ def _fill_with_floats(firmware: Firmware, plan: Plan, result: Variable, count: i
         firmware.set_item(code, firmware.argument(2), index, value)
         code.assign(index, index + 1)
     code.assign(result, firmware.argument(2))
-
-
-def _fetching(sequence: Sequence, body: Block) -> Block:
-    return expanded(body, lambda step: sequence.fetching(step) if isinstance(step, Fetch) else None)

@@ -31,6 +31,7 @@ from host_tools.compiler.code import (
 from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.targets.objects import DATA_WORD, LENGTH_WORD, Plan, boxed, data_of, word
 from host_tools.compiler.targets.products import Multiplier
+from host_tools.compiler.targets.target import ALIGNED
 
 # Given a regressor's one result and the plan's first item, what to return.
 Finish = Callable[[Builder, Expression, Variable], Expression]
@@ -45,12 +46,16 @@ class Network:
         self._function, self._multiplier, self._finish = function, multiplier, finish
         self._arena, self._arena_at = plan_arena(function), Variable("arena")
         self.plan, self.result, self.leave = plan, Variable("result"), Label("leave")
-        self.alignment = 1  # that `_aligned` must give, if the plan needs it
+        self._alignment = 1  # that `_aligned` must give, if the plan needs it
 
     @property
     def values(self) -> str:
         """The definition of the arena."""
         return f"_values = {literals.scratch(self._arena.size, self._function.values.type)}\n"
+
+    def helpers(self, is_odd: Callable[[int], str]) -> list[str]:
+        """The definitions that the plan's weights need."""
+        return [is_odd(self._alignment), ALIGNED] if self._alignment > 1 else []
 
     def open(self, code: Builder) -> None:
         """Once the plan's pointer is set."""
@@ -94,7 +99,7 @@ class Network:
             return blocks
         # A small copy is aligned, and takes less than the code to avoid it.
         if not multiplier.is_few:
-            self.alignment = max(self.alignment, multiplier.alignment)
+            self._alignment = max(self._alignment, multiplier.alignment)
         copier = "bytearray" if multiplier.is_few else "_aligned"
         return [copier + literals.bracketed([block]) for block in blocks]
 

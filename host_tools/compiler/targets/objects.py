@@ -45,16 +45,19 @@ class Firmware:
     """Writes a function that is called as a viper one is, with `arguments`."""
 
     def __init__(self) -> None:
-        self.code = code = Builder()
+        self.code = Builder()
         self.arguments = [Variable(name) for name in ("self", "count", "keywords", "objects")]
-        self._table, self._count, self._keywords, self._objects = self.arguments
-        for number in _WAY_TO_TABLE:
-            self._table = code.let("table", word(self._table, number))
+        self._itself, self._count, self._keywords, self._objects = self.arguments
+        self._table = Variable("table")
 
     def expect(self, count: Expression | int) -> None:
-        """Raise TypeError unless there are so many arguments, and none has a keyword."""
-        code, given = self.code, (self._count, self._keywords)
+        """Comes before any call. It raises TypeError for another count, or for a keyword."""
+        code, pointer = self.code, self._itself
+        for number in _WAY_TO_TABLE:
+            pointer = code.let("pointer", word(pointer, number))
+        code.assign(self._table, pointer)
         with code.when(((self._keywords << 3) + self._count).differs_from(count)):
+            given = self._count, self._keywords
             self._call(code, Entry.CHECK_ARGUMENTS, *given, count * _LEAST_AND_MOST)
 
     def argument(self, number: int) -> Load:

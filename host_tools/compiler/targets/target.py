@@ -28,7 +28,7 @@ ARGUMENTS = {
 # where it has single precision.
 SINGLE, SINGLE_TYPE = 'array("f", [0])', "float(16777217) % 2 or float"
 IS_INDEXED = """\
-def _is_indexed(x):
+def _fits(x):
     try:
         x[0]
         return len(x) == {count} and not isinstance(x, _not_sequences)

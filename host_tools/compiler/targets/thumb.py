@@ -25,7 +25,7 @@ from host_tools.compiler.targets import steps
 from host_tools.compiler.targets.network import Network
 from host_tools.compiler.targets.objects import Plan
 from host_tools.compiler.targets.products import Multiplier
-from host_tools.compiler.targets.target import ALIGNED, ARGUMENTS, Code, Routine
+from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.thumb_writer import ThumbWriter
 from host_tools.compiler.targets.viper import Viper
 
@@ -59,7 +59,7 @@ class Thumb:
         body = network.addressed(code.block, writer.advancing)
         writer.function([function.given, network.plan.pointer], body, network.result)
         helpers = [self._unbox(function.values.count), Viper(32).reader(function)]
-        helpers += [self.is_odd(network.alignment), ALIGNED] * (network.alignment > 1)
+        helpers += network.helpers(self.is_odd)
         plan = network.plan.definition(1)
         run = writer.source("_run", 2, returns_object=True)
         return Code(
