@@ -19,6 +19,7 @@ def plan_arena(function: Function) -> Arena:
     """The scaled inputs are at the very start, where the module around the code writes them."""
     lives = lives_in(function.body)
     lives[function.values] = range(lives.get(function.values, range(1)).stop)
+    lives |= dict.fromkeys(lives_in(function.count), range(len(function.body)))
     return _placed(sorted(lives, key=lambda b: (b is not function.values, -size_of(b))), lives, {})
 
 

@@ -13,6 +13,8 @@ from enum import Enum, auto
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from host_tools.graph.tensors import Integers as Integers
 
 T = TypeVar("T")
@@ -125,6 +127,10 @@ class Buffer:
     storage: Storage
     contents: tuple[int, ...] = ()
     spare_bytes: int = 0  # beyond its numbers, which code may read or overwrite
+
+    @property
+    def data(self) -> bytes:
+        return np.array(self.contents, np.int64).astype(f"<{self.type.value}").tobytes()
 
     def at(self, index: Variable | None = None, stride: int = 1, offset: int = 0) -> "Place":
         """Number `index * stride + offset`."""

@@ -29,7 +29,7 @@ def _read(x):
 
 _READ_EXACTLY = """\
 def {exactly}(x):
-    scale_floats(None if isinstance(x, _not_sequences) else x, _values, centres, zooms, {high})
+    scale_floats(None if isinstance(x, (str, dict, set)) else x, _values, centres, zooms, {high})
 """
 
 _READ_BY_VIPER = f"""\
@@ -148,9 +148,10 @@ def predict(x):
 """
 
 
-def counter(calling: Calling) -> str:
-    """The definition of `_calls`."""
-    return "_calls = 0\n" if calling == Calling.BYTECODE else '_calls = array("i", [0])\n'
+def state(calling: Calling) -> str:
+    """Definitions for the functions around the code. Machine code keeps its own count."""
+    calls = "0" if calling == Calling.BYTECODE else 'array("i", [0])'
+    return f"_not_sequences = str, dict, set\n_calls = {calls}\n" * (calling != Calling.DIRECT)
 
 
 def before(model: IntegerNetwork, calling: Calling, code: Code) -> str:

@@ -26,7 +26,6 @@ inputs = {inputs}
 outputs = {outputs}
 centres = {centres}
 zooms = {zooms}
-_not_sequences = str, dict, set
 """
 
 _BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
@@ -47,7 +46,7 @@ def compile_model(
     target = back_end.target
     function = lower(graph_of(model), target.value_type, target.calling)
     code = target.translate(function)
-    head = _head(model, function, back_end) + entries.counter(target.calling)
+    head = _head(model, function, back_end) + entries.state(target.calling)
     before, after = (part(model, target.calling, code) for part in (entries.before, entries.after))
     return "\n\n".join([head, before, code.text, after])
 

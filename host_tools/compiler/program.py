@@ -34,7 +34,7 @@ class Constants:
         offsets = {}
         for buffer in sorted(buffers, key=lambda b: -b.type.size):
             offsets[buffer] = len(parts[buffer.storage])
-            parts[buffer.storage] += np.array(buffer.contents, f"<{buffer.type.value}").tobytes()
+            parts[buffer.storage] += buffer.data
         has_halves = any(buffer.type.size == 2 for buffer in buffers)
         return cls(parts[Storage.WEIGHTS], parts[Storage.TABLE], offsets, has_halves)
 

@@ -51,7 +51,10 @@ class _Lowering:
         self.given = Variable("given")
         self.code = Builder()
         self.inputs = Buffer("inputs", Type.I32, graph.input.size, Storage.GLOBAL)
-        self.calls = Buffer("_calls", Type.I32, 1, Storage.GLOBAL)
+        is_private = calling == Calling.DIRECT
+        self.calls = Buffer(
+            "_calls", Type.I32, 1, Storage.SCRATCH if is_private else Storage.GLOBAL
+        )
         self.buffers: dict[Tensor, Buffer] = {}
         self.highest: dict[Tensor, tuple[Variable, Variable]] = {}
         self.totals: dict[Operation, Variable] = {}  # of each softmax's exponentials

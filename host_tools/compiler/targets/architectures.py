@@ -48,11 +48,11 @@ if not _has_dsp():
 
 # The ESP32, S2 and S3 all report xtensawin, and only a board's description tells them apart.
 _WITH_MAC16 = "ESP32$", "ESP32-D", "ESP32-PICO", "ESP32-U", "ESP32-S3", "ESP32S3"
-_MAC16_CHECK = f"""
+_MAC16_CHECK = """
 from os import uname
 
-if not any(" with " + chip in uname().machine + "$" for chip in {_WITH_MAC16}):
-    raise ImportError("this model needs an ESP32 or an S3: export it for xtensawin")
+if "S2" in uname().machine.split()[-1]:
+    raise ImportError("this model needs MAC16: export it for xtensawin")
 """
 
 

@@ -1,9 +1,12 @@
 """A network's function for a back end that writes instructions. Its buffers are in a plan."""
 
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from host_tools.compiler import literals
-from host_tools.compiler.arena import plan_arena
+from host_tools.compiler.arena import plan_arena, size_of
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
     Answer,
@@ -25,6 +28,7 @@ from host_tools.compiler.code import (
     Storage,
     Type,
     Variable,
+    constants,
     expanded,
     rewrite,
 )
@@ -32,6 +36,8 @@ from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.targets.objects import DATA_WORD, LENGTH_WORD, Plan, boxed, data_of, word
 from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.target import ALIGNED
+
+_SMALL_ARENA = 1024  # bytes, up to which tables join it: each then needs no object, and no load
 
 # Given a regressor's one result and the plan's first item, what to return.
 Finish = Callable[[Builder, Expression, Variable], Expression]
@@ -46,12 +52,17 @@ class Network:
         self._function, self._multiplier, self._finish = function, multiplier, finish
         self._arena, self._arena_at = plan_arena(function), Variable("arena")
         self.plan, self.result, self.leave = plan, Variable("result"), Label("leave")
+        self._offsets, self._tables = dict(self._arena.offsets), b""
         self._alignment = 1  # that `_aligned` must give, if the plan needs it
 
     @property
     def values(self) -> str:
         """The definition of the arena."""
-        return f"_values = {literals.scratch(self._arena.size, self._function.values.type)}\n"
+        kind, size = self._function.values.type, self._arena.size
+        if not self._tables:
+            return f"_values = {literals.scratch(size, kind)}\n"
+        contents = f"bytes({size})\n+ {literals.of_bytes(self._tables)}"
+        return "_values = array" + literals.bracketed([f'"{kind.value}"', contents]) + "\n"
 
     def helpers(self, is_odd: Callable[[int], str]) -> list[str]:
         """The definitions that the plan's weights need."""
@@ -79,8 +90,7 @@ class Network:
         code = Builder()
         match statement:
             case Product():
-                multiplier = self._multiplier(statement)
-                multiplier.write(code, self.plan.add_run(self._literals(multiplier)))
+                self._product(code, self._multiplier(statement))
             case Answer():
                 self._answer(code, statement)
             case If(Binary(left=Length())):
@@ -93,15 +103,19 @@ class Network:
                 return None
         return code.block
 
-    def _literals(self, multiplier: Multiplier) -> list[str]:
-        blocks = [literals.packed(multiplier.order(b), multiplier.kind) for b in multiplier.blocks]
-        if multiplier.alignment == 1:
-            return blocks
-        # A small copy is aligned, and takes less than the code to avoid it.
-        if not multiplier.is_few:
+    def _product(self, code: Builder, multiplier: Multiplier) -> None:
+        """Unless they are few, each block of weights is an object, to suit a heap in pieces."""
+        blocks, kind = np.array(list(map(multiplier.order, multiplier.blocks))), multiplier.kind
+        if multiplier.is_few:
+            table = replace(constants("weights", blocks, kind), storage=Storage.TABLE)
+            multiplier.write(code, lambda block: table.at(block, blocks[0].size))
+            return
+        items = [literals.packed(block, kind) for block in blocks]
+        if multiplier.alignment > 1:
             self._alignment = max(self._alignment, multiplier.alignment)
-        copier = "bytearray" if multiplier.is_few else "_aligned"
-        return [copier + literals.bracketed([block]) for block in blocks]
+            items = ["_aligned" + literals.bracketed([item]) for item in items]
+        run = self.plan.add_run(items)
+        multiplier.write(code, lambda block: data_of(code, Load(run.moved(0, ((block, 1),))), kind))
 
     def _answer(self, code: Builder, answer: Answer) -> None:
         answers = code.let("answers", self.plan["answers"])
@@ -118,8 +132,8 @@ class Network:
         match statement:
             case Point(pointer, Place(Buffer() as buffer, kind, offset)):
                 code, distance = Builder(), offset * kind.size
-                if buffer.storage == Storage.SCRATCH:
-                    distance += self._arena.offsets[buffer]
+                if (start := self._place_in_arena(buffer)) is not None:
+                    distance += start
                     code.add(Point(pointer, Place(self._arena_at, Type.U8, distance)))
                 else:
                     is_table = buffer.storage == Storage.TABLE
@@ -127,3 +141,11 @@ class Network:
                     code.assign(pointer, word(code.let("object", item), DATA_WORD) + distance)
                 return code.block
         return None
+
+    def _place_in_arena(self, buffer: Buffer) -> int | None:
+        end = self._arena.size + len(self._tables)
+        is_new_table = buffer.storage == Storage.TABLE and buffer not in self._offsets
+        if is_new_table and end + size_of(buffer) <= _SMALL_ARENA:
+            self._offsets[buffer] = end
+            self._tables += buffer.data.ljust(size_of(buffer), b"\0")
+        return self._offsets.get(buffer)

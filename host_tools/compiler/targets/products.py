@@ -1,6 +1,6 @@
 """The inner loops of products, for a processor that keeps many sums in registers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 
@@ -9,7 +9,6 @@ import numpy as np
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import Expression, Integers, Load, Place, Product, Type, Variable
 from host_tools.compiler.patches import Filters, Patch, cheapest_group, in_blocks
-from host_tools.compiler.targets.objects import data_of
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
 
 
@@ -47,7 +46,7 @@ class PipelinedPatch(Patch):
 
 
 class Multiplier:
-    """A network's product. Each block of units is an object, so a heap in pieces can hold them."""
+    """A network's product, a block of units at a time."""
 
     value_type = Type.I32  # how it likes its values stored
     most_units = 8  # in a block
@@ -72,12 +71,13 @@ class Multiplier:
         """A block's weights, in the order that the inner loop reads them."""
         return block.T
 
-    def write(self, code: Builder, objects: Place) -> None:
+    def write(self, code: Builder, locate: Callable[[Variable], Place]) -> None:
+        """`locate` gives the weights of the block that a loop has come to."""
         count, units, _ = self.blocks.shape
         start = self.start(code)
         with code.each(count) as block:
-            weights = data_of(code, Load(objects.moved(0, ((block, 1),))), self.kind)
-            self.multiply_block(code, weights, start, self.product.sums.moved(0, ((block, units),)))
+            sums = self.product.sums.moved(0, ((block, units),))
+            self.multiply_block(code, code.pointer(locate(block)), start, sums)
 
     def start(self, code: Builder) -> Expression | int:
         """Of each sum. For unsigned weights, it is minus what the 2 ** bits in each will add."""

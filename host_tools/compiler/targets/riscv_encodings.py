@@ -132,6 +132,13 @@ FORMS = {
     "divu": [_on_registers("divu", "0000001", "101")],
     "addi": [
         Form("ddi", "c.addi {d}, {i}", "000 i5 d4:0 i4:0 01", i=_SMALL),
+        Form(
+            "ddi",
+            "c.addi16sp {d}, {i}",
+            "011 i9 00010 i4 i6 i8:7 i5 01",
+            d=[STACK_POINTER],
+            i=[number for number in signed(10, 16) if number],
+        ),
         _on_a_number("addi", "000"),
     ],
     "xori": [_on_a_number("xori", "100")],

@@ -31,7 +31,7 @@ IS_INDEXED = """\
 def _fits(x):
     try:
         x[0]
-        return len(x) == {count} and not isinstance(x, _not_sequences)
+        return len(x) == {count} and not isinstance(x, dict)
     except (TypeError, LookupError):
         pass
 """
