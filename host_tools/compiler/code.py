@@ -352,7 +352,7 @@ class Calling(Enum):
     """How a network's code is reached, and so what a back end defines beside `_values`."""
 
     BYTECODE = auto()  # `_run(given, wants_label)`, and `_copy(x)` for small integers
-    BY_VIPER = auto()  # `_run(given, ...)`, and the reader as a step called `_scale`
+    BY_VIPER = auto()  # `_run(given, ...)`, and `_read(0, 0, x, _parts)`, which gives `given`
     DIRECT = auto()  # `_entry(answers, arguments)`, which gives a function of x
 
 
@@ -380,8 +380,8 @@ class Function:
     results: int = 0  # in `outputs`
     check: Block = ()  # comes before any return, and may refuse
     reader: Block = ()  # scales any sequence into `values`, or refuses
-    # For DIRECT calling, the body takes only scaled inputs, and these are apart.
     count: Block = ()  # advances `_calls`, and keeps that in `given`
+    # For DIRECT calling, the body takes only scaled inputs, and this is apart.
     words_reader: Callable[[Variable], Block] = lambda _: ()  # given a pointer to whole numbers
 
 

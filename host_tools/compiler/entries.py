@@ -7,7 +7,7 @@ import inspect
 
 from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Calling, Given
 from host_tools.compiler.mpy import without_annotations
-from host_tools.compiler.targets.target import IS_INDEXED, Code
+from host_tools.compiler.targets.target import FITS, Code
 from micronn_integer import IntegerNetwork
 from micronn_kernels import scale_floats
 
@@ -32,22 +32,6 @@ def {exactly}(x):
     scale_floats(None if isinstance(x, (str, dict, set)) else x, _values, centres, zooms, {high})
 """
 
-_READ_BY_VIPER = f"""\
-def _read(x):
-    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}
-{{quick}}    try:
-        if len(x) == {{count}} and _scale(0, 0, _values, zooms, centres, x):
-            return call
-    except (TypeError, LookupError):
-        pass
-    _read_exactly(x)
-    return call
-"""
-_QUICK_LIST = f"""\
-    if type(x) is list and len(x) == {{count}} and {{copy}}:
-        return call + {Given.COPIED.value}
-"""
-
 _IN_BYTECODE = f"""\
 def _entry(x, wants_label, copies):
     global _calls
@@ -65,7 +49,7 @@ def forward_fixed(x):
 """
 
 # A closure reaches its variables faster than globals, and allocates nothing with up to four.
-# Naming any global would slow each call, so `_refuse` comes at the end of the plan.
+# Naming any global would slow each call, so `_parts` and `_refuse` are at the end of the plan.
 _BY_VIPER = f"""\
 def _refuse():
     _read_exactly(inputs)
@@ -75,7 +59,7 @@ def _refuse():
 def _entry(inputs, _read, _run, _plan):
     @micropython.viper
     def __call__(x):
-        x = _run(x is inputs or _read(x), {{arguments}})
+        x = _run(x is inputs or _read(0, 0, x, _plan[-2]), {{arguments}})
         return _plan[-1]() if x is inputs else x
 
     return __call__
@@ -108,14 +92,14 @@ def _fill(out, x, parts):
     return out if count[0] - call & {CALLS_MASK:#x} == {CALL_STEP} else None
 
 
-_parts = _calls, forward_fixed, _units
+_for_filling = _calls, forward_fixed, _units
 
 
 def forward(x, out=None):
     if out is None:
-        out = _units[:]
+        out = _units.copy()
 {_CHECK_OUT}
-    if _fill(out, x, _parts) is None:
+    if _fill(out, x, _for_filling) is None:
         _refuse()
     return out
 """
@@ -126,7 +110,7 @@ _fill = _entry(outputs, 3)
 
 def forward(x, out=None):
     if out is None:
-        out = _units[:]
+        out = _units.copy()
 {_CHECK_OUT}
     return _fill(x, out)
 """
@@ -148,26 +132,17 @@ def predict(x):
 """
 
 
-def state(calling: Calling) -> str:
-    """Definitions for the functions around the code. Machine code keeps its own count."""
-    calls = "0" if calling == Calling.BYTECODE else 'array("i", [0])'
-    return f"_not_sequences = str, dict, set\n_calls = {calls}\n" * (calling != Calling.DIRECT)
-
-
-def before(model: IntegerNetwork, calling: Calling, code: Code) -> str:
-    """What the code may need: the functions that take x in, as far as it does not."""
-    numbers = {"count": model.sizes[0], "high": model.input_layer.high}
-    quick = _QUICK_LIST.format(copy=code.copy_list, **numbers) * bool(code.copy_list)
+def before(model: IntegerNetwork, calling: Calling) -> str:
+    """What the code may need: the count of calls, and the functions that take x in its place."""
     parts = {
-        Calling.BYTECODE: [_READ_IN_BYTECODE],
-        Calling.BY_VIPER: [_READ_EXACTLY, _READ_BY_VIPER, _units(model)],
-        Calling.DIRECT: [_READ_EXACTLY, IS_INDEXED, _REFUSE, _units(model)],
+        Calling.BYTECODE: ["_not_sequences = str, dict, set\n_calls = 0\n", _READ_IN_BYTECODE],
+        Calling.BY_VIPER: ['_calls = array("i", [0])\n', _READ_EXACTLY, FITS, _units(model)],
+        Calling.DIRECT: [_READ_EXACTLY, FITS, _REFUSE, _units(model)],
     }[calling]
     exactly = "_read" if calling == Calling.DIRECT else "_read_exactly"
+    fields = {"count": model.sizes[0], "high": model.input_layer.high, "exactly": exactly}
     exact = without_annotations(inspect.getsource(scale_floats))
-    return "\n\n".join(
-        [exact, *(part.format(quick=quick, exactly=exactly, **numbers) for part in parts)]
-    )
+    return "\n\n".join([exact, *(part.format(**fields) for part in parts)])
 
 
 def _units(model: IntegerNetwork) -> str:
@@ -183,7 +158,9 @@ def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
     def entry(answers: str) -> str:
         if calling == Calling.DIRECT:
             return f"_entry({answers}, 2)"
-        return f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_refuse,))"
+        return (
+            f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_parts, _refuse))"
+        )
 
     fixed = f"forward_fixed = {entry('outputs')}\n"
     classify = f"predict = {entry('list(labels)')}\n"

@@ -34,18 +34,11 @@ def _from_floats(x):
 
 # Each function is kept small: a frame of over 11 words would come from the heap.
 _READ = """\
-_not_sequences = str, dict, set
+_octets = bytearray, bytes
 
 
 def _misfit(name, values, count):
     raise ValueError(name + " has %d values, but %d are needed" % (len(values), count))
-
-
-def _is_whole(x):
-    try:
-        return {sequence}
-    except TypeError:
-        return False
 
 
 def _sized(x):
@@ -56,28 +49,33 @@ def _sized(x):
         return list(x)
 
 
-def _read_any(x):
+def _read_exactly(x):
     try:
-        x = _sized(None if isinstance(x, _not_sequences) else x)
+        x = _sized(None if isinstance(x, (str, dict, set)) else x)
         if len(x) != {count}:
             _misfit("x", x, {count})
-        if not _is_whole(x):
+        if not _read(x):
             _from_floats(iter(x))
     except TypeError:
         raise ValueError("x must be a sequence of numbers")
 
 
 def _read(x):
-{quick}    _read_any(x)
-"""
+{quick}{last}"""
 _QUICK = {
     "codes": "x is codes",
     "inputs": "x is inputs",
     "list": "type(x) is list",
-    "bytes": "(type(x) is bytearray or type(x) is bytes)",
+    "bytes": "type(x) in _octets",
 }
-_TRY = "    if {test} and len(x) == {count}:\n        return {call}\n"
-_TRY_LIST = "    if {test} and len(x) == {count} and {call}:\n        return\n"
+_TRY = "    if {test} and len(x) == {count} and {call}:\n        return True\n"
+_LAST = "    return {call}\n"
+_LAST_IN_BYTECODE = """\
+    try:
+        return _fits(x) and {call}
+    except TypeError:
+        return False
+"""
 
 _ENTRY = """\
 def _layers():
@@ -92,7 +90,8 @@ def _entry(x, finish, given):
         raise RuntimeError("the model is in use")
     try:
         _busy = True
-        _read(x)
+        if not _read(x):
+            _read_exactly(x)
         _layers()
         given = finish(given)  # on 1.19, a return from here would skip the `finally` in an .mpy
     finally:
@@ -170,11 +169,12 @@ def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first
         high=coding.count - 1,
     )
     quick = "".join(
-        (_TRY_LIST if name == "list" else _TRY).format(test=test, count=inputs, call=calls[name])
+        _TRY.format(test=test, count=inputs, call=calls[name])
         for name, test in _QUICK.items()
         if name in calls
     )
-    read = _READ.format(count=inputs, quick=quick, **calls)
+    last = (_LAST if program.has_pointers else _LAST_IN_BYTECODE).format(call=calls["sequence"])
+    read = _READ.format(count=inputs, quick=quick, last=last)
     scales, zeros, channel = _per_channel(program.dequantise.scales, program.dequantise.zeros)
     run = _ENTRY.format(count=outputs, scales=scales, zeros=zeros, channel=channel, **calls)
     if model.labels:
@@ -190,4 +190,6 @@ def _per_channel(scales: np.ndarray, zeros: np.ndarray) -> tuple[tuple, tuple, s
     """Both as tuples, and the index in them for place `i`."""
     scales, zeros = np.broadcast_arrays(np.ravel(scales), np.ravel(zeros))
     channel = f"i % {len(scales)}" if len(scales) > 1 else "0"
-    return tuple(scales.tolist()), tuple(zeros.tolist()), channel
+    # A board allocates nothing for a whole number.
+    wholes = (int(zero) if zero % 1 == 0 and abs(zero) < 2**24 else zero for zero in zeros.tolist())
+    return tuple(scales.tolist()), tuple(wholes), channel

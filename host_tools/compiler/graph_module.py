@@ -11,7 +11,7 @@ from host_tools.compiler.lowering.entrance import CHECKED_BYTES, adler, code_typ
 from host_tools.compiler.program import MOST_INPUTS, Constants, Program
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import ARENA_NAMES
-from host_tools.compiler.targets.target import ALIGNED, IS_INDEXED, Routine
+from host_tools.compiler.targets.target import ALIGNED, FITS, Routine
 from host_tools.graph.model import GraphModel
 from host_tools.graph.overflow import check_for_a_board
 from host_tools.ownership import WEIGHTS_START, WEIGHTS_SUFFIX
@@ -26,9 +26,11 @@ _HEAD = """\
 # the input as the model quantises it.
 
 from array import array
-{guard}
+{builtins}{guard}
 labels = {labels}
 """
+
+_BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
 
 # An array that is made from bytes would need twice its size for a moment.
 _ZEROS = """
@@ -136,7 +138,7 @@ class _Module:
             name: self._call(f"_to_{name}", step, "given") for name, step in program.enders.items()
         }
         helpers = [self.target.is_odd(4), ALIGNED] if self.is_native else []
-        helpers += [IS_INDEXED.format(count=program.first.count)] * self.is_native
+        helpers.append(FITS.format(count=program.first.count))
         entries = graph_entries.entries(
             self.model, program, calls | {"layers": literals.indent(layers)}, self._first_array()
         )
@@ -150,6 +152,7 @@ class _Module:
             outputs=model.sizes[1],
             bits=model.bits,
             purpose=self.back_end.purpose,
+            builtins=_BUILTINS * self.is_native,
             guard=self.back_end.guard,
             labels=literals.labels(model.labels),
         )

@@ -1,7 +1,7 @@
 """A model as a whole module: a back end's code, with its data and public functions around it."""
 
 from host_tools.compiler import entries, literals
-from host_tools.compiler.code import Calling, Function
+from host_tools.compiler.code import Function
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.lowering.network import lower
 from host_tools.compiler.targets import architectures
@@ -18,7 +18,7 @@ _HEAD = """\
 # x is any sequence of {count} numbers. `inputs` is the quickest.
 
 from array import array
-{builtins}from math import floor, ldexp
+from math import floor, ldexp
 {guard}
 labels = {labels}
 points = {points}
@@ -27,8 +27,6 @@ outputs = {outputs}
 centres = {centres}
 zooms = {zooms}
 """
-
-_BUILTINS = "from builtins import len, list, type  # a global is found much sooner\n"
 
 
 def compile_model(
@@ -45,10 +43,9 @@ def compile_model(
     back_end = architectures.back_end(arch, for_mpy)
     target = back_end.target
     function = lower(graph_of(model), target.value_type, target.calling)
-    code = target.translate(function)
-    head = _head(model, function, back_end) + entries.state(target.calling)
-    before, after = (part(model, target.calling, code) for part in (entries.before, entries.after))
-    return "\n\n".join([head, before, code.text, after])
+    code, calling = target.translate(function), target.calling
+    head, before = _head(model, function, back_end), entries.before(model, calling)
+    return "\n\n".join([head, before, code.text, entries.after(model, calling, code)])
 
 
 def _head(model: IntegerNetwork, function: Function, back_end: architectures.BackEnd) -> str:
@@ -57,7 +54,6 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         bits=model.bits,
         purpose=back_end.purpose,
         count=model.sizes[0],
-        builtins=_BUILTINS * (back_end.target.calling == Calling.BY_VIPER),
         guard=back_end.guard,
         labels=literals.labels(model.labels),
         points=tuple(model.points),

@@ -15,6 +15,7 @@ from host_tools.graph.model import GraphModel
 from host_tools.graph.pruning import pruned
 
 MOST_INPUTS = 1024  # for which a module has `inputs`, at four bytes each
+_FEW_INPUTS = 8  # for which choosing a reader takes longer than any reader does
 _JOINED_BYTES, _JOINED_STATEMENTS = 4096, 300  # limit steps that share a function, to save calls
 
 
@@ -48,12 +49,13 @@ class Program:
         assert isinstance(quantise, ops.Quantise) and isinstance(dequantise, ops.Dequantise)
         self.quantise, self.dequantise = quantise, dequantise
         lowered = lower_graph(graph, machine)
+        self.has_pointers = machine.has_pointers
         self.first, self.steps = lowered.first, lowered.steps
         self.readers = self._readers(machine)
         self.enders = {"outputs": entrance.to_outputs(dequantise.inputs[0].codes, lowered.last)}
         if model.labels:
             self.enders["choice"] = entrance.to_choice(lowered.last, self._stored(model.boundary))
-        self.arenas, self.offsets = self._planned(machine.has_pointers)
+        self.arenas, self.offsets = self._planned()
         self.steps = _joined(self.steps)
 
     def _readers(self, machine: Machine) -> dict[str, Step]:
@@ -61,12 +63,13 @@ class Program:
         plain = Machine(has_pointers=machine.has_pointers)  # since Thumb's source asks viper
         readers = {
             "codes": entrance.from_codes(self.quantise.output.codes, self.first),
-            "bytes": whole.from_bytes(),
             "sequence": entrance.Entrance(plain, self.quantise, self.first).from_sequence(),
         }
         if machine.has_pointers and self.first.count <= MOST_INPUTS:
             readers["inputs"] = whole.from_words()
-        if machine.reads_lists:
+        if self.first.count > _FEW_INPUTS:
+            readers["bytes"] = whole.from_bytes()
+        if self.first.count > _FEW_INPUTS and machine.reads_lists:
             readers["list"] = whole.from_list()
         return readers
 
@@ -78,8 +81,9 @@ class Program:
         ) * scale
         return int((reals <= boundary).sum()) - 1
 
-    def _planned(self, is_shared: bool) -> tuple[dict[Type, int], dict[Buffer, int]]:
+    def _planned(self) -> tuple[dict[Type, int], dict[Buffer, int]]:
         """The bytes of each type's arena, or of the one that is shared, and the places in them."""
+        is_shared = self.has_pointers
         steps = self.readers["codes"], *self.steps, self.enders["outputs"]
         overlaps = [allowed for step in steps for allowed in step.overlaps]
         overrun = max(step.overrun for step in steps) + 3 & ~3

@@ -48,7 +48,7 @@ def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -
 class _Lowering:
     def __init__(self, graph: Graph, value_type: Type, calling: Calling) -> None:
         self.graph, self.value_type, self.calling = graph, value_type, calling
-        self.given = Variable("given")
+        self.given = Variable("call")
         self.code = Builder()
         self.inputs = Buffer("inputs", Type.I32, graph.input.size, Storage.GLOBAL)
         is_private = calling == Calling.DIRECT

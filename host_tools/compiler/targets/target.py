@@ -27,7 +27,7 @@ ARGUMENTS = {
 # What machine code and viper need to read any sequence. A float's type serves as SINGLE_TYPE only
 # where it has single precision.
 SINGLE, SINGLE_TYPE = 'array("f", [0])', "float(16777217) % 2 or float"
-IS_INDEXED = """\
+FITS = """\
 def _fits(x):
     try:
         x[0]
@@ -46,7 +46,6 @@ class Code:
     # labels, or what makes a regressor's one result. This and the rest are for BY_VIPER.
     plan: str = ""
     arguments: str = "_plan"  # of `_run`, after `given`
-    copy_list: str = ""  # copies a list to `_values`, and is true if it was all small integers
 
 
 @dataclass(frozen=True)

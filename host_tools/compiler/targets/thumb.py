@@ -58,14 +58,13 @@ class Thumb:
         code.add(network.leave, *network.check(lambda code: code.assign(network.result, inputs)))
         body = network.addressed(code.block, writer.advancing)
         writer.function([function.given, network.plan.pointer], body, network.result)
-        helpers = [self._unbox(function.values.count), Viper(32).reader(function)]
+        helpers = [self._unbox(function.values.count), Viper(32).reader(function, "_unbox")]
         helpers += network.helpers(self.is_odd)
         plan = network.plan.definition(1)
         run = writer.source("_run", 2, returns_object=True)
         return Code(
             "\n\n".join([network.values, *helpers, plan, run]),
             "({answers},) + _plan",
-            copy_list="_unbox(x, _values)",
         )
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
