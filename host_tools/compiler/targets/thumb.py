@@ -4,10 +4,11 @@ MicroPython passes such a function the address of a buffer's contents, or of a t
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
+    Assign,
     Block,
     Buffer,
     Calling,
@@ -15,10 +16,15 @@ from host_tools.compiler.code import (
     Fetch,
     Function,
     Label,
+    Load,
     Refuse,
+    Statement,
+    Storage,
     Type,
     Variable,
+    expanded,
     find,
+    rewrite,
 )
 from host_tools.compiler.machine import Machine
 from host_tools.compiler.targets import steps
@@ -27,7 +33,7 @@ from host_tools.compiler.targets.objects import Plan
 from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.thumb_writer import ThumbWriter
-from host_tools.compiler.targets.viper import Viper
+from host_tools.compiler.targets.viper import Quick, Viper
 
 _IS_ODD = """\
 @micropython.asm_thumb
@@ -58,7 +64,7 @@ class Thumb:
         code.add(network.leave, *network.check(lambda code: code.assign(network.result, inputs)))
         body = network.addressed(code.block, writer.advancing)
         writer.function([function.given, network.plan.pointer], body, network.result)
-        helpers = [self._unbox(function.values.count), Viper(32).reader(function, "_unbox")]
+        helpers = self._readers(function)
         helpers += network.helpers(self.is_odd)
         plan = network.plan.definition(1)
         run = writer.source("_run", 2, returns_object=True)
@@ -69,7 +75,8 @@ class Thumb:
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         if any(find(body, Fetch)):  # only viper can ask an object for an item
-            return Viper(32).step(name, body, offsets)
+            routine = Viper(32).step(name, body, offsets, Quick(singles="_from_singles"))
+            return replace(routine, text=f"{self._from_singles(body, offsets)}\n\n{routine.text}")
         code, writer, refused = Builder(), self.writer(), Label("refused")
         starts = {storage: Variable(argument) for storage, argument in ARGUMENTS.items()}
         code.add(*steps.leaving_for(refused, body))
@@ -84,6 +91,29 @@ class Thumb:
 
     def is_odd(self, alignment: int) -> str:
         return _IS_ODD.format(spare_bits=33 - alignment.bit_length())
+
+    def _readers(self, function: Function) -> list[str]:
+        storages = {function.zooms: Storage.WEIGHTS, function.centres: Storage.TABLE}
+        body = rewrite(
+            function.reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage))
+        )
+        return [
+            self._unbox(function.values.count),
+            self._from_singles(body, dict.fromkeys(find(body, Buffer), 0)),
+            Viper(32).reader(function, Quick(singles="_from_singles", wholes="_unbox")),
+        ]
+
+    def _from_singles(self, reader: Block, offsets: Mapping[Buffer, int]) -> str:
+        """A step that does what the reader does, for an array of singles."""
+
+        def loading(statement: Statement) -> Block | None:
+            if not isinstance(statement, Fetch):
+                return None
+            singles = Buffer("singles", Type.I32, statement.count, Storage.GIVEN)
+            load = Assign(statement.variable, Load(singles.at(statement.index)))
+            return load, Assign(statement.is_float, Constant(1))
+
+        return self.step("_from_singles", expanded(reader, loading), offsets).text
 
     def _unbox(self, count: int) -> str:
         """Copies a list, if each item has its lowest bit set, as a small integer does."""

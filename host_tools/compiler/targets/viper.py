@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from host_tools.compiler import literals
 from host_tools.compiler.arena import plan_arena
@@ -82,12 +83,26 @@ def _read({registers}, given, parts) -> int:
 
 _STEP = """\
 @micropython.viper
-def {name}({registers}, {kinds}arena: ptr8, weights: ptr8, table: ptr8, given{kind}) -> bool:
+def {name}({own}, {arguments}) -> bool:
 {body}    return True
 """
 
 # Only the first arguments get registers, so those are the function's own to use.
 _OWN_ARGUMENTS = ", ".join(f"{name}: int" for name in _REGISTERS)
+
+
+class Quick(NamedTuple):
+    """The names of any steps in assembler to which a reader leaves what they can read."""
+
+    singles: str = ""  # for an array of singles
+    wholes: str = ""  # of (x, _values), for a list of small integers, which it copies
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {f"{kind}_step": name for kind, name in self._asdict().items() if name}
+
+
+_NO_HELP = Quick()
 
 
 @dataclass(frozen=True)
@@ -115,10 +130,9 @@ class Viper:
         text = "\n\n".join([self.is_odd(2), ALIGNED, data, self.reader(function), run])
         return Code(text, "_plan + (inputs, outputs, {answers})", arguments="0, _plan")
 
-    def reader(self, function: Function, copy_list: str = "") -> str:
-        """`copy_list(x, _values)` is true if it has copied a list of small integers."""
+    def reader(self, function: Function, quick: Quick = _NO_HELP) -> str:
         writer = _ReadWriter(function, self.word_bits)
-        writer.write(copy_list)
+        writer.write(quick)
         read = _READ.format(
             parts=literals.bracketed(writer.parts.values()),
             registers=_OWN_ARGUMENTS,
@@ -130,23 +144,28 @@ class Viper:
     def is_odd(self, alignment: int) -> str:
         return _IS_ODD.format(mask=alignment - 1)
 
-    def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
+    def step(
+        self, name: str, body: Block, offsets: Mapping[Buffer, int], quick: Quick = _NO_HELP
+    ) -> Routine:
         writer, fetch = _StepWriter(self.word_bits, offsets), next(find(body, Fetch), None)
+        kinds = KINDS | quick.kinds
         if fetch:
-            writer.line(", ".join(KINDS), " = kinds")
+            writer.line(", ".join(kinds), " = kinds")
             writer.check_sequence(fetch.count)
             writer.open_sequence()
+        if quick.singles:
+            with writer.suite("if ", writer.singles):
+                writer.line(f"return bool(singles_step({', '.join(ARGUMENTS.values())}))")
         writer.block(with_pointers(body))
+        arguments = "kinds, " * bool(fetch) + ", ".join(
+            argument + ": ptr8" * (not fetch) for argument in ARGUMENTS.values()
+        )
         text = _STEP.format(
-            name=name,
-            registers=_OWN_ARGUMENTS,
-            kinds="kinds, " if fetch else "",
-            kind="" if fetch else ": ptr8",
-            body=_text_of(writer),
+            name=name, own=_OWN_ARGUMENTS, arguments=arguments, body=_text_of(writer)
         )
         if fetch:
             return Routine(
-                f"{text}\n\n_kinds = {literals.bracketed(KINDS.values())}\n", "0, 0, _kinds, "
+                f"{text}\n\n_kinds = {literals.bracketed(kinds.values())}\n", "0, 0, _kinds, "
             )
         return Routine(text, "0, 0, ")
 
@@ -161,7 +180,7 @@ class _StepWriter(Statements):
         self.offsets = offsets
 
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
-        return f"int({ARGUMENTS[buffer.storage]})", self.offsets.get(buffer, 0)
+        return f"int(ptr8({ARGUMENTS[buffer.storage]}))", self.offsets.get(buffer, 0)
 
     def refuse(self) -> None:
         self.line("return False")
@@ -175,15 +194,22 @@ class _ReadWriter(Statements):
         self._function = function
         self.parts = KINDS | {"exactly": "_read_exactly"}  # each local, and its value
 
-    def write(self, copy_list: str) -> None:
+    def write(self, quick: Quick) -> None:
         function = self._function
+        self.parts |= quick.kinds
         self.block(with_pointers(function.count))
         self.check_sequence(function.values.count)
-        if copy_list:
-            self.parts |= {"copy": copy_list, "values": "_values"}
-            with self.suite("if kind is list and copy(given, values)"):
+        if quick.wholes:
+            self.parts["values"] = "_values"
+            with self.suite("if kind is list and wholes_step(given, values)"):
                 self.line("return ", function.given + Given.COPIED)
         self.open_sequence()
+        if quick.singles:
+            self.parts |= {"values": "_values", "zooms": "zooms", "centres": "centres"}
+            with self.suite(
+                "if ", self.singles, " and singles_step(values, zooms, centres, given)"
+            ):
+                self.line("return ", function.given)
         self.block(with_pointers(function.reader))
         self.line("return ", function.given)
 

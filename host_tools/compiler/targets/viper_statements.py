@@ -48,7 +48,7 @@ KINDS = {
 class Statements(SourceWriter):
     def __init__(self, word_bits: int) -> None:
         super().__init__()
-        self.word_bits, self._singles = word_bits, Variable("singles")
+        self.word_bits, self.singles = word_bits, Variable("singles")
 
     @abstractmethod
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
@@ -117,19 +117,19 @@ class Statements(SourceWriter):
     def open_sequence(self) -> None:
         """Finds where the numbers are, if they are an array of singles."""
         self.line("one = 1")
-        self.assign(self._singles, "0")
+        self.assign(self.singles, "0")
         self.own_word("single_word", "single_type")
         with self.suite("if kind is array or kind is memoryview"):
             self.own_word("word", "given")
             typecode = f"ptr8(word)[{FORMAT_WORD * self.word_bits // 8}] & 127"
             with self.suite(f"if {typecode} == {ord('f')}"):
-                self.assign(self._singles, "int(ptr8(given))")
+                self.assign(self.singles, "int(ptr8(given))")
 
     def _fetch(self, fetch: Fetch) -> None:
         number, index, at = fetch.variable, fetch.index, Variable("at")
         self.assign(fetch.is_float, "1")
-        with self.suite("if ", self._singles):
-            self.assign(at, (index << 2) + self._singles)
+        with self.suite("if ", self.singles):
+            self.assign(at, (index << 2) + self.singles)
             self.assign(number, Load(Place(at, Type.I32)))
         with self.suite("else"):
             self.line("item = given[", index, "]")
