@@ -28,6 +28,12 @@ from micronn_integer import IntegerNetwork
 
 RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 
+# Fitted to the least free heap in which a 32-bit board imports a compiled network and predicts.
+# tests/host/board/test_footprint.py checks them.
+_LOADING_RAM = 2_600
+_RAM_PER_MPY_BYTE = 1.1
+_RAM_PER_INPUT, _RAM_PER_OUTPUT = 16, 40
+
 
 @dataclass(frozen=True)
 class Payload:
@@ -102,6 +108,12 @@ def module_code(model: IntegerNetwork, flavour: Flavour) -> int:
     return machine_code_bytes(module) + kernels_code(model, flavour, compiled=True)
 
 
+def module_ram(model: IntegerNetwork, size: int) -> int:
+    """The heap for a compiled network, of whose .mpy `size` bytes go there."""
+    buffers = _RAM_PER_INPUT * model.sizes[0] + _RAM_PER_OUTPUT * model.sizes[-1]
+    return _LOADING_RAM + round(_RAM_PER_MPY_BYTE * size) + buffers
+
+
 def _engine_and_model(
     destination: Destination, facts: Facts, flavour: Flavour, model: IntegerNetwork, name: str
 ) -> Payload:
@@ -135,7 +147,7 @@ def _module(
 ) -> Payload:
     module = flavour.precompiled(name, source)
     code = machine_code_bytes(module)
-    ram = len(module) - code * (not facts.has_code_in_heap) + 8 * sum(model.sizes)
+    ram = module_ram(model, len(module) - code * (not facts.has_code_in_heap))
     helping = destination.module_files(sources(helpers(model, compiled=True)), flavour.mpy)
     return Payload(
         flavour=flavour,

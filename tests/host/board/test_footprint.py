@@ -6,8 +6,10 @@ pytest.importorskip("numpy")
 from runtimes import ScriptError
 
 import micronn
+from host_tools.board.flavours import flavours
 from host_tools.board.footprint import footprint
 from host_tools.board.package import EVERY_FORM, package, sources
+from host_tools.board.payloads import module_ram, module_source
 from host_tools.compiler.targets.architectures import safe_for
 
 ARMV7M = 6 | 3 << 8 | 5 << 10
@@ -40,3 +42,17 @@ def test_the_ram_is_near_what_a_board_needs(serial_board, tmp_path, sizes, bits,
     assert serial_board.run(RUN, tmp_path, free=ram * 6 // 5).strip() == str(serial_board.native)
     with pytest.raises(ScriptError, match="MemoryError"):
         serial_board.run(RUN, tmp_path, free=ram * 4 // 5)
+
+
+@pytest.mark.parametrize("sizes", [[64, 32, 10], [300, 40, 20, 5]])
+def test_the_ram_of_a_compiled_network_is_near_what_a_board_needs(runtime_32, tmp_path, sizes):
+    model = micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0])
+    # The unix port keeps machine code outside its heap, and a board's mounted folder takes RAM.
+    is_board = runtime_32.name == "board"
+    flavour = flavours(runtime_32.mpy)[0 if is_board else -1]
+    file = flavour.file("m", module_source(model, flavour))
+    (tmp_path / file.name).write_bytes(file.data)
+    ram, script = module_ram(model, len(file.data)), "import m\nprint(m.predict(m.inputs))"
+    assert runtime_32.run(script, tmp_path, free=round(ram * (1.5 if is_board else 1.15)))
+    with pytest.raises(ScriptError, match="MemoryError"):
+        runtime_32.run(script, tmp_path, free=ram * 2 // 3)
