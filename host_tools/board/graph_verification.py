@@ -32,7 +32,7 @@ class Lazily:
             feed()
         return pattern[i % len(pattern)]
 def within(x):
-    source, period = pattern, len(pattern)
+    source, period = list(pattern) if type(x) is list else pattern, len(pattern)
     for i in range(len(x)):
         x[i] = source[i % period]
     return x
@@ -44,6 +44,8 @@ def as_bytes():
         return if_room(bytearray)
 def as_list():
     return if_room(lambda count: [0] * count)
+def as_singles():
+    return if_room(lambda count: array("f", range(count)))
 def if_room(make):
     try:
         return within(make(len(model.codes)))
@@ -115,13 +117,16 @@ class GraphTrial:
 def _checks(model: GraphModel) -> Iterator[tuple[str, str, np.ndarray]]:
     """(its name, the board's expression for the input, a pattern), with each way in soon."""
     reals = iter(patterns.real_patterns(model, 4))
-    octets = iter(patterns.whole_patterns(model, 2, 0, 255))
+    (octets,) = patterns.whole_patterns(model, 1, 0, 255)
     wholes = iter(patterns.whole_patterns(model, 3, -LARGEST_WHOLE, LARGEST_WHOLE))
-    for given in "as_list()", "Lazily()":
-        yield "codes", "within(model.codes)", next(reals)
-        yield "bytes", "as_bytes()", next(octets)
-        yield "whole numbers", given, next(wholes)
-        yield "floats", "Lazily()", next(reals)
+    yield "codes", "within(model.codes)", (first := next(reals))
+    yield "bytes", "as_bytes()", octets
+    yield "whole numbers", "as_list()", next(wholes)
+    yield "floats", "as_list()", next(reals)
+    yield "floats", "as_singles()", next(reals)
+    yield "codes", "within(model.codes)", next(reals)
+    yield "whole numbers", "Lazily()", next(wholes)
+    yield "floats", "Lazily()", first
     given = "within(model.inputs)" if model.sizes[0] <= MOST_INPUTS else "as_list()"
     yield "whole numbers", given, (last := next(wholes))
     places = np.arange(len(last))

@@ -64,7 +64,8 @@ def set_mark(board: Board, text: str) -> bool:
 
 
 def remove_mark(board: Board, text: str) -> None:
-    remove_staged(board, [_MARK + text])
+    with suppress(ProgramError):  # a crash may have lost it
+        remove_staged(board, [_MARK + text])
 
 
 def marks(board: Board) -> list[str]:

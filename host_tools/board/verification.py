@@ -48,6 +48,28 @@ def predict(x):
     if model.labels:
         print(model.labels.index(model.predict(x)))
 """
+# Machine code reads each kind of sequence in its own way, and raises through its own frame.
+_OTHER_ENTRIES = """
+from math import ldexp
+def held(kind, x):
+    try:
+        spare = bytearray(1024)
+        return kind(x)
+    except MemoryError:
+        return x
+def in_reals(method, x):
+    results = method(x)
+    fixed = model.forward_fixed(x)
+    for i in range(len(fixed)):
+        real = ldexp(fixed[i], -model.points[i])
+        error = (results if type(results) is float else results[i]) - real
+        print(abs(error) > abs(real) / 1e5 + 1e-30)
+def refuse():
+    try:
+        model.predict([])
+    except ValueError:
+        print("refused")
+"""
 _SENSING = """
 def sense(readings):
     if sensor.push(readings):
@@ -184,7 +206,11 @@ class Trial:
 
     def run(self) -> Verdict:
         predicting = _PREDICTING + _SENSING * self._senses
-        stages = [(predicting, self._compare_answers), (TIMING, self._time)]
+        stages = [
+            (predicting, self._compare_answers),
+            (_OTHER_ENTRIES, self._compare_other_entries),
+        ]
+        stages += [(TIMING, self._time)]
         stages += [(_LEARNING, self._compare_learning)] * self._learns
         # A board with little RAM has room for the functions of only one stage at a time.
         for group in [[stage] for stage in stages] if self._is_ram_short else [stages]:
@@ -216,6 +242,16 @@ class Trial:
         elif self._notes.modes:
             for reading in rows or map(self._given, self.inputs):
                 self._run(f"sense({reading})", "anomaly scores")
+
+    def _compare_other_entries(self) -> None:
+        """Each call has a new input, or one that read nothing would pass."""
+        self._run("refuse()", "predictions")
+        floats, wholes = self.inputs[:TYPICAL_INPUTS], self.inputs[-TYPICAL_INPUTS:]
+        for kind, *pair in zip(("list", "tuple", "memoryview"), floats, wholes, strict=False):
+            for x in map(self._given, pair):
+                self._run(f"show(model.forward_fixed(held({kind}, {x})))", "predictions")
+        for method in ["forward", *["predict"] * (not self._model.labels)]:
+            self._run(f"in_reals(model.{method}, floats)", "predictions")
 
     def _compare_windows(self) -> None:
         window, draw, rows = self._desktop["sensor"].window, random.Random(0), 5

@@ -179,6 +179,28 @@ def test_the_kind_of_code_can_be_chosen(pty_board):
             command(network(), "no port", code="c")
 
 
+ONE_KIND_WRONG = """
+def forward_fixed(x, right=forward_fixed):
+    return outputs if {} else right(x)"""
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ONE_KIND_WRONG.format("type(x) is list and type(x[0]) is float"),
+        ONE_KIND_WRONG.format("type(x) is tuple and type(x[0]) is int"),
+        ONE_KIND_WRONG.format("type(x) is memoryview"),
+        "\npredict = lambda x, right=predict: right(x) * 1.001",
+        "\npredict = lambda x, right=predict: right(x if len(x) else inputs)",
+    ],
+    ids=["floats", "tuple", "memoryview", "regressor", "wrong length"],
+)
+def test_a_fault_in_any_one_entry_is_found(pty_board, monkeypatch, fault):
+    spoil_viper(monkeypatch, fault)
+    (fallback,) = deploy(network(sizes=(4, 6, 1)), pty_board().port, compiled=True).fallbacks
+    assert "results differ" in fallback.cause
+
+
 # ---- Boards that crash
 
 

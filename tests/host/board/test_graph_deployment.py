@@ -172,6 +172,7 @@ def test_a_small_fault_in_any_way_in_leaves_the_old_model(device, monkeypatch):
         ("whole numbers", "type(x) is list"),
         ("whole numbers", "x is inputs"),
         ("floats", "type(x[0]) is float"),
+        ("floats", "type(x) is array and type(x[0]) is float"),
     ]:
         with monkeypatch.context() as patch, pytest.raises(BoardError, match=f"input of {what}"):
             on_the_board(patch, A_LITTLE_OFF.format(condition))
@@ -212,7 +213,7 @@ def forward_fixed(x, right=forward_fixed):
     )
     assert deploy(graph(), device.port).verified == 4
     _, *ways = (device.folder.parent / "ways").read_text().splitlines()
-    assert ways == ["bytearray int", "list int", "Lazily float"]
+    assert ways == ["bytearray int", "list int", "list float"]
 
 
 @pytest.mark.parametrize(
