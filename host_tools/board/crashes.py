@@ -10,7 +10,7 @@ from host_tools.board import BoardError
 # In turn: ESP-IDF's panic handler, MicroPython's own last words, an Espressif ROM as it starts, and
 # the ordinary REPL, to which any board comes back if its main.py ends.
 _SIGNS = re.compile(
-    r"(Guru Meditation Error|abort\(\) was called|\*\*\*ERROR\*\*\*|CORRUPT HEAP"
+    r"(Guru Meditation|abort\(\) was called|\*\*\*ERROR\*\*\*|CORRUPT HEAP"
     r"|NLR jump failed|FATAL(:| ERROR)"
     r"|ESP-ROM:|rst:0x|rst cause:"
     r"|MicroPython v\d).*"

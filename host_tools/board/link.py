@@ -108,7 +108,7 @@ class _Transport(SerialTransport):
 
     def succeeds(self, program: str) -> bool:
         super().exec_raw_no_follow(program)
-        return not self.follow(ANSWER_SECONDS)[1]
+        return not self.follow(ANSWER_SECONDS, CrashWatch())[1]
 
     def mind_watchdog(self) -> None:
         """Find a running watchdog, or feed a known one: boot.py may have shortened its time."""
