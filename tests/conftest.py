@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+from functools import cache
 
 import pytest
 import runtimes
@@ -25,14 +26,14 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     board = ["board"] * bool(metafunc.config.option.board)
-    if "runtime" in metafunc.fixturenames:
-        metafunc.parametrize(
-            "runtime", ["unix", "unix-old", "unix-32", "wasm", *board], indirect=True
-        )
-    if "runtime_32" in metafunc.fixturenames:
-        metafunc.parametrize("runtime_32", ["unix-32", *board], indirect=True)
+    usual = "unix", "unix-old", "unix-32", "wasm"
+    choices = {"runtime": usual, "runtime_or_arm": (*usual, "unix-arm"), "runtime_32": ["unix-32"]}
+    for fixture, names in choices.items():
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, [*names, *board], indirect=True)
 
 
+@cache
 def _runtime(name):
     return runtimes.find(name) or missing(f"the {name} port of MicroPython")
 
@@ -40,6 +41,12 @@ def _runtime(name):
 @pytest.fixture
 def runtime(request):
     """Each MicroPython in turn."""
+    return _chosen(request)
+
+
+@pytest.fixture
+def runtime_or_arm(request):
+    """Those, and the slow one that runs Thumb code."""
     return _chosen(request)
 
 

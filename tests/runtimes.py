@@ -32,6 +32,8 @@ _MEASURE_IN_PLACE = (
     "RemoteCommand.buffer_nbytes = lambda _, data: len(data) * len(bytes(memoryview(data)[:1]))"
 )
 
+_ASSEMBLER = "@micropython.asm_thumb\ndef _(): nop()"
+
 
 class ScriptError(AssertionError):
     """The script raised, or the runtime crashed."""
@@ -43,6 +45,7 @@ class Runtime:
     name = ""
     bits = 32
     native = True
+    has_assembler = False  # for Thumb
 
     def run(self, script, folder, free=None):
         """Run `script` in `folder` with `free` bytes of heap, and return what it printed."""
@@ -105,6 +108,13 @@ class Board(Runtime):
         self.link.exec("import sys")
         self.mpy = self.link.eval("getattr(sys.implementation, '_mpy', 0)")
         self.native = bool(self.mpy >> 10)
+        self.has_assembler = not self.link.exec_raw(_ASSEMBLER)[1]
+
+    @cached_property
+    def machine(self):
+        """Its os.uname().machine."""
+        self.link.exec("import os")
+        return self.link.eval("os.uname().machine if hasattr(os, 'uname') else ''")
 
     def _run(self, script, folder):
         self.link.enter_raw_repl()

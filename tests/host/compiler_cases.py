@@ -86,13 +86,3 @@ def _row(draw, ranges, spread):
     return [
         (low + high) / 2 + (high - low) * spread * (draw.random() - 0.5) for low, high in ranges
     ]
-
-
-def back_ends(runtime):
-    """None for the portable one, then every architecture that the runtime executes."""
-    from host_tools.compiler.targets.architectures import reported_by
-
-    reported = reported_by(runtime.mpy)
-    arch, thumbs = reported and reported.name, ["armv6m", "armv7m", "armv7emsp"]
-    older = {"armv6m": 1, "armv7m": 2, "armv7em": 2, "armv7emsp": 3, "armv7emdp": 3}
-    return [None] + (thumbs[: older[arch]] if arch in older else [arch] * bool(arch))

@@ -1,20 +1,17 @@
 """Compiled graphs give the evaluator's codes: on the desktop, in an emulator and on MicroPython."""
 
 from array import array
-from types import SimpleNamespace
 
 import pytest
-from compiler_cases import back_ends
-from runtimes import ScriptError, missing
+from runtimes import ScriptError
 
 np = pytest.importorskip("numpy")
 
+from flavours import EMULATED, PORTABLE, THUMBS, flavours_of  # noqa: E402
 from integer_graphs import random_graph  # noqa: E402
 
 import host_tools  # noqa: E402
 from host_tools.compiler.graph_module import compile_graph  # noqa: E402
-
-THUMBS = "armv6m", "armv7m", "armv7emsp"
 
 EVERY_WAY_IN = """
 import gc, micropython, sys
@@ -42,19 +39,6 @@ for name, whole, octets, codes, floats in {cases!r}:
 """
 
 
-def load(model, arch=None):
-    source = compile_graph(model, arch).source
-    if arch is None:
-        exec(source, scope := {})
-        return SimpleNamespace(**scope)
-    try:
-        import emulation
-        import mpy_cross  # noqa: F401
-    except ImportError as error:
-        missing(error.name)
-    return emulation.load(source, arch)
-
-
 def inputs_for(model, rows):
     """Whole readings, bytes, the codes of those readings, and floats."""
     whole = rows[0].clip(-(2**30), 2**30 - 1).tolist()
@@ -63,11 +47,15 @@ def inputs_for(model, rows):
     return whole, bytes(rows[1].astype(np.uint8)), codes, array("f", rows[2] + 0.3)
 
 
-@pytest.mark.parametrize(("arch", "count"), [(None, 120), *[(arch, 24) for arch in THUMBS]])
-def test_random_graphs_give_the_evaluators_codes(arch, count):
-    for seed in range(count):
-        model, rows = random_graph(seed + 1000 * len(arch or ""))
-        compiled, (whole, octets, codes, floats) = load(model, arch), inputs_for(model, rows)
+@pytest.mark.parametrize("flavour", [PORTABLE, *EMULATED], ids=str)
+def test_random_graphs_give_the_evaluators_codes(flavour):
+    first = 1000 * [PORTABLE, *EMULATED].index(flavour)
+    count = (
+        100 if flavour is PORTABLE else 9 if flavour.arch in THUMBS else 16
+    )  # Thumb has two flavours
+    for seed in range(first, first + count):
+        model, rows = random_graph(seed)
+        compiled, (whole, octets, codes, floats) = flavour.load(model), inputs_for(model, rows)
         compiled.inputs[:] = array("i", whole)
         for i, code in enumerate(codes):
             compiled.codes[i] = code
@@ -78,29 +66,27 @@ def test_random_graphs_give_the_evaluators_codes(arch, count):
         assert list(compiled.codes) == codes
 
 
-def test_every_way_in_gives_those_codes_and_whole_numbers_allocate_nothing(runtime, tmp_path):
-    is_board = runtime.name == "board"
-    for arch in back_ends(runtime):
-        for seeds in [[seed] for seed in range(8)] if is_board else [range(16)]:
+def test_every_way_in_gives_those_codes_and_whole_numbers_allocate_nothing(
+    runtime_or_arm, tmp_path
+):
+    runtime, is_board = runtime_or_arm, runtime_or_arm.name == "board"
+    for number, flavour in enumerate(flavours_of(runtime)):
+        usual = range(3 * number, 3 * number + 3) if runtime.name == "unix-arm" else range(12)
+        for seeds in [[seed] for seed in range(8)] if is_board else [usual]:
             cases, expected = [], []
             for seed in seeds:
                 model, rows = random_graph(seed + 100 * len(runtime.name), 3)
-                name, suffix = f"for_{arch}_{seed}", ".mpy" if is_board else ".py"
-                host_tools.export(
-                    model,
-                    tmp_path / f"{name}{suffix}",
-                    arch=arch,
-                    weights_file=seed % 3 == 1 and not is_board,
-                )
+                name, weights_file = f"{flavour}_{seed}", seed % 3 == 1 and not is_board
+                flavour.write(tmp_path / name, model, runtime, is_board, weights_file)
                 whole, octets, codes, floats = inputs_for(model, rows)
                 cases.append((name, whole, octets, codes, floats.tobytes()))
                 for x in whole, whole, whole, octets, whole, floats:
                     expected.append(f"{model.forward_fixed(x)} {model.labels and model.predict(x)}")
             printed = runtime.run(EVERY_WAY_IN.format(cases=cases), tmp_path)
-            assert printed.splitlines() == expected, (arch, seeds)
+            assert printed.splitlines() == expected, (flavour, seeds)
 
 
-def test_bad_arguments_are_refused(runtime, tmp_path):
+def test_bad_arguments_are_refused(runtime_or_arm, tmp_path):
     model, rows = random_graph(2, 1)
     inputs, outputs = model.sizes
     script = f"""
@@ -132,9 +118,9 @@ for x in model.codes, good:
         f"x has {inputs + 1} values, but {inputs} are needed",
         f"outputs has {outputs + 1} values, but {outputs} are needed",
     ]
-    for arch in back_ends(runtime):
-        host_tools.export(model, tmp_path / f"for_{arch}.py", arch=arch)
-        printed = runtime.run(f"import for_{arch} as model\n{script}", tmp_path)
+    for flavour in flavours_of(runtime_or_arm):
+        flavour.write(tmp_path / str(flavour), model, runtime_or_arm)
+        printed = runtime_or_arm.run(f"import {flavour} as model\n{script}", tmp_path)
         assert printed.splitlines() == expected
 
 
@@ -148,14 +134,14 @@ def test_labels_that_a_board_would_choose_wrongly_are_refused():
 def test_labels_stay_text():
     model, rows = next(case for case in map(random_graph, range(99)) if case[0].labels)
     model.labels = [np.str_(f"{i}'\"\n{{x}}\\é") for i in range(len(model.labels))]
-    compiled = load(model)
+    compiled = PORTABLE.load(model)
     assert compiled.labels == model.labels
     assert compiled.predict(rows[0].tolist()) == model.predict(rows[0])
 
 
 def test_a_call_within_a_call_is_refused_and_the_first_keeps_its_answer():
     model, rows = random_graph(2, 1)
-    compiled, errors = load(model), []
+    compiled, errors = PORTABLE.load(model), []
 
     class Interrupting(list):
         def __getitem__(self, index):

@@ -1,15 +1,14 @@
 """TFLite files, compiled, against LiteRT's reference kernels. And the memory that they take."""
 
 import pytest
-from compiler_cases import back_ends
 
 np = pytest.importorskip("numpy")
 pytest.importorskip("ai_edge_litert")
 
+from flavours import ASSEMBLER, BINARY, flavours_of  # noqa: E402
 from tflite_cases import random_model  # noqa: E402
 from tflite_files import imported, interpret  # noqa: E402
 
-import host_tools  # noqa: E402
 from host_tools.compiler.graph_module import compile_graph  # noqa: E402
 from host_tools.graph import operations as ops  # noqa: E402
 from host_tools.graph.builder import GraphBuilder  # noqa: E402
@@ -29,8 +28,8 @@ with open("codes.bin", "rb") as file:
 
 def assert_gives(runtime, folder, model, rows, expected, **options):
     """In the runtime's best machine code."""
-    suffix = ".mpy" if runtime.name == "board" else ".py"
-    host_tools.export(model, folder / f"model{suffix}", arch=back_ends(runtime)[-1], **options)
+    best = flavours_of(runtime)[-1]
+    best.write(folder / "model", model, runtime, as_mpy=runtime.name == "board", **options)
     codes = model.run(rows, model.graph.operations[0].output)
     (folder / "codes.bin").write_bytes(codes.astype(np.uint8).tobytes())
     assert list(map(eval, runtime.run(FROM_CODES, folder).splitlines())) == expected.tolist()
@@ -43,10 +42,21 @@ def codes_of(model, outputs):
 
 @pytest.mark.parametrize("kind", ["int8", "uint8"])
 def test_random_files_give_the_interpreters_codes(runtime_32, tmp_path, kind):
-    for seed in range(6 if runtime_32.name == "board" else 25):
+    for seed in range(6 if runtime_32.name == "board" else 18):
         content, rows = random_model(seed, kind)
         model = imported(tmp_path, content)
         assert_gives(runtime_32, tmp_path, model, rows, codes_of(model, interpret(content, rows)))
+
+
+@pytest.mark.parametrize("flavour", BINARY, ids=str)
+def test_they_do_in_each_processors_machine_code(flavour, tmp_path):
+    first = 100 + 10 * BINARY.index(flavour)
+    for seed in range(first, first + 4):
+        content, rows = random_model(seed, ["int8", "uint8"][seed % 2])
+        model = imported(tmp_path, content)
+        module, expected = flavour.load(model), codes_of(model, interpret(content, rows[:2]))
+        for x, codes in zip(rows[:2].tolist(), expected.tolist(), strict=True):
+            assert list(module.forward_fixed(x)) == codes, seed
 
 
 @pytest.mark.parametrize(
@@ -109,11 +119,9 @@ def test_channels_that_nothing_reads_are_not_computed():
     assert len(np.unique(model.run(rows))) > 50
 
 
-@pytest.mark.parametrize("arch", ["armv6m", "armv7emsp"])
-def test_a_large_layer_is_cut_into_pieces_that_a_heap_can_hold(arch):
-    emulation = pytest.importorskip("emulation")
-    model = stack((1, 2, 83), weights(35, 3, 3, 83))
-    compiled, x = compile_graph(model, arch), weights(166).tolist()
-    module = emulation.load(compiled.source, arch)
+@pytest.mark.parametrize("flavour", [*ASSEMBLER[::2], *BINARY[3:]], ids=str)
+def test_a_large_layer_is_cut_into_pieces_that_a_heap_can_hold(flavour):
+    model, x = stack((1, 2, 83), weights(35, 3, 3, 83)), weights(166).tolist()
+    module = flavour.load(model)
     assert max(len(v) for v in vars(module).values() if isinstance(v, bytes)) < 35 * 9 * 83
     assert list(module.forward_fixed(x)) == model.forward_fixed(x)

@@ -3,16 +3,21 @@
 import re
 from array import array
 from contextlib import closing
+from functools import cache
 
 import microbit
 import pytest
-from compiler_cases import back_ends, other_inputs, random_model, small, whole_inputs
+from compiler_cases import other_inputs, random_model, small, whole_inputs
 from runtimes import ScriptError, missing
 
 pytest.importorskip("numpy")
 
+from flavours import Flavour, flavours_of, run_each
+
 import micronn
 from host_tools.compiler.module import compile_model
+
+SMALL = small()
 
 # Floats travel as bytes, because a board does not read their digits exactly.
 RUN_CASES = """
@@ -33,26 +38,7 @@ for name, whole, others in {cases!r}:
 """
 
 
-def write(folder, name, model, arch, as_mpy=False):
-    source = compile_model(model, arch)
-    if as_mpy:
-        pytest.importorskip("mpy_cross")
-        from host_tools.compiler.mpy import compile_mpy
-
-        (folder / f"{name}.mpy").write_bytes(compile_mpy(name, source, arch))
-    else:
-        (folder / f"{name}.py").write_text(source)
-
-
-def run_each(runtime, folder, model, script):
-    """What `script` prints with `model` compiled by each back end in turn."""
-    results = []
-    for arch in back_ends(runtime):
-        write(folder, f"for_{arch}", model, arch)
-        results.append(runtime.run(f"import for_{arch} as model\n{script}", folder))
-    return results
-
-
+@cache
 def case(seed):
     """A model, the inputs to give it, and the lines that the engine would print for them."""
     model, ranges = random_model(seed)
@@ -67,23 +53,24 @@ def case(seed):
     return model, whole, others, lines
 
 
-def test_random_models_give_the_engines_bits(runtime, tmp_path):
-    board = runtime.name == "board"
-    for arch in back_ends(runtime):
-        for seeds in [[seed] for seed in range(8)] if board else [range(40)]:
+def test_random_models_give_the_engines_bits(runtime_or_arm, tmp_path):
+    runtime, board = runtime_or_arm, runtime_or_arm.name == "board"
+    for number, flavour in enumerate(flavours_of(runtime)):
+        usual = range(5 * number, 5 * number + 5) if runtime.name == "unix-arm" else range(40)
+        for seeds in [[seed] for seed in range(8)] if board else [usual]:
             cases, expected = [], []
             for seed in seeds:
                 model, whole, others, lines = case(seed)
                 as_mpy = seed % 4 if board else seed % 2 and runtime.name == "unix"
-                write(tmp_path, f"for_{arch}_{seed}", model, arch, as_mpy)
-                cases.append((f"for_{arch}_{seed}", whole, others))
+                flavour.write(tmp_path / f"{flavour}_{seed}", model, runtime, as_mpy)
+                cases.append((f"{flavour}_{seed}", whole, others))
                 expected += lines
             printed = runtime.run(RUN_CASES.format(cases=cases), tmp_path)
-            assert printed.splitlines() == expected, (arch, seeds)
+            assert printed.splitlines() == expected, (flavour, seeds)
 
 
-def test_every_kind_of_sequence_gives_the_same_bits(runtime, tmp_path):
-    model = small()
+def test_every_kind_of_sequence_gives_the_same_bits(runtime_or_arm, tmp_path):
+    model = SMALL
     script = """
 from array import array
 x = [1, 0, 99, 7]
@@ -91,11 +78,11 @@ kinds = [x, tuple(x), bytes(x), bytearray(x), [True, False, 99, 7], [1, 0, 99.0,
 for given in kinds + [array(code, x) for code in "bhHif"] + [memoryview(array("h", x))]:
     print(list(model.forward_fixed(given)))
 """
-    for printed in run_each(runtime, tmp_path, model, script):
+    for printed in run_each(runtime_or_arm, tmp_path, model, script):
         assert printed == f"{model.forward_fixed([1, 0, 99, 7]).tolist()}\n" * 13
 
 
-def test_bad_arguments_are_refused(runtime, tmp_path):
+def test_bad_arguments_are_refused(runtime_or_arm, tmp_path):
     script = """
 nan, infinity = float("nan"), float("inf")
 for x, out in (
@@ -111,12 +98,12 @@ for x, out in (
     expected = [f"x has {count} values, but 4 are needed" for count in (3, 5, 5, 0)]
     expected += [f"out has {count} values, but 3 are needed" for count in (2, 4)]
     expected += ["x holds NaN or infinity"] * 2 + ["x must be a sequence of numbers"] * 2
-    for printed in run_each(runtime, tmp_path, small(), script):
+    for printed in run_each(runtime_or_arm, tmp_path, SMALL, script):
         assert printed.splitlines() == expected
 
 
 @pytest.mark.parametrize("options", [{"hidden": "tanh"}, {"hidden": "leaky_relu", "bits": 8}])
-def test_whole_numbers_allocate_nothing(runtime, tmp_path, options):
+def test_whole_numbers_allocate_nothing(runtime_or_arm, tmp_path, options):
     model = small((20, 9, 3), **options)
     rows = [[i * 5 for i in range(20)], [2**30 - 1] * 20, [1 - 2**30] * 19 + [True]]
     script = f"""
@@ -133,7 +120,7 @@ for x in {rows}:
         model.inputs[i] = x[i]
     print(locked(x), locked(tuple(x)), locked(model.inputs))
 """
-    for printed in run_each(runtime, tmp_path, model, script):
+    for printed in run_each(runtime_or_arm, tmp_path, model, script):
         assert printed.split() == [str(model.predict(x)) for x in rows for _ in range(3)]
 
 
@@ -150,7 +137,7 @@ def test_any_label_stays_text(runtime, tmp_path):
 
 def test_viper_copies_weights_that_are_at_odd_addresses(unix, tmp_path):
     model, x = small((19, 9, 5)), list(range(0, 95, 5))
-    arch = back_ends(unix)[-1] or pytest.skip("needs an x64 computer")
+    arch = flavours_of(unix)[-1].arch or pytest.skip("needs an x64 computer")
     odd = r"_aligned(memoryview(b'-' \g<1>)[1:]"
     source = re.sub(r'_aligned\(\s+(b"\S+"(\s+b"\S+")*)', odd, compile_model(model, arch))
     (tmp_path / "model.py").write_text(source)
@@ -164,29 +151,30 @@ print(kinds, list(model.forward_fixed({x})))
 
 def test_another_processor_is_refused_at_import(runtime, tmp_path):
     script = """
-try:
-    import {name}
-except (ImportError, SyntaxError, ValueError) as error:
-    print(error)
+for name in {names}:
+    try:
+        __import__(name)
+    except (ImportError, SyntaxError, ValueError) as error:
+        print(error)
 """
     others = {"armv6m", "armv7m", "armv7emsp", "xtensawin", "rv32imc", "x64"}
-    others -= set(back_ends(runtime))
+    others -= {flavour.arch for flavour in flavours_of(runtime)}
     if "armv7emsp" in others:
         others.add("armv7em")
-    for arch in sorted(others):
-        for as_mpy in (False, True):
-            name = f"for_{arch}_{as_mpy}"
-            write(tmp_path, name, small(), arch, as_mpy)
-            printed = runtime.run(script.format(name=name), tmp_path)
-            assert re.search("this model needs|decorator|Thumb instruction|mpy", printed), name
+    flavours = [Flavour(arch, as_mpy) for arch in sorted(others) for as_mpy in (False, True)]
+    for flavour in flavours:
+        flavour.write(tmp_path / str(flavour), SMALL)
+    printed = runtime.run(script.format(names=list(map(str, flavours))), tmp_path)
+    for flavour, line in zip(flavours, printed.splitlines(), strict=True):
+        assert re.search("this model needs|decorator|Thumb instruction|mpy", line), flavour
 
 
-def wide_model_runs(folder, arch, run):
+def wide_model_runs(folder, flavour, runtime, run):
     ranges = [(i % 7, 100 + i) for i in range(714)]
     model = micronn.IntegerNetwork([714, 50, 15, 2], ranges, bits=8)
-    write(folder, f"for_{arch}", model, arch, as_mpy=True)
+    flavour.write(folder / str(flavour), model, runtime, as_mpy=True)
     script = f"""
-import for_{arch} as model
+import {flavour} as model
 for i in range(714):
     model.inputs[i] = i % 97
 print(list(model.forward_fixed(model.inputs)))
@@ -199,8 +187,8 @@ def test_a_wide_model_runs_in_a_64_kb_heap(unix, tmp_path):
     def run(script):
         return unix._call([unix.program, "-X", "heapsize=64K", "-c", script], tmp_path)
 
-    for arch in back_ends(unix):
-        assert wide_model_runs(tmp_path, arch, run)
+    for flavour in flavours_of(unix):
+        assert wide_model_runs(tmp_path, flavour, unix, run)
 
 
 def test_a_wide_model_keeps_under_60_kb_of_a_board(serial_board, tmp_path):
@@ -209,8 +197,8 @@ def test_a_wide_model_keeps_under_60_kb_of_a_board(serial_board, tmp_path):
         script = f"import gc\ngc.collect()\nfree = gc.mem_free(){script}gc.collect()\n"
         return serial_board.run(script + "assert free - gc.mem_free() < 60 * 1024", tmp_path)
 
-    for arch in back_ends(serial_board):
-        assert wide_model_runs(tmp_path, arch, run)
+    for flavour in flavours_of(serial_board):
+        assert wide_model_runs(tmp_path, flavour, serial_board, run)
 
 
 @pytest.mark.parametrize("bits", [8, 16])

@@ -6,11 +6,11 @@ from array import array
 
 import pytest
 from compiler_cases import small
-from runtimes import missing
 
 np = pytest.importorskip("numpy")
 
-from host_tools.compiler import literals  # noqa: E402
+from flavours import ASSEMBLER, BINARY, PORTABLE, Flavour  # noqa: E402
+
 from host_tools.compiler.arena import plan_arena  # noqa: E402
 from host_tools.compiler.builder import Builder  # noqa: E402
 from host_tools.compiler.code import (  # noqa: E402
@@ -18,47 +18,42 @@ from host_tools.compiler.code import (  # noqa: E402
     Function,
     Load,
     Place,
+    Step,
     Storage,
     Type,
     Variable,
     find,
 )
 from host_tools.compiler.lowering.network import lower  # noqa: E402
-from host_tools.compiler.targets.architectures import ARCHITECTURES  # noqa: E402
-from host_tools.compiler.targets.python import Python  # noqa: E402
+from host_tools.compiler.program import Constants  # noqa: E402
+from host_tools.compiler.targets.architectures import back_end  # noqa: E402
 from host_tools.graph.dense.integers import graph_of  # noqa: E402
 
 COUNT = 24
-INPUTS, OUTPUTS = (Buffer(name, Type.I32, COUNT, Storage.GLOBAL) for name in ("inputs", "outputs"))
+INPUTS = Buffer("inputs", Type.I32, COUNT, Storage.GIVEN)
+OUTPUTS = Buffer("outputs", Type.I32, COUNT, Storage.SCRATCH)
 X = [random.Random(seed).randint(-99, 99) for seed in range(COUNT)]
 
 
-@pytest.fixture(params=[None, "armv6m", "armv7m", "x64"])
+@pytest.fixture(params=[PORTABLE, Flavour("x64"), ASSEMBLER[0], *BINARY[1:]], ids=str)
 def execute(request, tmp_path):
-    """Translates a Builder's code for a target, runs it on X, and returns the outputs."""
-    arch = request.param
+    """Makes a step of a Builder's code for a target, runs it on X, and returns the outputs."""
+    flavour = request.param
 
     def run(code):
-        values = Buffer("values", Type.I32, 1, Storage.SCRATCH)
-        function = Function(code.block, Variable("given"), values, INPUTS, INPUTS)
-        part = (ARCHITECTURES[arch].target if arch else Python()).translate(function)
+        arena = plan_arena(Function(code.block, Variable("given"), OUTPUTS, INPUTS, INPUTS))
+        constants = Constants.of(Step("", code.block))
+        target = back_end(flavour.arch, flavour.is_binary).target
+        step = target.step("step", code.block, arena.offsets | constants.offsets)
         source = f"""from array import array
-inputs, outputs = array("i", {X}), {literals.zeros(COUNT)}
-{part.text}
-_plan = {part.plan.format(answers="outputs") + " + (None,)" if part.is_native else False}
-result = list(_run(1, {part.arguments}))
+{step.text}
+arena, table = array("i", bytes({arena.size})), array("i", {constants.table})
+step({step.leading}{"arena" if flavour.arch else "(0, 0, arena)"}, 0, table, array("i", {X}))
+result = list(arena[{arena.offsets[OUTPUTS] // 4}:][:{COUNT}])
 """
-        if arch == "x64":
+        if flavour.arch == "x64":
             return eval(request.getfixturevalue("unix").run(source + "print(result)", tmp_path))
-        if arch is None:
-            scope = {}
-            exec(source, scope)
-            return scope["result"]
-        try:
-            import emulation
-        except ImportError as error:
-            missing(error.name)
-        return emulation.load(source, arch).result
+        return flavour.execute(source).result
 
     return run
 

@@ -6,30 +6,30 @@ in `unicorn_cores.py` and `xtensa.py`. Whatever would go wrong on a chip raises 
 """
 
 import ast
-import operator
-from functools import cache
-from types import FunctionType, SimpleNamespace
+import builtins
+from functools import cache, partial
+from types import SimpleNamespace
 
 from runtimes import missing
 
+from emulation import viper
+from emulation.builds import Build, Floats
 from emulation.firmware import Firmware
 from emulation.processor import Fault, Tally
 
-__all__ = ["Fault", "count", "load"]
+__all__ = ["Fault", "Floats", "count", "load", "processor_of"]
 
 
-def load(source, arch, odd_bytes=False, file=""):
-    """The module's namespace, in either flavour.
-
-    `odd_bytes` puts bytes at odd addresses, as freezing may.
-    """
-    tree, firmware = ast.parse(source), Firmware(arch, _processor(arch), odd_bytes)
+def load(source, arch, file="", **options):
+    """The module's namespace, in either flavour. The options are the fields of `Build`."""
+    tree, build = ast.parse(source), Build(**options)
+    firmware = Firmware(arch, processor_of(arch), build)
     scope = {
+        "__builtins__": vars(builtins)
+        | {"__import__": partial(_import, build), "float": build.float_type},
         "machine_code": firmware.machine_code,
-        # Enough of viper for the functions around the assembler:
-        "micropython": SimpleNamespace(viper=_viper, native=lambda same: same),
-        "ptr32": lambda buffer: memoryview(buffer).cast("B").cast("i"),
-        "ptr8": None,
+        "micropython": SimpleNamespace(viper=viper.viper, native=lambda same: same),
+        **viper.NAMES,
         "__file__": str(file),
     }
     for node in list(tree.body):
@@ -42,14 +42,14 @@ def load(source, arch, odd_bytes=False, file=""):
 
 def count(arch, function, *arguments):
     """What a call of a loaded module's function makes the processor do. Python counts as free."""
-    processor = _processor(arch)
+    processor = processor_of(arch)
     with processor.counting(tally := Tally()):
         function(*arguments)
     return tally
 
 
 @cache
-def _processor(arch):
+def processor_of(arch):
     """One for every module of an architecture, since it is slow to start."""
     if arch.startswith("xtensawin"):
         from emulation.xtensa import Xtensa
@@ -62,16 +62,7 @@ def _processor(arch):
     return RiscV() if arch == "rv32imc" else Thumb(arch)
 
 
-def _viper(function):
-    """Its `int` refuses a float."""
-    scope = _ChainedScope(function.__globals__)
-    return FunctionType(function.__code__, scope, closure=function.__closure__)
-
-
-class _ChainedScope(dict):
-    def __init__(self, module):
-        super().__init__(int=operator.index, __builtins__=module["__builtins__"])
-        self.module = module
-
-    def __missing__(self, name):
-        return self.module[name]
+def _import(build, name, *arguments):
+    if name == "os":
+        return SimpleNamespace(uname=lambda: SimpleNamespace(machine=build.machine))
+    return __import__(name, *arguments)

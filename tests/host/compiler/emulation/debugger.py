@@ -63,6 +63,15 @@ class Debugger:
         reply = self._ask("c")
         return READ_WATCH if "rwatch" in reply else WRITE_WATCH if "watch" in reply else None
 
+    def monitor(self, command):
+        """What QEMU's monitor prints."""
+        self.registers()  # to send what is waiting
+        self._send(_packet(f"qRcmd,{command.encode().hex()}"))
+        received = b""
+        while not received.endswith(_packet("OK")):
+            received += self._receive()
+        return bytes.fromhex("".join(re.findall(r"\$O([0-9a-f]+)#", received.decode()))).decode()
+
     def _tell(self, command):
         self.waiting.append(command)
         if len(self.waiting) == MOST_WAITING:
@@ -73,15 +82,11 @@ class Debugger:
         return self._exchange()
 
     def _exchange(self):
-        commands, self.waiting = [command.encode() for command in self.waiting], []
-        self._send(b"".join(b"$%s#%02x" % (command, sum(command) & 255) for command in commands))
+        commands, self.waiting = self.waiting, []
+        self._send(b"".join(map(_packet, commands)))
         received = b""
         while received.count(b"#") < len(commands) or received[-3:-2] != b"#":
-            if not select.select([self.process.stdout], [], [], PATIENCE)[0]:
-                self._send(b"\x03")  # interrupt it
-            part = os.read(self.process.stdout.fileno(), 65536)
-            assert part, "QEMU has ended"
-            received += part
+            received += self._receive()
         *earlier, last = re.findall(r"\$(.*?)#", received.decode())
         assert set(earlier) <= {"OK"} and not last.startswith("E"), received
         return last
@@ -89,3 +94,14 @@ class Debugger:
     def _send(self, data):
         self.process.stdin.write(data)
         self.process.stdin.flush()
+
+    def _receive(self):
+        if not select.select([self.process.stdout], [], [], PATIENCE)[0]:
+            self._send(b"\x03")  # interrupt it
+        data = os.read(self.process.stdout.fileno(), 65536)
+        assert data, "QEMU has ended"
+        return data
+
+
+def _packet(text):
+    return b"$%s#%02x" % (text.encode(), sum(text.encode()) & 255)

@@ -21,8 +21,8 @@ ASM_THUMB_PROLOGUE = b"\xf2\xb5"  # push {r1, r4-r7, lr}
 
 
 class Firmware:
-    def __init__(self, arch, processor, odd_bytes):
-        self.arch, self.processor, self.odd_bytes = arch, processor, odd_bytes
+    def __init__(self, arch, processor, build):
+        self.arch, self.processor, self.build = arch, processor, build
         self.functions = {
             OBJ_SUBSCR: self._subscript,
             BINARY_OP: self._binary_op,
@@ -82,7 +82,7 @@ class Firmware:
         if self.heap:
             yield self.heap
             return
-        self.processor.heap = Heap(self.processor, self.odd_bytes)
+        self.processor.heap = Heap(self.processor, self.build)
         try:
             yield self.heap
         finally:

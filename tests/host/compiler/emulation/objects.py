@@ -1,7 +1,7 @@
 """Python's objects in a processor's memory, as 32-bit MicroPython lays them out.
 
-The layouts are those of py/obj.h, objarray.h, objlist.h, objstr.h and objtuple.h. Of any other
-object only the type can be read, since the rest differs between builds.
+The layouts are those of py/obj.h, objarray.h, objfloat.c, objlist.h, objstr.h and objtuple.h.
+Of any other object only the type can be read, since the rest differs between builds.
 """
 
 import struct
@@ -12,9 +12,10 @@ from types import CellType
 
 import numpy as np
 
+from emulation.builds import Floats, bits_of, unboxed
 from emulation.processor import END, HEAP, Fault
 
-IMMEDIATES = {None: 0 << 3 | 6, False: 1 << 3 | 6, True: 3 << 3 | 6}
+IMMEDIATES = {None: 0, False: 1, True: 3}
 BYTEARRAY_TYPECODE, WRITABLE_VIEW = 1, 0x80
 LONGEST_QSTR = 10  # that the parser interns
 GAP = 36  # between blocks, so that a stray access meets none
@@ -53,11 +54,12 @@ def signed(word):
 class Heap:
     """The objects that one call can reach. Each is placed when its word is first asked for."""
 
-    def __init__(self, processor, odd_bytes):
-        self.processor, self.odd_bytes, self.free = processor, odd_bytes, HEAP
+    def __init__(self, processor, build):
+        self.processor, self.build, self.free = processor, build, HEAP
         self.blocks = {}  # by address
         self.words = {}  # by id
-        self.values = {word: value for value, word in IMMEDIATES.items()}
+        self.values = {build.immediate(number): value for value, number in IMMEDIATES.items()}
+        self.kept = []  # so that no id is used again
         self.storage = {}  # the block of each buffer or list's items, by its id
         self.buffers = {}  # that machine code can change, by id
         self.changeable = []  # what rewrites each object that Python can change
@@ -68,7 +70,7 @@ class Heap:
         if is_small_int(value):
             return (value << 1 | 1) & 0xFFFFFFFF
         if value is None or type(value) is bool:
-            return IMMEDIATES[value]
+            return self.build.immediate(IMMEDIATES[value])
         if id(value) not in self.words:
             self._place(value)
         return self.words[id(value)]
@@ -112,9 +114,12 @@ class Heap:
 
     def _place(self, value):
         if type(value) is str and len(value) <= LONGEST_QSTR:
-            self._name(value, len(self.words) << 3 | 2)
+            self._name(value, self.build.qstr(len(self.words)))
             return
-        block = self.reserve(4 * _length_in_words(value))
+        if type(value) is float and self.build.floats is Floats.UNBOXED:
+            self._name(value, unboxed(value))
+            return
+        block = self.reserve(4 * self._length_in_words(value))
         self._name(value, block.address)  # first, since an object may lead back to itself
         rewrite = partial(self._write_fields, block, value)
         rewrite()
@@ -123,6 +128,7 @@ class Heap:
 
     def _name(self, value, word):
         self.words[id(value)], self.values[word] = word, value
+        self.kept.append(value)
 
     def _write_fields(self, block, value):
         self._write(block, self._packed(self._fields(value)))
@@ -135,6 +141,8 @@ class Heap:
             return kind, Word(len(value)), *value
         if kind is CellType:
             return kind, value.cell_contents
+        if self._is_single(value):
+            return self.build.float_type, Word(bits_of(value))
         if _is_plain_view(value):
             typecode = _typecode(value.obj) | WRITABLE_VIEW * (not value.readonly)
             second = typecode | _offset(value) // value.itemsize << 8
@@ -157,7 +165,7 @@ class Heap:
             del self.blocks[block.address]
             block = None
         if not block:
-            is_odd = self.odd_bytes and type(owner) is bytes
+            is_odd = self.build.odd_bytes and type(owner) is bytes
             block = self.reserve(len(data), type(owner) in (array, bytearray), skew=is_odd)
             self.storage[id(owner)] = block
             if block.is_writable:
@@ -173,14 +181,16 @@ class Heap:
             block.contents = contents
             self.processor.write(block.address, contents)
 
+    def _length_in_words(self, value):
+        kind = type(value)
+        if kind in (Struct, tuple):
+            return len(value) + 2 * (kind is tuple)
+        if kind in (list, array, bytearray, bytes, str) or _is_plain_view(value):
+            return 4
+        return 2 if kind is CellType or self._is_single(value) else 1
 
-def _length_in_words(value):
-    kind = type(value)
-    if kind in (Struct, tuple):
-        return len(value) + 2 * (kind is tuple)
-    if kind in (list, array, bytearray, bytes, str) or _is_plain_view(value):
-        return 4
-    return 2 if kind is CellType else 1
+    def _is_single(self, value):
+        return type(value) is float and self.build.floats is Floats.SINGLE
 
 
 def _typecode(buffer):
