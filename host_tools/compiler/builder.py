@@ -68,9 +68,8 @@ class Builder:
         self.add(Point(pointer, place))
         return Place(pointer, place.type)
 
-    def advance(self, pointer: Place, count: int) -> None:
-        assert isinstance(pointer.base, Variable)
-        self.add(Point(pointer.base, pointer.moved(count)))
+    def advance(self, place: Place, count: int) -> None:
+        self.add(Point(place.pointer, place.moved(count)))
 
     def assign(self, variable: Variable, value: Expression | int) -> None:
         self.add(Assign(variable, self._computed_once(expression(value))))
@@ -125,13 +124,12 @@ class Builder:
             ]
 
     @contextmanager
-    def until(self, pointer: Place, end: Place, step: int) -> Iterator[None]:
-        """Each turn ends by moving the pointer on by `step` numbers."""
-        assert isinstance(pointer.base, Variable) and isinstance(end.base, Variable)
+    def until(self, place: Place, end: Place, step: int) -> Iterator[None]:
+        """Each turn ends by moving the place on by `step` numbers."""
         with self._nested() as body:
             yield
-            self.advance(pointer, step)
-        self.add(Until(pointer.base, end.base, step * pointer.type.size, tuple(body)))
+            self.advance(place, step)
+        self.add(Until(place.pointer, end.pointer, step * place.type.size, tuple(body)))
 
     @contextmanager
     def _nested(self) -> Iterator[list[Statement]]:

@@ -165,6 +165,11 @@ class Place:
     strides: Strides = ()
     advances: bool = False  # whether using it moves the pointer `base` on by one number
 
+    @property
+    def pointer(self) -> Variable:
+        assert isinstance(self.base, Variable), "only a pointer can be followed"
+        return self.base
+
     def moved(self, offset: int = 0, strides: Strides = ()) -> "Place":
         return replace(self, offset=self.offset + offset, strides=self.strides + strides)
 

@@ -33,6 +33,7 @@ class Filters:
     kind: Type  # of the stored codes
     zero: int  # the stored code that stands for 0
     row: int  # how many windows follow each other at an even stride
+    is_rectified: bool  # as far as can be told, so that about half of the codes are zero
 
     @property
     def is_narrow(self) -> bool:
@@ -90,15 +91,18 @@ class Patch:
 
     def gather(self, source: Place, count: int) -> None:
         """Add the next codes to the open patch."""
+        self.list_codes(source, count, self.entry, self.total)
+
+    def list_codes(self, source: Place, count: int, entry: Place, total: Variable) -> None:
         code = self.code
         for i in range(count):
             value = code.let("value", Load(source.moved(i)) - self.filters.zero)
             with code.when(value.differs_from(0)):
-                code.store(self.entry, value)
-                code.store(self.entry.moved(1), self.offset + i * self.units)
-                code.advance(self.entry, 2)
+                code.store(entry, value)
+                code.store(entry.moved(1), self.offset + i * self.units)
+                code.advance(entry, 2)
                 if self.is_unsigned:
-                    code.assign(self.total, self.total + value)
+                    code.assign(total, total + value)
         code.assign(self.offset, self.offset + count * self.units)
 
     def multiply(self, chunk: Strides, biases: Buffer | None, sums: Buffer) -> None:
@@ -113,16 +117,21 @@ class Patch:
 
     def multiply_block(self, weights: Place, starts: Place | None, sums: Place) -> None:
         code = self.code
-        excess = self.total if self.is_unsigned else 0
-        firsts = [Load((starts or sums).moved(unit)) - excess for unit in range(self.units)]
-        totals = [code.let("sum", first) for first in firsts]
+        totals = self.first_sums(starts or sums)
         weights, entry = code.pointer(weights), code.pointer(self.buffer.at())
         with code.until(entry, self.entry, 2):
             value, offset = code.let("value", Load(entry)), code.let("at", Load(entry.moved(1)))
             row = code.pointer(weights.moved(0, ((offset, 1),)))
             self.add_row(totals, row, value)
+        self.store_sums(sums, totals)
+
+    def first_sums(self, starts: Place) -> list[Variable]:
+        excess = self.total if self.is_unsigned else 0
+        return [self.code.let("sum", Load(starts.moved(u)) - excess) for u in range(self.units)]
+
+    def store_sums(self, sums: Place, totals: Sequence[Variable]) -> None:
         for unit, total in enumerate(totals):
-            code.store(sums.moved(unit), total)
+            self.code.store(sums.moved(unit), total)
 
     def add_row(self, totals: Sequence[Variable], row: Place, value: Variable) -> None:
         for unit, total in enumerate(totals):

@@ -61,11 +61,14 @@ def _addressed(block: Block) -> Block:
     statements: list[Statement] = []
 
     def point(pointer: Variable, place: Place) -> None:
-        start = Variable("pointer") if place.strides else pointer
-        statements.append(Point(start, replace(place, strides=())))
-        if place.strides:
-            terms = (_times(index, stride * place.type.size) for index, stride in place.strides)
-            statements.append(Assign(pointer, sum(terms, start)))
+        if not place.strides:
+            statements.append(Point(pointer, place))
+            return
+        start = place.base
+        if isinstance(start, Buffer) or place.offset:
+            statements.append(Point(start := Variable("pointer"), replace(place, strides=())))
+        terms = (_times(index, stride * place.type.size) for index, stride in place.strides)
+        statements.append(Assign(pointer, sum(terms, start)))
 
     def through_pointer(place: Place) -> Place:
         if isinstance(place.base, Variable) and not place.strides:

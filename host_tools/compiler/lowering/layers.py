@@ -32,6 +32,7 @@ from host_tools.graph.weights import worst_sums
 
 _PATCH_CODES = 320  # the most in one patch, so that it takes under 3 KB
 _UNROLLED_TAPS = 9
+_COLOURS = 3  # a source with no more channels is most likely an image, and not a layer's output
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ def convolution(
     weights = weights.reshape(len(weights), math.prod(counts), -1).swapaxes(0, 1)
 
     zero = Ends.of(operation.inputs[0].codes).zero
-    patch = machine.patch(code, Filters(weights, piece, sliding.source.type, zero, count))
+    is_rectified = not zero and sliding.had[2] > _COLOURS
+    filters = Filters(weights, piece, sliding.source.type, zero, count, is_rectified)
+    patch = machine.patch(code, filters)
     spare = patch.blocks * patch.units - weights.shape[1]
     biases = constants("biases", np.pad(operation.biases[units], (0, spare)), Type.I32)
     sums = Buffer("sums", Type.I32, biases.count * patch.pixels, Storage.SCRATCH)

@@ -7,7 +7,8 @@ from host_tools.compiler.machine import MOST_PIXELS, Machine
 from host_tools.compiler.targets.machine_code import MachineCode
 from host_tools.compiler.targets.products import PipelinedPatch
 from host_tools.compiler.targets.python import Python
-from host_tools.compiler.targets.riscv import RiscV, RiscVMultiplier, RiscVPatch
+from host_tools.compiler.targets.riscv import RiscV
+from host_tools.compiler.targets.riscv_products import RiscVMultiplier, risc_v_patch
 from host_tools.compiler.targets.target import Target
 from host_tools.compiler.targets.thumb import Thumb
 from host_tools.compiler.targets.thumb_patches import ListedPatch, WideListedPatch, with_dsp
@@ -15,7 +16,7 @@ from host_tools.compiler.targets.thumb_products import DualMultiply, Multiply, M
 from host_tools.compiler.targets.thumb_writer import ThumbWriter
 from host_tools.compiler.targets.viper import Viper
 from host_tools.compiler.targets.xtensa import Xtensa
-from host_tools.compiler.targets.xtensa_mac16 import Mac16, Mac16Multiplier
+from host_tools.compiler.targets.xtensa_mac16 import Mac16, Mac16Multiplier, with_mac16
 from host_tools.compiler.targets.xtensa_products import XtensaMultiplier
 
 # mpy.compile_mpy makes this first constant the way to the firmware's functions.
@@ -86,9 +87,9 @@ _LONG = replace(_ROOMY, multiplies_long=True)
 _V6 = _thumb(Multiply, Machine(ListedPatch, reads_lists=True, sums_at_hand=3, has_registers=False))
 _V7 = _thumb(MultiplyAccumulate, replace(_LONG, patch=WideListedPatch))
 _DSP = _thumb(DualMultiply, replace(_LONG, patch=with_dsp))
-_RISC_V = MachineCode(RiscV, RiscVMultiplier, replace(_LONG, patch=RiscVPatch))
+_RISC_V = MachineCode(RiscV, RiscVMultiplier, replace(_LONG, patch=risc_v_patch))
 _XTENSA = MachineCode(Xtensa, XtensaMultiplier, replace(_ROOMY, patch=PipelinedPatch))
-_MAC16 = MachineCode(Mac16, Mac16Multiplier, replace(_ROOMY, patch=PipelinedPatch))
+_MAC16 = MachineCode(Mac16, Mac16Multiplier, replace(_ROOMY, patch=with_mac16))
 _V7E = "armv7emsp", "armv7emdp"
 ARCHITECTURES = {
     architecture.name: architecture

@@ -7,7 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Expression, Integers, Load, Place, Product, Type, Variable
+from host_tools.compiler.code import (
+    Expression,
+    Integers,
+    Load,
+    Place,
+    Point,
+    Product,
+    Type,
+    Variable,
+)
 from host_tools.compiler.patches import Filters, Patch, cheapest_group, in_blocks
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
 
@@ -35,11 +44,28 @@ def _units_at_once(units: int, most: int) -> int:
 
 
 class PipelinedPatch(Patch):
+    """The inner loop leaves its own variables on the stack, so what is around it uses copies."""
+
     gather_size = 8
 
     def __init__(self, code: Builder, filters: Filters) -> None:
         self.most_units = _units_at_once(filters.weights.shape[1], self.most_units)
         super().__init__(code, filters)
+
+    def gather(self, source: Place, count: int) -> None:
+        code, entry = self.code, self.code.pointer(self.entry)
+        total = code.let("total", self.total) if self.is_unsigned else self.total
+        self.list_codes(source, count, entry, total)
+        code.add(Point(self.entry.pointer, entry))
+        code.assign(self.total, total)
+
+    def first_sums(self, starts: Place) -> list[Variable]:
+        code, starts = self.code, self.code.pointer(starts)
+        excess = code.let("excess", self.total) if self.is_unsigned else 0
+        return [code.let("sum", Load(starts.moved(unit)) - excess) for unit in range(self.units)]
+
+    def store_sums(self, sums: Place, totals: Sequence[Variable]) -> None:
+        store_sums(self.code, sums, totals)
 
     def add_row(self, totals: Sequence[Variable], row: Place, value: Variable) -> None:
         add_products(self.code, totals, row, value)

@@ -43,6 +43,7 @@ class RiscWriter(Writer):
 
     def __init__(self) -> None:
         super().__init__(Listing())
+        self._near: dict[Variable, tuple[int, Variable]] = {}  # for a base, a pointer further on
 
     @abstractmethod
     def constant(self, result: Variable, number: int) -> None:
@@ -84,6 +85,8 @@ class RiscWriter(Writer):
         def render(locate: Locate) -> Encoded:
             return self.encoded(mnemonic, *self.located(operands, locate))
 
+        for variable in writes:
+            self._near.pop(variable, None)
         self.listing.add(Instruction(render, writes, reads, is_copy=mnemonic == "move"))
 
     def located(self, operands: Sequence[Operand], locate: Locate) -> list[int]:
@@ -138,15 +141,19 @@ class RiscWriter(Writer):
         self.effect(mnemonic, self.evaluate(value), *self._within_reach(mnemonic, place))
 
     def _within_reach(self, mnemonic: str, place: Place) -> tuple[Variable, int]:
-        assert isinstance(place.base, Variable), "only a pointer can be followed"
         distance = place.offset * place.type.size
         if self.fits(mnemonic, 1, 1, distance):
-            return place.base, distance
-        return self.evaluate(place.base + (distance & ~255)), distance & 255
+            return place.pointer, distance
+        far, near = self._near.get(place.pointer, (0, place.pointer))
+        if not self.fits(mnemonic, 1, 1, distance - far):
+            far = distance & ~255
+            self._near[place.pointer] = far, (near := self.evaluate(place.pointer + far))
+        return near, distance - far
 
     # ---- Control
 
     def place(self, label: Label) -> None:
+        self._near.clear()
         self.listing.add(Instruction(lambda _: label))
 
     def jump(self, label: Label, condition: Binary | None = None) -> None:

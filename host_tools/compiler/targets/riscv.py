@@ -10,7 +10,6 @@ from host_tools.compiler.code import (
     Variable,
 )
 from host_tools.compiler.targets.encoding import Line
-from host_tools.compiler.targets.products import Multiplier, PipelinedPatch
 from host_tools.compiler.targets.risc import RiscWriter
 from host_tools.compiler.targets.riscv_encodings import (
     FORMS,
@@ -31,7 +30,6 @@ _MNEMONICS = {
     ">>": "sra",
 }
 _STACK_ALIGNMENT = 16
-_SUMS = 16  # that stay in registers, beside an inner loop's other variables
 
 
 def _numbered(names: str) -> list[int]:
@@ -104,12 +102,3 @@ class RiscV(RiscWriter):
             for mnemonic in ("sw", "lw")
         )
         return [*grow, *save, *body, *restore, *shrink, self.encoded("return")]
-
-
-class RiscVMultiplier(Multiplier):
-    most_units = _SUMS
-
-
-class RiscVPatch(PipelinedPatch):
-    most_units = _SUMS
-    loads_signed = True

@@ -141,7 +141,7 @@ class Assembler:
 
     def pointer(self, place: Place) -> Variable:
         """A copy, which may be moved."""
-        self.offset(copy := Variable("pointer"), _pointer(place), place.offset * place.type.size)
+        self.offset(copy := Variable("pointer"), place.pointer, place.offset * place.type.size)
         return copy
 
     def add_any(self, total: Variable, term: Variable) -> None:
@@ -152,7 +152,7 @@ class Assembler:
     def load(self, result: Variable, place: Place) -> None:
         kind = place.type
         if place.advances and kind.size == 4 and not self.wide:
-            self.load_many(_pointer(place), [result])
+            self.load_many(place.pointer, [result])
             return
         self._access(True, result, place)
         if kind.is_signed and kind.size < 4 and not self.wide:
@@ -168,7 +168,7 @@ class Assembler:
 
     def store(self, place: Place, value: Variable) -> None:
         if place.advances and place.type.size == 4:
-            self.store_many(_pointer(place), [value])
+            self.store_many(place.pointer, [value])
         else:
             self._access(False, value, place)
 
@@ -184,7 +184,7 @@ class Assembler:
 
     def load_pair(self, first: Variable, second: Variable, place: Place) -> None:
         """Two aligned words, on ARMv7-M. If the place advances, it moves on by both."""
-        pointer = _pointer(place)
+        pointer = place.pointer
         writes = first, second, *[pointer] * place.advances
         self._add(
             lambda r: pair(r(first), r(second), r(pointer), 4 * place.offset, place.advances),
@@ -204,7 +204,7 @@ class Assembler:
         )
 
     def _access(self, is_load: bool, number: Variable, place: Place) -> None:
-        pointer, kind, distance = _pointer(place), place.type, place.offset * place.type.size
+        pointer, kind, distance = place.pointer, place.type, place.offset * place.type.size
         if not self.wide:
             kind = Type(kind.value.upper())  # `load` restores any sign
         if not 0 <= distance <= (WIDE_OFFSET if self.wide else 31 * kind.size):
@@ -308,11 +308,6 @@ class Assembler:
         before = [*(f"mov(r{low}, r{high})" for low, high in pairs), f"push({{{listed}}})"]
         after = [f"pop({{{listed}}})", *(f"mov(r{high}, r{low})" for low, high in pairs)]
         return [*before, *lines, *after]
-
-
-def _pointer(place: Place) -> Variable:
-    assert isinstance(place.base, Variable), "only a pointer can be followed"
-    return place.base
 
 
 def _on_stack(is_load: bool, allowed: Sequence[int]) -> Callable[[Variable, Variable], Instruction]:

@@ -35,14 +35,13 @@ class ListedPatch(Patch):
         self.code.add(Scheduled(partial(self._gather, count), (source,)))
 
     def _gather(self, count: int, asm: Assembler, source: Place) -> None:
-        assert isinstance(self.entry.base, Variable)
         value, offset = asm.in_register(0), asm.in_register(1)
         asm.move(offset, self.offset)
         for i in range(count):
             asm.load(value, source.moved(i))
             self._less_zero(asm, value)
             with asm.unless("eq"):
-                asm.store_many(self.entry.base, [value, offset])
+                asm.store_many(self.entry.pointer, [value, offset])
                 if self.is_unsigned:
                     asm.add_any(self.total, value)
             asm.update("add", offset, self.units * self.weights.type.size)
@@ -115,7 +114,6 @@ class WideListedPatch(ListedPatch):
 
     def _add_unless_zero(self, asm: Assembler, value: Variable, row: Variable, step: int) -> None:
         """As one instruction, since nothing may come within the jump."""
-        assert isinstance(self.entry.base, Variable)
         asm.encoded(
             f"cbz r{{0}}, past; add r{{1}}, r{{2}}, {step}; stm r{{3}}!, {{{{r{{0}}, r{{1}}}}}}",
             lambda v, r, o, e: [
@@ -124,9 +122,9 @@ class WideListedPatch(ListedPatch):
                 r << 8 | step,
                 0xC000 | e << 8 | 1 << v | 1 << r,
             ],
-            (value, row, self.offset, self.entry.base),
-            writes=[row, self.entry.base],
-            reads=[value, row, self.offset, self.entry.base],
+            (value, row, self.offset, self.entry.pointer),
+            writes=[row, self.entry.pointer],
+            reads=[value, row, self.offset, self.entry.pointer],
             low=True,
         )
 
@@ -178,7 +176,6 @@ class PairedPatch(Patch):
         self.code.add(Scheduled(partial(self._gather, count), (source,)))
 
     def _gather(self, count: int, asm: Assembler, source: Place) -> None:
-        assert isinstance(self.entry.base, Variable)
         pairs, bytes_at = (count + 1) // 2, asm.pointer(source)
         asm.constant(less := Variable("less"), (-self.filters.zero & 0xFFFF) * 0x10001)
         for pair in range(pairs):
@@ -189,7 +186,7 @@ class PairedPatch(Patch):
             asm.store(
                 self.entry.moved(pair * self.pixels), self._widened(asm, word, pair % 2, less)
             )
-        asm.offset(self.entry.base, self.entry.base, 4 * pairs * self.pixels)
+        asm.offset(self.entry.pointer, self.entry.pointer, 4 * pairs * self.pixels)
 
     def _widened(self, asm: Assembler, word: Variable, first: int, less: Variable) -> Variable:
         pair = Variable("pair")

@@ -93,9 +93,8 @@ class Statements(SourceWriter):
 
     def load(self, load: Load) -> list[Part]:
         place = load.place
-        assert isinstance(place.base, Variable)
         bits, is_near = 8 * place.type.size, 0 <= place.offset < _NEAR_INDEX
-        address = place.base if is_near else place.base + place.offset * place.type.size
+        address = place.pointer if is_near else place.pointer + place.offset * place.type.size
         parts: list[Part] = [f"ptr{bits}(", address, f")[{place.offset * is_near}]"]
         spare = self.word_bits - bits  # a load has no sign
         return [*parts, f" << {spare} >> {spare}"] if spare and place.type.is_signed else parts

@@ -58,8 +58,8 @@ class Xtensa(RiscWriter):
     def offset(self, result: Variable, base: Variable, distance: int) -> None:
         low = (distance + 128) % 256 - 128
         if low not in (0, distance) and self.fits("addi", 1, 1, distance - low):
-            self.op("addi", result, base, distance - low)
-            self.op("addi", result, result, low)
+            self.op("addi", near := Variable("near"), base, distance - low)
+            self.op("addi", result, near, low)
         else:
             super().offset(result, base, distance)
 
