@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
@@ -417,25 +418,35 @@ class Step:
 _LEAVES = Variable, Buffer, Constant
 
 
+@cache
+def _parts_of(kind: Any) -> tuple[str, ...]:
+    has_parts = is_dataclass(kind) and not issubclass(kind, _LEAVES)
+    return tuple(part.name for part in fields(kind)) if has_parts else ()
+
+
 def find(node: object, kind: type[T]) -> Iterator[T]:
     """Everything of a kind within a block, statement or expression, inner parts first."""
-    if isinstance(node, tuple):
-        for item in node:
-            yield from find(item, kind)
-    elif is_dataclass(node) and not isinstance(node, _LEAVES):
-        for part in fields(node):
-            yield from find(getattr(node, part.name), kind)
-    if isinstance(node, kind):
-        yield node
+    found: list[T] = []
+
+    def visit(node: object) -> None:
+        if isinstance(node, tuple):
+            for item in node:
+                visit(item)
+        for name in _parts_of(node.__class__):
+            visit(getattr(node, name))
+        if isinstance(node, kind):
+            found.append(node)
+
+    visit(node)
+    return iter(found)
 
 
 def rewrite(node: Any, kind: type[T], change: Callable[[T], object]) -> Any:
     """A copy with everything of a kind changed, in the order that `find` gives."""
     if isinstance(node, tuple):
         return tuple(rewrite(item, kind, change) for item in node)
-    if is_dataclass(node) and not isinstance(node, (type, *_LEAVES)):
-        parts = {f.name: rewrite(getattr(node, f.name), kind, change) for f in fields(node)}
-        node = replace(node, **parts)
+    if names := _parts_of(node.__class__):
+        node = type(node)(*(rewrite(getattr(node, name), kind, change) for name in names))
     return change(node) if isinstance(node, kind) else node
 
 

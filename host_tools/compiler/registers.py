@@ -107,28 +107,32 @@ def allocate(
     pinned: set[Variable] = set()  # what spilling has made, and cannot spill again
     evicted: set[Variable] = set()  # what must not stay in the register that it was copied from
     while True:
-        choices = _choices(listing)
-        lives, places, rivals = _scan(listing, registers, choices, evicted)
+        choices, lives = _choices(listing), listing.lives()
+        sources = {i.writes[0]: i.reads[0] for i in reversed(listing.instructions) if i.is_copy}
+        while True:
+            hints = {v: source for v, source in sources.items() if v not in evicted}
+            places, rivals = _scan(lives, registers, choices, hints)
+            # Before anything is spilled, those that can use any register make way.
+            if not (unfussy := {v for v in rivals if v in hints and v not in choices}):
+                break
+            evicted |= unfussy
         if not rivals:
             return places
-        # Before anything is spilled, those that can use any register make way.
-        if unfussy := {variable for variable in rivals if variable not in choices} - evicted:
-            evicted |= unfussy
-            continue
         uses = listing.uses()
         victims = [variable for variable in rivals if variable not in pinned]
         pinned |= _spill(listing, min(victims, key=lambda v: uses[v] / len(lives[v])), load, store)
 
 
 def _scan(
-    listing: Listing,
+    lives: Mapping[Variable, range],
     registers: Sequence[int],
-    choices: Mapping[Variable, list[int]],
-    evicted: set[Variable],
-) -> tuple[dict[Variable, range], dict[Variable, int], list[Variable]]:
-    """The lives, the places and, if a variable found no place, those that compete for one."""
-    lives = listing.lives()
-    sources = {i.writes[0]: i.reads[0] for i in reversed(listing.instructions) if i.is_copy}
+    choices: Mapping[Variable, Sequence[int]],
+    hints: Mapping[Variable, Variable],
+) -> tuple[dict[Variable, int], list[Variable]]:
+    """The places and, if a variable found no place, those that compete for one.
+
+    A variable tries the register of its hint first.
+    """
     fixed = {v: options[0] for v, options in choices.items() if len(options) == 1}
     places = dict(fixed)
     holders: defaultdict[int, list[Variable]] = defaultdict(list)
@@ -140,29 +144,30 @@ def _scan(
     for variable, life in lives.items():
         if variable in fixed:
             continue
-        options = list(choices.get(variable, registers))
-        if variable not in evicted and places.get(sources.get(variable, variable)) in options:
-            options.insert(0, places[sources[variable]])
+        options = choices.get(variable, registers)
+        if (hinted := places.get(hints.get(variable, variable), -1)) in options:
+            options = [hinted, *options]
         rivals = [variable]
         for register in options:
-            holders[register] = [v for v in holders[register] if lives[v].stop > life.start]
-            in_the_way = [v for v in holders[register] if overlap(lives[v], life)]
+            held = holders[register] = [v for v in holders[register] if lives[v].stop > life.start]
+            in_the_way = held and [v for v in held if lives[v].start < life.stop]
             if not in_the_way:
                 places[variable] = register
-                holders[register].append(variable)
+                held.append(variable)
                 break
             rivals += [v for v in in_the_way if v not in fixed]
         else:
-            return lives, places, rivals
-    return lives, places, []
+            return places, rivals
+    return places, []
 
 
-def _choices(listing: Listing) -> dict[Variable, list[int]]:
+def _choices(listing: Listing) -> dict[Variable, Sequence[int]]:
     """The registers that suit every use, for each variable that has a fussy one."""
-    choices: dict[Variable, list[int]] = {}
+    choices: dict[Variable, Sequence[int]] = {}
     for instruction in listing.instructions:
         for variable, allowed in (instruction.allowed or {}).items():
-            choices[variable] = [r for r in choices.get(variable, allowed) if r in allowed]
+            if (so_far := choices.setdefault(variable, allowed)) is not allowed:
+                choices[variable] = [register for register in so_far if register in allowed]
     return choices
 
 

@@ -40,7 +40,7 @@ def _copy(x):
             return False
         _values[i] = value
         i += 1
-    return True
+    return i == len(_values)
 """
 
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import ClassVar
 
 from host_tools.compiler import literals
@@ -59,6 +60,7 @@ class RiscWriter(Writer):
     # ---- Instructions
 
     @classmethod
+    @lru_cache(maxsize=2**16, typed=True)
     def fits(cls, mnemonic: str, *operands: int) -> Encoded | None:
         return next(fitting(cls.forms[mnemonic], operands), None)
 

@@ -2,10 +2,11 @@
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import Buffer, Load, Place, Storage, Type, Variable
-from host_tools.compiler.patches import Filters, Patch, cheapest_group
+from host_tools.compiler.machine import MOST_PIXELS
+from host_tools.compiler.patches import Filters, Patch
 from host_tools.compiler.targets.products import Multiplier, PipelinedPatch, store_sums
 
-_SUMS, _MOST_PIXELS = 16, 4
+_SUMS = 16
 _PLACES_A_TURN = 2
 
 
@@ -25,9 +26,17 @@ class _TiledPatch(Patch):
     loads_signed = True
 
     def __init__(self, code: Builder, filters: Filters) -> None:
-        self.pixels = cheapest_group(filters.row, _MOST_PIXELS, lambda n: 2 * n + 1)
         units, self.places = filters.weights.shape[1:]
-        self.most_units = cheapest_group(units, _SUMS // self.pixels, lambda n: 2 * n + 1)
+
+        def instructions(tile: tuple[int, int]) -> int:
+            across, deep = tile
+            blocks, loads = -(-units // deep), across + deep
+            return -(-filters.row // across) * (
+                blocks * (2 * across * deep + loads + 2) + 3 * across
+            )
+
+        tiles = ((p, u) for p in range(1, MOST_PIXELS + 1) for u in range(1, _SUMS // p + 1))
+        self.pixels, self.most_units = min(tiles, key=instructions)
         super().__init__(code, filters)
         kind = Type.I16 if filters.kind.size == 1 else Type.I32
         self.buffer = Buffer("patch", kind, self.places * self.pixels, Storage.SCRATCH)
