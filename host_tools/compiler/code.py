@@ -7,10 +7,9 @@ copied or taken apart, and long products.
 """
 
 import struct
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cache
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
@@ -418,10 +417,8 @@ class Step:
 _LEAVES = Variable, Buffer, Constant
 
 
-@cache
-def _parts_of(kind: Any) -> tuple[str, ...]:
-    has_parts = is_dataclass(kind) and not issubclass(kind, _LEAVES)
-    return tuple(part.name for part in fields(kind)) if has_parts else ()
+def _parts_of(node: Any) -> Iterable[str]:
+    return () if isinstance(node, _LEAVES) else getattr(node, "__dataclass_fields__", ())
 
 
 def find(node: object, kind: type[T]) -> Iterator[T]:
@@ -432,7 +429,7 @@ def find(node: object, kind: type[T]) -> Iterator[T]:
         if isinstance(node, tuple):
             for item in node:
                 visit(item)
-        for name in _parts_of(node.__class__):
+        for name in _parts_of(node):
             visit(getattr(node, name))
         if isinstance(node, kind):
             found.append(node)
@@ -445,7 +442,7 @@ def rewrite(node: Any, kind: type[T], change: Callable[[T], object]) -> Any:
     """A copy with everything of a kind changed, in the order that `find` gives."""
     if isinstance(node, tuple):
         return tuple(rewrite(item, kind, change) for item in node)
-    if names := _parts_of(node.__class__):
+    if names := _parts_of(node):
         node = type(node)(*(rewrite(getattr(node, name), kind, change) for name in names))
     return change(node) if isinstance(node, kind) else node
 
