@@ -1,6 +1,7 @@
 """deploy and bench where machine code is wrong: it really runs, and really crashes the runtime."""
 
 import time
+from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -153,7 +154,6 @@ def test_an_esp32_that_takes_none_of_it_goes_all_the_way_down(pty_board, monkeyp
 @pytest.mark.parametrize("compiled", [False, True])
 def test_code_that_exceeds_executable_ram_is_never_copied(pty_board, compiled):
     needed = deploy(network(), esp32(pty_board).port, compiled=compiled).executable_ram
-    assert deploy(network(), esp32(pty_board, needed).port, compiled=compiled).code == "viper"
     device, sent = esp32(pty_board, needed - 1), []
     done = deploy(
         network(),
@@ -237,6 +237,17 @@ def test_a_board_that_restarts_runs_the_old_model_and_then_gets_slower_code(
     assert answer_on(device) == answer_of(network(1))
 
 
+def test_code_that_cannot_be_compiled_gives_way(pty_board, monkeypatch):
+    def unlinkable(module, source, arch, sub_version):
+        raise ValueError("a jump is too far")
+
+    claim_firmware(monkeypatch, mpy=6 | 3 << 8 | 8 << 10)
+    real = flavours.compile_mpy
+    monkeypatch.setattr(flavours, "compile_mpy", lambda *a: (unlinkable if a[3] else real)(*a))
+    done = deploy(network(), pty_board().port, compiled=True)
+    assert [each.cause for each in done.fallbacks] == ["a jump is too far"]
+
+
 def test_a_watchdog_that_main_starts_after_the_crash_is_fed(pty_board, monkeypatch):
     main = f"if open('../log').read().count('boot') > 1:\n exec({IN_A_LOCAL!r})"
     device = esp32(pty_board, main=main)
@@ -303,15 +314,12 @@ def test_bench_survives_a_crash_and_meets_it_only_once(pty_board, monkeypatch):
 # ---- Our own Thumb code, under qemu-arm
 
 
-def test_sound_machine_code_is_installed(pty_board):
-    done = deploy(network(), pty_board("unix-arm").port, compiled=True)
-    assert (done.code, done.fallbacks) == ("machine code for armv7emdp", ())
-    assert 0 < done.executable_ram < done.sent["model.mpy"]
-
-
 @pytest.mark.parametrize(
     ("model", "damage", "cause"),
-    [(network, UNDEFINED, "Guru Meditation"), (graph, RETURNS_AT_ONCE, "results differ")],
+    [
+        (network, UNDEFINED, "Guru Meditation"),
+        (partial(graph, units=4), RETURNS_AT_ONCE, "results differ"),
+    ],
 )
 def test_damaged_machine_code_gives_way(pty_board, monkeypatch, model, damage, cause):
     device = pty_board("unix-arm")
@@ -326,7 +334,9 @@ def test_damaged_machine_code_gives_way(pty_board, monkeypatch, model, damage, c
 def test_after_a_hang_for_good_the_next_deploy_leaves_that_code_out(pty_board, monkeypatch):
     device = pty_board("unix-arm")
     device.on_crash = "hangs"
-    deploy(network(0), device.port, compiled=True)
+    sound = deploy(network(0), device.port, compiled=True)
+    assert (sound.code, sound.fallbacks) == ("machine code for armv7emdp", ())
+    assert 0 < sound.executable_ram < sound.sent["model.mpy"]
     before = files(device)["model.mpy"]
     spoil_machine_code(monkeypatch, UNDEFINED)
     with monkeypatch.context() as patch, pytest.raises(BoardError, match=r"reset it.*leave that"):

@@ -176,7 +176,7 @@ def test_a_small_fault_in_any_way_in_leaves_the_old_model(device, monkeypatch):
     ]:
         with monkeypatch.context() as patch, pytest.raises(BoardError, match=f"input of {what}"):
             on_the_board(patch, A_LITTLE_OFF.format(condition))
-            deploy(graph(1, 20, certainty=30), device.port, weights_file=True)
+            deploy(graph(1, 20, certainty=30), device.port, weights_file=True, code="bytecode")
         assert files(device) == before
 
 
@@ -184,7 +184,7 @@ def test_a_wrong_label_is_caught(device, monkeypatch):
     wrong = "lambda x, right=predict: labels[labels.index(right(x)) - 1]"
     on_the_board(monkeypatch, f"predict = {wrong}")
     with pytest.raises(BoardError, match="checking the label"):
-        deploy(graph(), device.port)
+        deploy(graph(), device.port, code="bytecode")
 
 
 @pytest.mark.parametrize("seed", range(4))
