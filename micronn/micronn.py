@@ -726,7 +726,7 @@ class Adam(Optimizer):
 
 # ---- The .unn file, as docs/reference/format.md describes it
 
-_HEADER = "<BBBIIId"  # format, bits, frozen, steps, flags, bytes of text, rate
+HEADER = "<BBBIIId"  # format, bits, frozen, steps, flags, bytes of text, rate
 
 
 def _checksum(file: "Any", size: int) -> bytes:
@@ -750,7 +750,7 @@ def _write(model: "Any", path: str) -> None:
     require(text.count(b"\0") < len(fields), "labels and notes cannot hold NUL")
     version, flags = model.header()
     header = struct.pack(
-        _HEADER, version, model.bits, model.frozen, model.steps, flags, len(text), model.rate
+        HEADER, version, model.bits, model.frozen, model.steps, flags, len(text), model.rate
     )
     file = open(path, "w+b")  # noqa: SIM115 - closed before it is removed
     try:
@@ -789,7 +789,7 @@ def _fault(path: str) -> "Any":
 def _read(file: "Any") -> "Any":
     size = file.seek(0, 2) - 4
     file.seek(4)
-    version, bits, frozen, steps, flags, length, rate = struct.unpack(_HEADER, file.read(23))
+    version, bits, frozen, steps, flags, length, rate = struct.unpack(HEADER, file.read(23))
     shape, names, notes, *texts = file.read(min(length, size)).decode().split("\0")
     sizes = list(map(int, shape.split()))
     *hidden, output = names.split()

@@ -47,7 +47,7 @@ _LEAKY_RELU = const(2)
 _CURVE = const(3)
 _ACTIVATIONS = {"relu": _RELU, "linear": _LINEAR, "leaky_relu": _LEAKY_RELU}
 
-_GOLDEN = const(165902235)  # the golden section of 2 ** 28, by which the dither advances
+GOLDEN = const(165902235)  # the golden section of 2 ** 28, by which the dither advances
 
 
 @micropython.viper
@@ -136,7 +136,7 @@ def _descend(
                         error = error * 164 + 8192 >> 14
 
                 # How far to shift an update of the bias, and one of a weight.
-                carry = arena[dither] + _GOLDEN & 0xFFFFFFF
+                carry = arena[dither] + GOLDEN & 0xFFFFFFF
                 arena[dither] = carry
                 j = unit + to_bias
                 scale = (arena[j + slots] << pad >> pad) + bias_point

@@ -292,6 +292,9 @@ class Product:
     weights: Integers
     bits: int  # -2 ** bits <= weight < 2 ** bits
     is_rectified: bool = False  # so that about half of the values are zero
+    # For weights that change: where they are, as unsigned halfwords with 2 ** bits added.
+    rows: Place | None = None
+    row_length: int = 0
 
 
 @dataclass(frozen=True)
@@ -371,6 +374,16 @@ class Given(int, Enum):
 
 # Each call advances `_calls`. If that has changed by its end, an interrupt has used the buffers.
 CALL_STEP, CALLS_MASK = 4, 0xFFFFFF
+LEARN_BIT = 25  # of a learner's `given`, which asks for a step of learning
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What a back end with DIRECT calling needs of a learner."""
+
+    learns: Variable  # whether this call is a step, which that back end sets
+    lesson: Place  # for the right class, and then the loss or -1
+    classes: int  # that a lesson may be, without targets
 
 
 @dataclass(frozen=True)
@@ -383,6 +396,7 @@ class Function:
     centres: Buffer
     zooms: Buffer
     results: int = 0  # in `outputs`
+    learning: Learning | None = None
     check: Block = ()  # comes before any return, and may refuse
     reader: Block = ()  # scales any sequence into `values`, or refuses
     count: Block = ()  # advances `_calls`, and keeps that in `given`

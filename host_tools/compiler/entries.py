@@ -35,11 +35,11 @@ def {exactly}(x):
 _IN_BYTECODE = f"""\
 def _entry(x, wants_label, copies):
     global _calls
-    _calls = call = _calls + 1 & {CALLS_MASK:#x}
+    {{calls}} = call = {{calls}} + {CALL_STEP} & {CALLS_MASK:#x}
     x = _run(_read(x), wants_label)
     if copies:
         x = list(x)
-    if _calls != call:
+    if {{calls}} != call:
         {_RE_ENTERED}
     return x
 
@@ -105,7 +105,7 @@ def forward(x, out=None):
 """
 
 _FORWARD_DIRECTLY = f"""\
-_fill = _entry(outputs, 3)
+_fill = _entry(outputs, 3{{never}})
 
 
 def forward(x, out=None):
@@ -116,7 +116,7 @@ def forward(x, out=None):
 """
 
 _CLASSIFY_IN_BYTECODE = """\
-_labels = list(labels)
+_labels = {classes}
 
 
 def predict(x):
@@ -132,15 +132,16 @@ def predict(x):
 """
 
 
-def before(model: IntegerNetwork, calling: Calling) -> str:
+def before(model: IntegerNetwork, calling: Calling, learns: bool) -> str:
     """What the code may need: the count of calls, and the functions that take x in its place."""
     parts = {
-        Calling.BYTECODE: ["_not_sequences = str, dict, set\n_calls = 0\n", _READ_IN_BYTECODE],
+        Calling.BYTECODE: ["_not_sequences = str, dict, set\n_calls = {zero}\n", _READ_IN_BYTECODE],
         Calling.BY_VIPER: ['_calls = array("i", [0])\n', _READ_EXACTLY, FITS, _units(model)],
         Calling.DIRECT: [_READ_EXACTLY, FITS, _REFUSE, _units(model)],
     }[calling]
     exactly = "_read" if calling == Calling.DIRECT else "_read_exactly"
     fields = {"count": model.sizes[0], "high": model.input_layer.high, "exactly": exactly}
+    fields["zero"] = "[0]" if learns else "0"  # a learner's code reads the count
     exact = without_annotations(inspect.getsource(scale_floats))
     return "\n\n".join([exact, *(part.format(**fields) for part in parts)])
 
@@ -152,18 +153,21 @@ def _units(model: IntegerNetwork) -> str:
     return "_units = [ldexp(1, -point) for point in points]\n"
 
 
-def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
+def after(model: IntegerNetwork, calling: Calling, code: Code, learns: bool) -> str:
     """forward_fixed, forward and predict."""
+
+    never, calls = (", 0", "_calls[0]") if learns else ("", "_calls")
+    classes = "_model.classes" if learns else "list(labels)"
 
     def entry(answers: str) -> str:
         if calling == Calling.DIRECT:
-            return f"_entry({answers}, 2)"
+            return f"_entry({answers}, 2{never})"
         return (
             f"_entry(inputs, _read, _run, {code.plan.format(answers=answers)} + (_parts, _refuse))"
         )
 
     fixed = f"forward_fixed = {entry('outputs')}\n"
-    classify = f"predict = {entry('list(labels)')}\n"
+    classify = f"predict = {entry(classes)}\n"
     match calling:
         case Calling.BYTECODE:
             parts, classify = [_IN_BYTECODE, _FORWARD_IN_BYTECODE], _CLASSIFY_IN_BYTECODE
@@ -175,4 +179,5 @@ def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
             parts, single = [fixed, _FORWARD_DIRECTLY], f"predict = {entry('_units[0]')}\n"
     count = model.sizes[-1]
     parts.append(classify if model.labels else single if count == 1 else "predict = forward\n")
-    return "\n\n".join(part.format(count=count, arguments=code.arguments) for part in parts)
+    fields = {"count": count, "never": never, "calls": calls, "classes": classes}
+    return "\n\n".join(part.format(**fields, arguments=code.arguments) for part in parts)

@@ -1,8 +1,9 @@
 """A model as a whole module: a back end's code, with its data and public functions around it."""
 
-from host_tools.compiler import entries, literals
+from host_tools.compiler import entries, learning_entries, literals
 from host_tools.compiler.code import Function
 from host_tools.compiler.graph_module import compile_graph
+from host_tools.compiler.lowering.learner import lower_learner
 from host_tools.compiler.lowering.network import lower
 from host_tools.compiler.targets import architectures
 from host_tools.graph.dense.integers import graph_of
@@ -30,22 +31,34 @@ zooms = {zooms}
 
 
 def compile_model(
-    model: IntegerNetwork | GraphModel, arch: str | None = None, *, for_mpy: bool = False
+    model: IntegerNetwork | GraphModel,
+    arch: str | None = None,
+    *,
+    for_mpy: bool = False,
+    learn: bool = False,
 ) -> str:
     """The source of a module for `arch`, an mpy-cross name, or in portable Python for None.
 
     Source that is `for_mpy` may hold machine code, and then only mpy.compile_mpy can take it.
+    With `learn`, the module can learn too.
     """
     if isinstance(model, GraphModel):
         return compile_graph(model, arch, for_mpy=for_mpy).source
     if not isinstance(model, IntegerNetwork):
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     back_end = architectures.back_end(arch, for_mpy)
-    target = back_end.target
-    function = lower(graph_of(model), target.value_type, target.calling)
-    code, calling = target.translate(function), target.calling
-    head, before = _head(model, function, back_end), entries.before(model, calling)
-    return "\n\n".join([head, before, code.text, entries.after(model, calling, code)])
+    target, calling = back_end.target, back_end.target.calling
+    if learn:
+        learning_entries.check_can_learn(model)
+        function = lower_learner(model, target.value_type, calling)
+    else:
+        function = lower(graph_of(model), target.value_type, calling)
+    code = target.translate(function)
+    parts = [_head(model, function, back_end), entries.before(model, calling, learn)]
+    parts += [learning_entries.before(model, target)] if learn else []
+    parts += [code.text, entries.after(model, calling, code, learn)]
+    parts += [learning_entries.after(model, calling, code)] if learn else []
+    return "\n\n".join(parts)
 
 
 def _head(model: IntegerNetwork, function: Function, back_end: architectures.BackEnd) -> str:
@@ -62,5 +75,7 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         centres=literals.table(function.centres),
         zooms=literals.table(function.zooms),
     )
+    if function.learning:
+        return head + learning_entries.data(model)
     # A window or anomaly model keeps its notes, for micronn_sense.Sensor to read.
     return f"{head}notes = {model.notes!a}\n" if Notes.of(model).has_recipe else head

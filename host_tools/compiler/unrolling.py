@@ -1,4 +1,4 @@
-"""A pass for targets whose loads cannot move a pointer: a small loop does several turns at once."""
+"""A pass for a network in machine code: a small loop does several turns at once."""
 
 from collections import Counter
 from dataclasses import replace

@@ -36,20 +36,16 @@ class InputScaling:
             self._store(code, i, self._zoomed(code, reading, zoom))
         return code.block
 
-    def of_sequence(self) -> Block:
-        """A float is a whole number, its mantissa, that has more of a zoom."""
+    def of_sequence(self, has_floats: bool = True) -> Block:
         code, (value, is_float) = Builder(), map(Variable, ("value", "is_float"))
         index = code.let("index", 0)
         with code.each(self.values.count) as i:
             code.add(Fetch(value, is_float, index, self.values.count))
             code.assign(index, index + 1)
             zoom = code.let("zoom", Load(self.zooms.at(i)))
-            with code.when(is_float.differs_from(0)):
-                mantissa, exponent = singles.parted(code, value)
-                with code.when(value < 0):
-                    code.assign(mantissa, 0 - mantissa)
-                code.assign(value, mantissa)
-                code.assign(zoom, zoom + exponent - EXACT_EXPONENT)
+            if has_floats:
+                with code.when(is_float.differs_from(0)):
+                    _take_apart(code, value, zoom)
             singles.shift(code, value, zoom)
             self._store(code, i, value)
         return code.block
@@ -71,6 +67,15 @@ class InputScaling:
                 code.assign(value, value >> 0 - zoom)
                 code.assign(zoom, 0)
         return code.saturated("value", value, bits, True) << zoom
+
+
+def _take_apart(code: Builder, value: Variable, zoom: Variable) -> None:
+    """A float is a whole number, its mantissa, that has more of a zoom."""
+    mantissa, exponent = singles.parted(code, value)
+    with code.when(value < 0):
+        code.assign(mantissa, 0 - mantissa)
+    code.assign(value, mantissa)
+    code.assign(zoom, zoom + exponent - EXACT_EXPONENT)
 
 
 def _global_table(name: str, kind: Type, numbers: Integers) -> Buffer:

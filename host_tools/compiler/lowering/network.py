@@ -1,5 +1,6 @@
 """An integer network, as one function."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from host_tools.compiler.code import (
     CALL_STEP,
     CALLS_MASK,
     Answer,
+    Binary,
     Block,
     Buffer,
     Calling,
@@ -18,7 +20,6 @@ from host_tools.compiler.code import (
     Given,
     Length,
     Load,
-    Place,
     Point,
     Product,
     Refuse,
@@ -35,6 +36,8 @@ from host_tools.graph.tensors import Graph, Integers, Operation, Tensor
 _PRODUCT_OVERRUN = 5  # values
 _TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 
+Weights = tuple[Expression, Expression | None]  # a precise weight, and any fine bits of it
+
 
 def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -> Function:
     """`value_type` is how the target's products like their values stored.
@@ -42,10 +45,10 @@ def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -
     Machine code reads `inputs` and checks the call itself. Bytecode leaves both to the module
     around it, which takes fewer bytes.
     """
-    return _Lowering(graph, value_type, calling).function()
+    return Lowering(graph, value_type, calling).function()
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, graph: Graph, value_type: Type, calling: Calling) -> None:
         self.graph, self.value_type, self.calling = graph, value_type, calling
         self.given = Variable("call")
@@ -65,7 +68,7 @@ class _Lowering:
         scaling = self._scaling(scale)
         if self.calling != Calling.DIRECT:
             self._scale_what_is_given(scaling)
-        self._layers(operations)
+        self.layers(operations)
         function = Function(
             self.code.block, self.given, scaling.values, scaling.centres, scaling.zooms
         )
@@ -74,13 +77,24 @@ class _Lowering:
         return replace(
             function,
             results=self.graph.output.size,
-            check=self._check(),
+            check=self.check(),
             reader=scaling.of_sequence(),
             count=self._count(),
             words_reader=scaling.of_words,
         )
 
-    def _layers(self, operations: list[Operation]) -> None:
+    def is_counted(self) -> bool:
+        """Whether `given` has the count of calls in it."""
+        return self.calling != Calling.BYTECODE
+
+    def layers(self, operations: list[Operation]) -> None:
+        self.operations(operations)
+        is_single = not self.graph.choice and self.graph.output.size == 1
+        if is_single and self.calling != Calling.BYTECODE:
+            result = self.code.let("result", Load(self.buffers[self.graph.output].at()))
+            self.code.add(Answer(result, is_class=False))
+
+    def operations(self, operations: list[Operation]) -> None:
         while operations:
             operation = operations.pop(0)
             match operation:
@@ -92,10 +106,6 @@ class _Lowering:
                     self.code.add(Answer(self._highest(operation.inputs[0])[1]))
                 case _:
                     self._loop([operation, *self._fused_with(operation, operations)])
-        is_single = not self.graph.choice and self.graph.output.size == 1
-        if is_single and self.calling != Calling.BYTECODE:
-            result = self.code.let("result", Load(self.buffers[self.graph.output].at()))
-            self.code.add(Answer(result, is_class=False))
 
     def _count(self) -> Block:
         code = Builder()
@@ -104,18 +114,21 @@ class _Lowering:
             code.store(self.calls.at(i), self.given)
         return code.block
 
-    def _check(self) -> Block:
+    def check(self) -> Block:
         code = Builder()
-        calls = code.let("calls", Load(self.calls.at()))
-        if self.calling == Calling.DIRECT:
-            faults = [self.given.differs_from(calls)]
-        else:
-            is_resized = Length(self.inputs).differs_from(self.inputs.count)
-            faults = [(self.given - calls >> 2).differs_from(0), is_resized]
-        for fault in faults:
+        for fault in self.faults(code):
             with code.when(fault):
                 code.add(Refuse())
         return code.block
+
+    def faults(self, code: Builder) -> list[Binary]:
+        """The signs that an interrupt has used the buffers, or that `inputs` has been resized."""
+        calls = code.let("calls", Load(self.calls.at()))
+        if self.calling == Calling.DIRECT:
+            return [self.given.differs_from(calls)]
+        is_late = (self.given - calls >> 2).differs_from(0)
+        is_resized = Length(self.inputs).differs_from(self.inputs.count)
+        return [is_late] if self.calling == Calling.BYTECODE else [is_late, is_resized]
 
     # ---- Buffers
 
@@ -140,7 +153,7 @@ class _Lowering:
         self.buffers[tensor] = buffer
         return buffer
 
-    def _columns(self, index: Variable, *columns: Integers) -> list[Load]:
+    def columns(self, index: Variable, *columns: Integers) -> list[Load]:
         """Each column's constant for this turn of a loop, from one table."""
         contents = tuple(np.column_stack(columns).ravel().tolist())
         table = Buffer("table", Type.I32, len(contents), Storage.TABLE, contents)
@@ -159,11 +172,12 @@ class _Lowering:
     def _scale_what_is_given(self, scaling: InputScaling) -> None:
         code = self.code
         code.add(Comment("Scale the inputs"))
+        where = code.let("where", self.given & CALL_STEP - 1) if self.is_counted() else self.given
         if self.calling == Calling.BYTECODE:
-            with code.when(self.given > Given.SCALED):
+            with code.when(where > Given.SCALED):
                 code.add(*scaling.of_words(scaling.values))
             return
-        where, source = code.let("where", self.given & CALL_STEP - 1), Variable("source")
+        source = Variable("source")
         with code.when(where > Given.SCALED):
             code.add(Point(source, scaling.values.at()))
             with code.when(where <= Given.INPUTS):  # such a call has yet to be counted
@@ -171,41 +185,58 @@ class _Lowering:
             code.add(*scaling.of_words(source))
 
     def _dense(self, operation: ops.Dense) -> None:
-        values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
-        units, fan_in = operation.weights.shape
+        (units, fan_in), name = operation.weights.shape, operation.output.name.capitalize()
+        self._buffer_for(operation.output)
         self.code.add(
-            Comment(f"{operation.output.name.capitalize()}: {units} sums of {fan_in} products")
+            Comment(f"{name}: {units} sums of {fan_in} products"), self.product(operation)
         )
+
+    def product(self, operation: ops.Dense) -> Product:
+        values, sums = self.buffers[operation.inputs[0]], self.buffers[operation.output]
         is_rectified = any(
             isinstance(op, ops.Saturate) and op.activation == "relu"
             for op in self.graph.operations
             if op.output is operation.inputs[0]
         )
-        self.code.add(
-            Product(sums.at(), values.at(), operation.weights, operation.weight_bits, is_rectified)
+        return Product(
+            sums.at(), values.at(), operation.weights, operation.weight_bits, is_rectified
         )
 
     def _precise_dense(self, operation: ops.PreciseDense) -> None:
-        code, (units, fan_in) = self.code, operation.weights.shape
-        values, sums = self.buffers[operation.inputs[0]], self._buffer_for(operation.output)
-        code.add(Comment(f"{operation.output.name.capitalize()}: {units} precise sums"))
+        name, units = operation.output.name.capitalize(), len(operation.weights)
+        self._buffer_for(operation.output)
+        self.code.add(Comment(f"{name}: {units} precise sums"))
+        self.precise_rows(operation)
+
+    def precise_rows(self, operation: ops.PreciseDense) -> None:
         planes = np.dstack([p for p in (operation.weights, operation.fine) if p is not None])
-        depth, step = planes.shape[2], max(_TABLE_WEIGHTS // planes[0].size, 1)
+        (units, fan_in, depth), step = planes.shape, max(_TABLE_WEIGHTS // planes[0].size, 1)
         for first in range(0, units, step):
-            block = planes[first : first + step]
-            contents = tuple(block.ravel().tolist())
+            contents = tuple(planes[first : first + step].ravel().tolist())
             table = Buffer("weights", Type.I16, len(contents), Storage.TABLE, contents)
-            with code.each(len(block)) as unit:
-                total = code.let("total", 0)
-                with code.each(fan_in) as i:
-                    strides = (unit, fan_in * depth), (i, depth)
-                    weight = code.let("weight", Load(Place(table, Type.I16, 0, strides)))
-                    fine = Load(Place(table, Type.I16, 1, strides)) if depth > 1 else None
-                    value = code.let("value", Load(values.at(i)))
-                    parts = value >> operation.split, value & 2**operation.split - 1
-                    term = precise_product(weight, fine, *parts, operation.dropped)
-                    code.assign(total, term + total)
-                code.store(sums.at(unit, offset=first), total)
+
+            def weights(unit: Variable, i: Variable, table: Buffer = table) -> Weights:
+                place = table.along(((unit, fan_in * depth), (i, depth)))
+                return Load(place), Load(place.moved(1)) if depth > 1 else None
+
+            self.precise_sums(operation, range(first, min(first + step, units)), weights)
+
+    def precise_sums(
+        self,
+        operation: ops.PreciseDense,
+        units: range,
+        weights: Callable[[Variable, Variable], Weights],
+    ) -> None:
+        code = self.code
+        values, sums = self.buffers[operation.inputs[0]], self.buffers[operation.output]
+        with code.each(len(units)) as unit:
+            total = code.let("total", 0)
+            with code.each(operation.weights.shape[1]) as i:
+                coarse, fine = weights(unit, i)
+                weight, value = code.let("weight", coarse), code.let("value", Load(values.at(i)))
+                parts = value >> operation.split, value & 2**operation.split - 1
+                code.assign(total, precise_product(weight, fine, *parts, operation.dropped) + total)
+            code.store(sums.at(unit, offset=units.start), total)
 
     def _highest(self, x: Tensor) -> tuple[Variable, Variable]:
         """The highest number and its place, found once. A single number competes with a zero."""
@@ -258,8 +289,8 @@ class _Lowering:
     def _apply(self, operation: Operation, x: Expression, index: Variable) -> Expression:
         bits = operation.output.bits
         match operation:
-            case ops.Rescale(biases=biases, shifts=shifts):
-                bias, shift = self._columns(index, biases, np.minimum(shifts, 31))
+            case ops.Rescale():
+                bias, shift = self.bias_and_shift(operation, index)
                 return x + bias >> shift
             case ops.PreciseRescale():
                 return self._precise_rescale(operation, x, index)
@@ -276,14 +307,24 @@ class _Lowering:
             case ops.Softmax():
                 return in_4096ths(x, self.totals[operation])
             case ops.Offset(offsets=offsets):
-                return x + self._columns(index, offsets)[0] if offsets.any() else x
+                return x + self.columns(index, offsets)[0] if offsets.any() else x
         raise NotImplementedError(operation)
+
+    def bias_and_shift(self, operation: ops.Rescale, index: Variable) -> Sequence[Expression]:
+        return self.columns(index, operation.biases, np.minimum(operation.shifts, 31))
+
+    def precise_numbers(
+        self, operation: ops.PreciseRescale, index: Variable
+    ) -> Sequence[Expression]:
+        """The bias, and the operation's `steps`."""
+        right, highest, left = operation.steps
+        return self.columns(index, operation.biases, np.minimum(right, 31), highest, left)
 
     def _precise_rescale(
         self, operation: ops.PreciseRescale, x: Expression, index: Variable
     ) -> Expression:
         code = self.code
-        bias, right, highest, left = self._columns(index, operation.biases, *operation.steps)
+        bias, right, highest, left = self.precise_numbers(operation, index)
         value = code.let("value", x + bias)
         if operation.activation != "linear":
             with code.when(value < 0):

@@ -23,7 +23,7 @@ from host_tools.compiler.code import (
     find,
 )
 from host_tools.compiler.machine import Machine
-from host_tools.compiler.targets import steps
+from host_tools.compiler.targets import lessons, steps
 from host_tools.compiler.targets.network import Network
 from host_tools.compiler.targets.objects import (
     DATA_WORD,
@@ -39,7 +39,6 @@ from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.sequences import Sequence
 from host_tools.compiler.targets.target import ARGUMENTS, Code, Routine
 from host_tools.compiler.targets.writer import Writer
-from host_tools.compiler.unrolling import unrolled
 
 # mpy.compile_mpy puts the code in place of the function's bytecode.
 _FUNCTION = "@machine_code(\n{code})\ndef {name}():\n    {body}\n"
@@ -59,28 +58,37 @@ class MachineCode:
         return self.multiplier.value_type
 
     def translate(self, function: Function) -> Code:
-        """The entry's arguments are its plan's cell, x, and for `forward` a list to fill."""
-        firmware, plan = Firmware(), Plan("answers", "arguments")
+        """The entry's arguments are its plan's cell, x, and a list to fill or else a lesson."""
+        learning = function.learning
+        firmware, plan = Firmware(), Plan("answers", "arguments", *["learns"] * bool(learning))
+        given_items = len(plan.items)
         code, network = firmware.code, Network(function, self.multiplier, plan, firmware.product)
         plan.open(code, word(code.let("cell", firmware.argument(0)), VALUE_WORD))
         firmware.expect(code.let("count", plan["arguments"] >> 1))
         network.open(code)
+        if learning:
+            code.assign(learning.learns, plan["learns"] >> 1)
+            with code.when(learning.learns.differs_from(0)):
+                lessons.take(firmware, plan, learning)
         code.add(*function.count)
         _read(Sequence(firmware, plan, 1, function.values.count, self.narrows), function)
         network.run(code)
+        if learning:
+            with code.when(learning.learns.differs_from(0)):
+                code.assign(network.result, lessons.loss(firmware, plan, learning))
+                code.add(Jump(network.leave))
         with code.when(plan["arguments"].differs_from(boxed(2))):
             _fill_with_floats(firmware, plan, network.result, function.results)
         code.add(network.leave)
         code.add(*network.check(lambda code: firmware.result_of(code, plan["_refuse"], None)))
-        body = network.addressed(self._tuned(code.block), self.writer().advancing)
+        body = network.addressed(code.block, self.writer().advancing)
         run = self._function("_run", firmware, body, network.result, "plan")
         entry = _ENTRY.format(run=literals.indent(run))
         return Code(
-            "\n\n".join([network.values, *network.helpers(self.is_odd), plan.definition(2), entry])
+            "\n\n".join(
+                [network.values, *network.helpers(self.is_odd), plan.definition(given_items), entry]
+            )
         )
-
-    def _tuned(self, block: Block) -> Block:
-        return block if self.writer().advancing else unrolled(block)
 
     def step(self, name: str, body: Block, offsets: Mapping[Buffer, int]) -> Routine:
         fetch = next(find(body, Fetch), None)

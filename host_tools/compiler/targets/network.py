@@ -36,6 +36,7 @@ from host_tools.compiler.pointers import with_pointers
 from host_tools.compiler.targets.objects import DATA_WORD, LENGTH_WORD, Plan, boxed, data_of, word
 from host_tools.compiler.targets.products import Multiplier
 from host_tools.compiler.targets.target import ALIGNED
+from host_tools.compiler.unrolling import unrolled
 
 _SMALL_ARENA = 1024  # bytes, up to which tables join it: each then needs no object, and no load
 
@@ -84,11 +85,13 @@ class Network:
 
     def addressed(self, block: Block, advancing: tuple[int, ...]) -> Block:
         """The whole function, with a pointer in place of each buffer."""
-        return expanded(with_pointers(block, advancing), self._pointed)
+        return expanded(with_pointers(unrolled(block), advancing), self._pointed)
 
     def _spelt_out(self, statement: Statement) -> Block | None:
         code = Builder()
         match statement:
+            case Product(rows=Place() as rows):
+                self._multiplier(statement).write_rows(code, rows)
             case Product():
                 self._product(code, self._multiplier(statement))
             case Answer():

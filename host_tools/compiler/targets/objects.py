@@ -67,7 +67,10 @@ class Firmware:
         return word(self._table, entry.value)
 
     def item(self, code: Builder, sequence: Expression, index: Variable) -> Variable:
-        return self._call(code, Entry.SUBSCRIPT, sequence, boxed(index), _TO_LOAD)
+        return self.value_of(code, sequence, boxed(index))
+
+    def value_of(self, code: Builder, container: Expression, key: Expression) -> Variable:
+        return self._call(code, Entry.SUBSCRIPT, container, key, _TO_LOAD)
 
     def set_item(
         self, code: Builder, sequence: Expression, index: Variable | int, value: Variable

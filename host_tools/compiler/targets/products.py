@@ -20,12 +20,18 @@ from host_tools.compiler.code import (
 from host_tools.compiler.patches import Filters, Patch, cheapest_group, in_blocks
 from host_tools.compiler.targets.target import FEW_WEIGHTS, weight_type
 
+_TURN_BYTES = 16  # of a row, that a turn of an inner loop may read
 
-def add_products(code: Builder, totals: Sequence[Variable], row: Place, value: Variable) -> None:
+
+def add_products(
+    code: Builder, totals: Sequence[Variable], row: Place, value: Variable, stride: int = 1
+) -> None:
     """Two at a time, so that no instruction waits for the load or the product just before it."""
     for first in range(0, len(totals), 2):
         pair = totals[first : first + 2]
-        terms = [code.let("term", Load(row.moved(first + at))) for at in range(len(pair))]
+        terms = [
+            code.let("term", Load(row.moved((first + at) * stride))) for at in range(len(pair))
+        ]
         for term in terms:
             code.assign(term, term * value)
         for total, term in zip(pair, terms, strict=True):
@@ -77,6 +83,7 @@ class Multiplier:
     value_type = Type.I32  # how it likes its values stored
     most_units = 8  # in a block
     loads_signed_bytes = True  # as cheaply as unsigned ones
+    reach = 2047  # the most bytes that a load adds to its pointer
 
     def __init__(self, product: Product) -> None:
         self.product, self.is_few = product, product.weights.size <= FEW_WEIGHTS
@@ -97,13 +104,39 @@ class Multiplier:
         """A block's weights, in the order that the inner loop reads them."""
         return block.T
 
+    def at(self, i: int, unit: int, units: int) -> int:
+        """Where a weight is in a block of so many units."""
+        return unit * self.product.row_length + i if self.product.rows else i * units + unit
+
     def write(self, code: Builder, locate: Callable[[Variable], Place]) -> None:
         """`locate` gives the weights of the block that a loop has come to."""
         count, units, _ = self.blocks.shape
         start = self.start(code)
         with code.each(count) as block:
             sums = self.product.sums.moved(0, ((block, units),))
-            self.multiply_block(code, code.pointer(locate(block)), start, sums)
+            self.multiply_block(code, code.pointer(locate(block)), start, sums, units)
+
+    def write_rows(self, code: Builder, rows: Place) -> None:
+        """For weights that change. A block has no more rows than its loads can reach."""
+        product, (count, fan_in) = self.product, self.product.weights.shape
+        for spare in range(fan_in, self.columns):
+            code.store(product.values.moved(spare), 0)
+        start, near = (
+            self.start(code),
+            1 + max(self.reach - _TURN_BYTES, 0) // (2 * product.row_length),
+        )
+        size = _units_at_once(count, min(self.most_units, near))
+        for first, blocks, units in (
+            (0, count // size, size),
+            (count - count % size, 1, count % size),
+        ):
+            if units:
+                with code.each(blocks) as block:
+                    weights = rows.moved(
+                        first * product.row_length, ((block, units * product.row_length),)
+                    )
+                    sums = product.sums.moved(first, ((block, units),))
+                    self.multiply_block(code, code.pointer(weights), start, sums, units)
 
     def start(self, code: Builder) -> Expression | int:
         """Of each sum. For unsigned weights, it is minus what the 2 ** bits in each will add."""
@@ -115,13 +148,13 @@ class Multiplier:
         return code.let("start", total << self.product.bits)
 
     def multiply_block(
-        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place, units: int
     ) -> None:
-        units, values = self.blocks.shape[1], self.product.values
         totals = [code.let("sum", start) for _ in range(units)]
         skips = self.product.is_rectified and units > 1
         with code.each(self.columns) as i:
-            value = code.let("value", Load(values.moved(0, ((i, 1),))))
+            value = code.let("value", Load(self.product.values.moved(0, ((i, 1),))))
             with code.when(value.differs_from(0)) if skips else nullcontext():
-                add_products(code, totals, weights.moved(0, ((i, units),)), value)
+                row = weights.moved(0, ((i, self.at(1, 0, units)),))
+                add_products(code, totals, row, value, self.at(0, 1, units))
         store_sums(code, sums, totals)

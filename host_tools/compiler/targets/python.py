@@ -158,6 +158,8 @@ class _Writer(_Statements):
 
     def special(self, statement: Statement) -> None:
         match statement:
+            case Product(rows=Place() as rows):
+                self._rows(statement, rows)
             case Product():
                 self._product(statement)
             case Answer(choice):
@@ -192,6 +194,22 @@ class _Writer(_Statements):
         self._defined += 1
         self.data += f"_{name}_{self._defined} = {value}\n"
         return f"_{name}_{self._defined}"
+
+    def _rows(self, product: Product, rows: Place) -> None:
+        values, sums = self._whole(product.values), self._whole(product.sums)
+        start, unit, i, total, value = map(Variable, ("start", "unit", "i", "total", "value"))
+        self.assign(start, "-sum(", values, f") << {product.bits}")
+        with (
+            self.listing.loop(),
+            self.suite("for ", unit, f" in range({len(product.weights)})", writes=unit),
+        ):
+            self.assign(total, start)
+            self.assign(i, unit * product.row_length + rows.offset)
+            with self.listing.loop(), self.suite("for ", value, " in ", values, writes=value):
+                with self.suite("if ", value):
+                    self.line(total, " += ", self._name(rows.base), "[", i, "] * ", value)
+                self.line(i, " += 1")
+            self.line(sums, "[", unit, "] = ", total)
 
     def _product(self, product: Product) -> None:
         weights = self._define("weights", _chunks(product))

@@ -81,4 +81,4 @@ def weight_type(product: Product, signed: bool) -> Type:
     """The smallest that holds the weights. Unsigned, each has 2 ** bits added."""
     if product.bits < 8:
         return Type.I8 if signed else Type.U8
-    return Type.I16 if signed else Type.U16
+    return Type.I16 if signed and not product.rows else Type.U16

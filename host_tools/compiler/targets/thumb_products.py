@@ -27,7 +27,7 @@ class Multiply(Multiplier):
     """ARMv6-M, the Cortex-M0 and M0+. It cannot load a signed or unaligned weight cheaply."""
 
     most_units = 4
-    wide = False
+    wide, reach = False, 62
 
     def __init__(self, product: Product) -> None:
         super().__init__(product)
@@ -36,13 +36,13 @@ class Multiply(Multiplier):
         self.alignment = 1 if self.wide else self.kind.size
 
     def multiply_block(
-        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place, units: int
     ) -> None:
         places = weights, self.product.values, sums
-        code.add(Scheduled(partial(self._block, expression(start)), places))
+        code.add(Scheduled(partial(self._block, expression(start), units), places))
 
-    def _block(self, start: Expression, asm: Assembler, *places: Place) -> None:
-        self.asm, units = asm, self.blocks.shape[1]
+    def _block(self, start: Expression, units: int, asm: Assembler, *places: Place) -> None:
+        self.asm = asm
         weights, values = map(asm.pointer, places[:2])
         totals = [asm.in_register(_FIRST_SUM + unit) for unit in range(units)]
         evaluate(asm, start, totals[0])
@@ -53,7 +53,7 @@ class Multiply(Multiplier):
             distance = turns * self.group * self.value_type.size
             with asm.until_advanced(values, distance) if turns > 1 else nullcontext():
                 self.add(self.group, totals, weights, values)
-                asm.update("add", weights, self.group * units * self.kind.size)
+                asm.update("add", weights, self.at(self.group, 0, units) * self.kind.size)
         if rest:
             self.add(rest, totals, weights, values)
         asm.store_many(asm.pointer(places[2]), totals)
@@ -63,9 +63,9 @@ class Multiply(Multiplier):
         for i in range(count):
             value = Variable("value")
             self.asm.load_many(values, [value])
-            for at, total in enumerate(sums, i * len(sums)):
+            for unit, total in enumerate(sums):
                 term = Variable("term")
-                self.asm.load(term, Place(weights, self.kind, at))
+                self.asm.load(term, Place(weights, self.kind, self.at(i, unit, len(sums))))
                 self.asm.update("mul", term, value)
                 self.asm.op("add", total, total, term)
 
@@ -73,13 +73,13 @@ class Multiply(Multiplier):
 class MultiplyAccumulate(Multiply):
     """ARMv7-M, the Cortex-M3. Its loads of a single word or halfword need no alignment."""
 
-    wide = True
+    wide, reach = True, 4095
 
     def add(self, count: int, sums: list[Variable], weights: Variable, values: Variable) -> None:
         for i, value in enumerate(self._hold(values, count)):
-            for at, total in enumerate(sums, i * len(sums)):
+            for unit, total in enumerate(sums):
                 weight = Variable("weight")
-                self.asm.load(weight, Place(weights, self.kind, at))
+                self.asm.load(weight, Place(weights, self.kind, self.at(i, unit, len(sums))))
                 accumulate(self.asm, "mla", total, weight, value, total)
 
     def _hold(self, values: Variable, words: int) -> list[Variable]:
@@ -106,8 +106,13 @@ class DualMultiply(MultiplyAccumulate):
     def add(self, count: int, sums: list[Variable], weights: Variable, values: Variable) -> None:
         pairs = self._hold(values, count // 2)
         for word in range(count // self.per_word):
-            for at, total in enumerate(sums, word * len(sums)):
+            for unit, total in enumerate(sums):
                 loaded = Variable("weights")
+                at = (
+                    self.at(2 * word, unit, 0) // 2
+                    if self.product.rows
+                    else word * len(sums) + unit
+                )
                 self.asm.load(loaded, Place(weights, Type.I32, at))
                 if self.per_word == 2:
                     accumulate(self.asm, "smlad", total, loaded, pairs[word], total)

@@ -269,7 +269,10 @@ class _Writer(Statements):
 
     def _product(self, product: Product) -> None:
         is_few = product.weights.size <= FEW_WEIGHTS and max(product.weights.shape) <= _UNROLL
-        (self._spelt_out if is_few else self._unrolled)(product)
+        if product.rows:
+            self._rows(product, product.rows)
+        else:
+            (self._spelt_out if is_few else self._unrolled)(product)
 
     def _spelt_out(self, product: Product) -> None:
         """The weights are constants in the code."""
@@ -283,7 +286,7 @@ class _Writer(Statements):
             self.statement(Store(Place(sums, Type.I32, unit), total))
 
     def _unrolled(self, product: Product) -> None:
-        kind, fan_in = weight_type(product, signed=False), product.weights.shape[1]
+        kind = weight_type(product, signed=False)
         stored = in_blocks(product.weights, _BLOCK_UNITS) + 2**product.bits
         name = f"weights_{len(self.weights) + 1}"
         packed = [literals.packed(block.T, kind) for block in stored]
@@ -291,30 +294,52 @@ class _Writer(Statements):
             packed = ["_aligned" + literals.bracketed([block]) for block in packed]
         self.weights[name] = literals.bracketed(packed)
 
-        # Each sum starts from minus what the 2 ** bits in each weight will add.
-        excess, start, sums = Variable("excess"), Variable("start"), Variable("sums")
-        self.assign(excess, "0")
-        self._each_value(product, 8, lambda source, i: (Assign(excess, _word(source, i) + excess),))
-        self.assign(start, 0 - excess << product.bits)
-
-        weights = Variable("weights")
-        totals = [Variable(f"sum_{unit}") for unit in range(stored.shape[1])]
-        value = Variable("value")
-
-        def multiply(source: Variable, i: int) -> Block:
-            loads = (Load(Place(weights, kind, i * len(totals) + n)) for n in range(len(totals)))
-            adds = (Assign(t, load * value + t) for t, load in zip(totals, loads, strict=True))
-            return Assign(value, _word(source, i)), *adds
-
+        start, (weights, sums) = self._start(product), map(Variable, ("weights", "sums"))
         self.statement(Point(sums, product.sums))
         with self.listing.loop(), self.suite(f"for block in {name}"):
             self.assign(weights, "int(block)")
-            self.block(tuple(Assign(total, start) for total in totals))
-            group = _UNROLL // len(totals)
-            advance = Assign(weights, weights + min(group, fan_in) * len(totals) * kind.size)
-            self._each_value(product, group, multiply, advance)
-            for total in totals:
-                self.block((Store(Place(sums, Type.I32), total), Assign(sums, sums + 4)))
+            self._block(product, Place(weights, kind), start, sums, stored.shape[1])
+
+    def _rows(self, product: Product, rows: Place) -> None:
+        """Weights that change, a unit at a time."""
+        start, (row, weights, sums, end) = (
+            self._start(product),
+            map(Variable, ("row", "weights", "sums", "end")),
+        )
+        self.block((Point(sums, product.sums), Point(row, rows)))
+        self.assign(end, sums + 4 * len(product.weights))
+        with self.listing.loop(), self.suite("while True"):
+            self.assign(weights, row)
+            self._block(product, Place(weights, rows.type), start, sums, 1)
+            self.assign(row, row + 2 * product.row_length)
+            with self.suite("if ", sums, " == ", end):
+                self.line("break")
+
+    def _start(self, product: Product) -> Variable:
+        """Each sum starts from minus what the 2 ** bits in each weight will add."""
+        excess, start = Variable("excess"), Variable("start")
+        self.assign(excess, "0")
+        self._each_value(product, 8, lambda source, i: (Assign(excess, _word(source, i) + excess),))
+        self.assign(start, 0 - excess << product.bits)
+        return start
+
+    def _block(
+        self, product: Product, weights: Place, start: Variable, sums: Variable, units: int
+    ) -> None:
+        """Moves `sums` on."""
+        totals, value = [Variable(f"sum_{unit}") for unit in range(units)], Variable("value")
+
+        def multiply(source: Variable, i: int) -> Block:
+            loads = (Load(weights.moved(i * units + n)) for n in range(units))
+            adds = (Assign(t, load * value + t) for t, load in zip(totals, loads, strict=True))
+            return Assign(value, _word(source, i)), *adds
+
+        self.block(tuple(Assign(total, start) for total in totals))
+        group = _UNROLL // units
+        step = min(group, product.weights.shape[1]) * units * weights.type.size
+        self._each_value(product, group, multiply, Assign(weights.pointer, weights.pointer + step))
+        for total in totals:
+            self.block((Store(Place(sums, Type.I32), total), Assign(sums, sums + 4)))
 
     def _each_value(
         self, product: Product, group: int, use: Callable[[Variable, int], Block], *advance: Assign

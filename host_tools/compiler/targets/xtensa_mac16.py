@@ -88,6 +88,7 @@ class Mac16Multiplier(Multiplier):
 
     value_type = Type.I16
     most_units = 16
+    reach = 2**20  # since its pointer runs on through the rows
 
     def __init__(self, product: Product) -> None:
         super().__init__(product)
@@ -99,15 +100,14 @@ class Mac16Multiplier(Multiplier):
         return np.pad(block.ravel(), (0, _GROUP * self.kind.is_signed))  # it loads that far ahead
 
     def multiply_block(
-        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place, units: int
     ) -> None:
         places = weights, self.product.values, sums
-        code.add(Scheduled(partial(self._block, expression(start)), places))
+        code.add(Scheduled(partial(self._block, expression(start), units), places))
 
     def _block(
-        self, start: Expression, asm: Mac16, rows: Place, values: Place, sums: Place
+        self, start: Expression, count: int, asm: Mac16, rows: Place, values: Place, sums: Place
     ) -> None:
-        count = self.blocks.shape[1]
         _sums(asm, rows, values, sums, count, self.columns, start, lambda total, _: total)
 
 

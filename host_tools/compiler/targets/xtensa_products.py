@@ -31,10 +31,11 @@ class XtensaMultiplier(Multiplier):
 
     value_type = Type.I16
     loads_signed_bytes = False
+    reach = 510
 
     def __init__(self, product: Product) -> None:
         super().__init__(product)
-        is_dense = not (product.is_rectified or self.is_few)
+        is_dense = not (product.is_rectified or self.is_few or product.rows)
         self.is_paired = is_dense and product.bits >= 8 and len(product.weights) >= _FEWEST_UNITS
         if self.is_paired:
             self.kind, self.alignment = Type.I32, 4
@@ -61,22 +62,18 @@ class XtensaMultiplier(Multiplier):
         return total
 
     def multiply_block(
-        self, code: Builder, weights: Place, start: Expression | int, sums: Place
+        self, code: Builder, weights: Place, start: Expression | int, sums: Place, units: int
     ) -> None:
         if not self.is_paired:
-            super().multiply_block(code, weights, start, sums)
+            super().multiply_block(code, weights, start, sums, units)
             return
-        units = self.blocks.shape[1]
         totals = [code.let("sum", Load(weights.moved(unit)) + start) for unit in range(units)]
         with code.each(self.columns // 2) as i:
-            values, row = (
-                code.let("values", Load(self._pair(i))),
-                weights.moved(units, ((i, units),)),
-            )
+            values = code.let("values", Load(self._pair(i)))
+            row = weights.moved(units, ((i, units),))
             pair = code.let("pair", Load(row))
-            for unit, total in enumerate(
-                totals, 1
-            ):  # each load comes between a product and its use
+            # Each load comes between a product and its use.
+            for unit, total in enumerate(totals, 1):
                 term = code.let("term", _of_halves(pair + values))
                 if unit < units:
                     pair = code.let("pair", Load(row.moved(unit)))

@@ -12,8 +12,11 @@ _WORD_BITS = 31
 _SUM_BITS = 30  # of a sum of products, with or without its bias
 
 
-def graph_of(model: IntegerNetwork) -> Graph:
-    """The operations that give the same bits as the model's forward_fixed and predict."""
+def graph_of(model: IntegerNetwork, learns: bool = False) -> Graph:
+    """The operations that give the same bits as the model's forward_fixed and predict.
+
+    If it `learns`, its numbers will change, so no tensor's bits count on them.
+    """
     operations: list[Operation] = []
 
     def add(kind: type[Operation], name: str, x: Tensor, bits: int, *fields: Any) -> Tensor:
@@ -43,7 +46,8 @@ def graph_of(model: IntegerNetwork) -> Graph:
             x = add(ops.PreciseRescale, name, sums, bits, biases, shifts, spare, below_zero)
         else:
             operations.append(ops.Dense((x,), sums, weights, layer.weight_bits))
-            x = add(ops.Rescale, name, sums, max(_SUM_BITS - int(shifts.min()), 0), biases, shifts)
+            bits_left = _SUM_BITS if learns else max(_SUM_BITS - int(shifts.min()), 0)
+            x = add(ops.Rescale, name, sums, bits_left, biases, shifts)
             x = add(ops.Saturate, name, x, bits, below_zero)
         if layer is model.layers[-1] and model.labels:
             choice = Tensor("the class", (), layer.size.bit_length())

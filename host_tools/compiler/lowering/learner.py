@@ -1,0 +1,129 @@
+"""An integer network that can learn, as one function. Its weights and biases are in its Memory."""
+
+from dataclasses import replace
+
+from host_tools.compiler.builder import Builder
+from host_tools.compiler.code import (
+    LEARN_BIT,
+    Block,
+    Calling,
+    Comment,
+    Expression,
+    Function,
+    Learning,
+    Load,
+    Place,
+    Product,
+    Type,
+    Variable,
+)
+from host_tools.compiler.lowering import backprop
+from host_tools.compiler.lowering.memory import Memory
+from host_tools.compiler.lowering.network import Lowering, Weights
+from host_tools.graph.dense import operations as ops
+from host_tools.graph.dense.integers import graph_of
+from host_tools.graph.tensors import Operation, Tensor
+from micronn_integer import IntegerNetwork, Layer
+
+
+def lower_learner(model: IntegerNetwork, value_type: Type, calling: Calling) -> Function:
+    return _Learner(model, value_type, calling).function()
+
+
+class _Learner(Lowering):
+    def __init__(self, model: IntegerNetwork, value_type: Type, calling: Calling) -> None:
+        super().__init__(graph_of(model, learns=True), value_type, calling)
+        self.model, self.memory, self.learns = model, Memory(model), Variable("learns")
+        products = [
+            op for op in self.graph.operations if isinstance(op, ops.Dense | ops.PreciseDense)
+        ]
+        self.layer_of: dict[Tensor, Layer] = {  # each layer's sums
+            op.output: layer for op, layer in zip(products, model.layers, strict=True)
+        }
+        self.values = [op.inputs[0] for op in (*products, self.graph.operations[-1])]
+
+    def function(self) -> Function:
+        if self.calling != Calling.DIRECT:
+            self.code.assign(self.learns, self.given >> LEARN_BIT)
+            self.code.assign(self.given, self.given & 2**LEARN_BIT - 1)
+        classes = len(self.model.labels) if backprop.is_chance(self.model) else 0
+        return replace(
+            super().function(), learning=Learning(self.learns, self.memory.lesson, classes)
+        )
+
+    def is_counted(self) -> bool:
+        return True
+
+    def layers(self, operations: list[Operation]) -> None:
+        *operations, offset = operations
+        self.operations(operations)
+        with self.code.when(self.learns.differs_from(0)):
+            self._learn()
+        with self.code.otherwise():
+            super().layers([offset])
+
+    def check(self) -> Block:
+        """A step has made its own check, and nothing can spoil it after that."""
+        code = Builder()
+        with code.when(self.learns.equals(0)):
+            code.add(*super().check())
+        return code.block
+
+    def _learn(self) -> None:
+        code, model = self.code, self.model
+        code.add(Comment("Keep the values, unless an interrupt has used their buffers"))
+        layers = [model.input_layer, *model.layers]
+        for layer, tensor in list(zip(layers, self.values, strict=True))[model.frozen :]:
+            with code.each(layer.size) as i:
+                value = backprop.coarse(Load(self.buffers[tensor].at(i)), layer)
+                code.store(self.memory.kept(layer).moved(0, ((i, 1),)), value)
+        is_spoilt = code.let("is_spoilt", 0)
+        for fault in self.faults(code):
+            with code.when(fault):
+                code.assign(is_spoilt, 1)
+        with code.when(is_spoilt.equals(0)):
+            backprop.step(code, model, self.memory)
+        with code.otherwise():
+            code.store(self.memory.lesson, -1)
+
+    # ---- What a frozen network has as constants
+
+    def product(self, operation: ops.Dense) -> Product:
+        layer = self.layer_of[operation.output]
+        rows = self.memory.rows(layer)
+        return replace(super().product(operation), rows=rows, row_length=layer.before.padded)
+
+    def precise_rows(self, operation: ops.PreciseDense) -> None:
+        layer, has_fine = self.layer_of[operation.output], operation.fine is not None
+
+        def weights(unit: Variable, i: Variable) -> Weights:
+            row = self.memory.rows(layer).moved(0, ((unit, layer.before.padded), (i, 1)))
+            fine = Load(replace(row, base=self.memory.fine_weights)) if has_fine else None
+            return Load(row) - 2**layer.weight_bits, fine
+
+        self.precise_sums(operation, range(layer.size), weights)
+
+    def bias_and_shift(self, operation: ops.Rescale, index: Variable) -> list[Expression]:
+        bias, shift = self._numbers(operation, index)
+        if operation.shifts.max() > 31:  # the last layer's may change, but not to more than this
+            with self.code.when(shift > 31):
+                self.code.assign(shift, 31)
+        return [bias, shift]
+
+    def precise_numbers(self, operation: ops.PreciseRescale, index: Variable) -> list[Expression]:
+        if operation.inputs[0] not in self.layer_of:  # it stretches the inputs
+            return list(super().precise_numbers(operation, index))
+        code, (bias, right) = self.code, self._numbers(operation, index)
+        left = code.let("left", 0 - right & right >> 31)
+        code.clamp(right, 0, 31)
+        (high,) = self.columns(index, 2**operation.output.bits - 1 >> operation.spare)
+        return [bias, right, high >> left, left]
+
+    def _numbers(self, operation: Operation, index: Variable) -> tuple[Load, Variable]:
+        layer = self.layer_of[operation.inputs[0]]
+        bias, shift = (_at(run(layer), index) for run in (self.memory.biases, self.memory.shifts))
+        return bias, self.code.let("shift", shift)
+
+
+def _at(place: Place, index: Variable) -> Load:
+    return Load(place.moved(0, ((index, 1),)))
