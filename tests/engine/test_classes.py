@@ -1,0 +1,95 @@
+"""Room for new classes, and adding them."""
+
+from random import Random
+
+import pytest
+from extremes import extreme_inputs
+
+import micronn
+from micronn import IntegerNetwork, Network
+from micronn_classes import add_class, with_room
+from micronn_quantize import form
+
+
+def trained(random, outputs, output, precision):
+    """Any small classifier, with weights of any size, as `quantize` gives it."""
+    sizes = [*random.choices([1, 3, 4, 9], k=random.randint(1, 3)), outputs]
+    hidden = random.choices(["relu", "leaky_relu", "tanh", "sigmoid"], k=len(sizes) - 2)
+    net = Network(sizes, hidden, output, random.randrange(99), range(max(outputs, 2)))
+    gain = random.choice([1, 5, 30])
+    net.weights[:] = [gain * random.gauss(0, 1) for _ in net.weights]
+    net.steps = 1
+    net.calibrate([[random.uniform(-99, 99) for _ in range(sizes[0])] for _ in range(20)])
+    return form(net, 16, precision)[0]
+
+
+def any_inputs(random, model):
+    usual = [[random.randint(-99, 99) for _ in model.inputs] for _ in range(8)]
+    return usual + extreme_inputs(random, len(model.inputs))
+
+
+@pytest.mark.parametrize("precision", [1, 2, 3])
+@pytest.mark.parametrize("output", ["softmax", "sigmoid"])
+def test_room_changes_no_answer_and_no_lesson(output, precision, tmp_path):
+    for seed in range(8):
+        random = Random(seed)
+        classes, room = random.randint(2, 5), random.randint(1, 4)
+        plain = trained(random, classes, output, precision)
+        with_room(plain, room).save(tmp_path / "roomy.unn")
+        roomy = micronn.load(tmp_path / "roomy.unn")
+        for x in any_inputs(random, plain) * 2:
+            assert roomy.predict(x) == plain.predict(x)
+            assert list(roomy.forward_fixed(x)) == list(plain.forward_fixed(x)) + [0] * room
+            label = random.randrange(classes)
+            assert roomy.learn(x, label) == plain.learn(x, label)
+        assert with_room(roomy, 0).parts() == plain.parts()
+        assert with_room(plain, room).parts() == roomy.parts()
+
+
+@pytest.mark.parametrize("precision", [1, 2, 3])
+def test_one_sigmoid_becomes_a_softmax_with_the_same_answers(precision):
+    for seed in range(8):
+        random = Random(seed)
+        plain = trained(random, 1, "sigmoid", precision)
+        roomy = with_room(plain, 2)
+        for x in any_inputs(random, plain):
+            assert roomy.predict(x) == plain.predict(x)
+            (chance,) = plain.forward_fixed(x)
+            assert roomy.forward_fixed(x)[1] == pytest.approx(chance, abs=1)
+
+
+@pytest.mark.parametrize("precision", [1, 2, 3])
+@pytest.mark.parametrize(("outputs", "output"), [(1, "sigmoid"), (3, "sigmoid"), (4, "softmax")])
+def test_a_new_class_takes_no_answer_until_it_is_taught(outputs, output, precision):
+    for seed in range(8):
+        random = Random(seed)
+        plain = trained(random, outputs, output, precision)
+        grown = with_room(plain, 2)
+        add_class(grown, "new")
+        add_class(grown, 99)
+        assert grown.labels == [*plain.labels, "new", 99] and grown.is_bounded()
+        for x in any_inputs(random, plain):
+            assert grown.predict(x) == plain.predict(x)
+
+
+def small_model(**options):
+    return IntegerNetwork([2, 3], [(0, 100)] * 2, **{"labels": ["a", "b", 7]} | options)
+
+
+@pytest.mark.parametrize(
+    ("label", "cause"),
+    [
+        ("a", "already"),
+        (7, "already"),
+        (1.5, "string or an integer"),
+        (True, "string or an integer"),
+        (b"c", "string or an integer"),
+        ("c\0", "cannot be a label"),
+        ("(room for class 4)", "cannot be a label"),
+    ],
+)
+def test_a_bad_label_is_refused_and_changes_nothing(label, cause):
+    model, untouched = with_room(small_model(), 1), with_room(small_model(), 1)
+    with pytest.raises(ValueError, match=cause):
+        add_class(model, label)
+    assert (model.classes, model.parts()) == (untouched.classes, untouched.parts())
