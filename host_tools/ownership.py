@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import re
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +16,7 @@ PLOT_TITLE = "Drawn by micronn train"  # for a picture's metadata
 WEIGHTS_SUFFIX, WEIGHTS_START = ".weights", b"\x89UNW"  # of the file beside a compiled graph
 
 _SEAL = b"# micronn may replace this file until it is edited: "
+_CHECKSUM_BYTES = 4
 _NOT_OURS = "it was not written by micronn"
 
 # A compiled model of the releases that had no seal opens so, binds only these names, and ends so.
@@ -29,9 +31,10 @@ _ENDING = re.compile(
 )
 
 # An .mpy file has four bytes of header, two counts, and then names, each after twice its length.
+# A compiled model of the releases that had no checksum is known by those.
 _SOURCE_NAME = re.compile(rb"M\x06..(?:[\x80-\xff]*[\0-\x7f]){3}([^\0]+)\0", re.S)
 _MODEL_SOURCES = "model", "model.py"
-_MODEL_NAMES = b"\x0c_entry\0", b"\x0clabels\0", b"\x0eoutputs\0", b"\x1aforward_fixed\0"
+_MODEL_NAMES = b"\x0c_entry\0", b"\x0a_read\0", b"\x1aforward_fixed\0"
 
 # Pictures from before PLOT_TITLE are Matplotlib's, 8 or 11 inches by 4.5, at 120 dots an inch.
 _UNTITLED_PLOT = re.compile(
@@ -44,6 +47,11 @@ _UNTITLED_PLOT = re.compile(
 def sealed(source: str) -> bytes:
     """A program with its own checksum in a last comment, which costs an .mpy file nothing."""
     return source.encode() + _seal_of(source.encode())
+
+
+def sealed_mpy(module: bytes) -> bytes:
+    """An .mpy with its own checksum after its last function, where no loader looks."""
+    return module + zlib.crc32(module).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _seal_of(program: bytes) -> bytes:
@@ -114,7 +122,8 @@ def source_name(mpy: bytes) -> str | None:
 
 def _of_precompiled(data: bytes) -> str | None:
     is_model = source_name(data) in _MODEL_SOURCES and all(name in data for name in _MODEL_NAMES)
-    return None if is_model else _NOT_OURS
+    is_sealed = data.startswith(b"M") and data == sealed_mpy(data[:-_CHECKSUM_BYTES])
+    return None if is_model or is_sealed else _NOT_OURS
 
 
 def _of_picture(data: bytes) -> str | None:

@@ -117,7 +117,8 @@ def write_engine(
         may_go = force or (path.is_file() and _is_copy(path.read_bytes(), module, source))
         check_output(path, (".mpy", ".py"), path_of(module), force=may_go)
         is_mpy = path.suffix.lower() == ".mpy"
-        files[path] = precompiled(module, source, arch) if is_mpy else sealed(strip(source))
+        name = f"{module}.py"  # which an .mpy must record, if it is to be frozen into firmware
+        files[path] = precompiled(name, source, arch) if is_mpy else sealed(strip(source))
     with ExitStack() as stack:  # all are written before any takes its place
         for path, data in files.items():
             stack.enter_context(replacing(path)).write_bytes(data)

@@ -12,7 +12,7 @@ from host_tools.compiler.targets.architectures import named
 from host_tools.files import check_output, replacing
 from host_tools.graph.model import GraphModel
 from host_tools.models import ModelSource, faithful_form, model_bytes
-from host_tools.ownership import WEIGHTS_SUFFIX, sealed
+from host_tools.ownership import WEIGHTS_SUFFIX, sealed, sealed_mpy
 from micronn_integer import IntegerNetwork
 
 _SUFFIXES = ".unn", ".py", ".mpy"
@@ -110,5 +110,7 @@ def _compiled(
         source, files[output.with_suffix(WEIGHTS_SUFFIX)] = compiled.source, compiled.weights
     else:
         source = compile_model(model, arch, for_mpy=for_mpy)
-    module = compile_mpy("model", source, arch, sub_version) if for_mpy else sealed(source)
-    return files | {output: module}
+    if not for_mpy:
+        return files | {output: sealed(source)}
+    # Frozen into firmware, a module is named after the source that its .mpy records.
+    return files | {output: sealed_mpy(compile_mpy(f"{output.stem}.py", source, arch, sub_version))}

@@ -14,8 +14,10 @@ from host_tools.board.deployment import deploy  # noqa: E402
 from host_tools.board.link import Board  # noqa: E402
 from host_tools.cli import main  # noqa: E402
 from host_tools.compiler.module import compile_model  # noqa: E402
+from host_tools.compiler.mpy import compile_mpy  # noqa: E402
 from host_tools.compiler.mpy_file import machine_code_bytes  # noqa: E402
 from host_tools.compiler.targets.architectures import named  # noqa: E402
+from host_tools.ownership import source_name  # noqa: E402
 
 X = [10, 20, 30, 90]
 MODEL = small(labels=["calm", "\ndef 'odd'  # ü", "wild"])
@@ -80,6 +82,18 @@ def test_an_mpy_is_for_its_firmware_and_can_be_replaced(
     assert module[2] == named(arch).number << 2 | sub_version
     assert f"MicroPython {releases}, and" in out
     assert f"takes {machine_code_bytes(module):,} bytes of executable RAM" in out
+
+
+def test_an_mpy_records_the_name_that_it_is_frozen_under(cli, tmp_path):
+    assert cli("export my-net.unn --arch armv6m -o net.mpy")[0] == 0
+    assert cli("engine --form float -o micronn.mpy")[0] == 0
+    for module in "net", "micronn":
+        assert source_name((tmp_path / f"{module}.mpy").read_bytes()) == f"{module}.py"
+
+
+def test_the_users_own_build_of_a_module_is_theirs(cli, tmp_path):
+    (tmp_path / "net.mpy").write_bytes(compile_mpy("net.py", compile_model(MODEL) + "mine = 1"))
+    assert "not written by micronn" in cli("export my-net.unn -o net.mpy")[2]
 
 
 def test_inspect_states_the_executable_ram_of_what_export_writes(cli, tmp_path):
