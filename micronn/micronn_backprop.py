@@ -19,7 +19,6 @@ _TO_BIAS = const(2)  # from a value
 _STATE = const(3)  # where the model's is
 _TARGETS = const(4)
 _LAST = const(5)
-_INTAKE = const(7)  # the words that the targets' Intake takes
 
 # From _LAST on, it has a record of these fields for each layer, the last first.
 _FIRST = const(0)  # of its values
@@ -57,18 +56,21 @@ def _address(buffer: ptr32) -> uint:
 
 
 @micropython.viper
-def _compare(plan: int, right: int, arena_at: uint) -> int:
+def _compare(unit: int, error: int, arena_at: uint) -> int:
     # Sets the outputs' errors, times the rate's mantissa, and returns the loss. The target is the
-    # class `right`, or if that is negative a value for each output.
+    # class `right`, or if that is negative a value for each output. The first two arguments arrive
+    # as the plan's address, and `right`.
+    plan = ptr32(unit)
+    right = error
     arena = ptr32(arena_at)
-    pad = arena[plan + _PAD]
-    state = arena[plan + _STATE]
+    pad = plan[_PAD]
+    state = plan[_STATE]
     arena[state] = arena[state] + 1 & 0x1FFFFFFF
     mantissa = arena[state + _MANTISSA]
-    targets = arena[plan + _TARGETS]
-    outputs = arena[plan + (_LAST + _FIRST)]
-    errors = arena[plan + _SLOTS] + outputs
-    unit = arena[plan + (_LAST + _STOP)] - outputs
+    targets = plan[_TARGETS]
+    outputs = plan[_LAST + _FIRST]
+    errors = plan[_SLOTS] + outputs
+    unit = plan[_LAST + _STOP] - outputs
     hot = right if unit - 1 else 1 - right
     loss = 0
     while unit:
@@ -77,9 +79,7 @@ def _compare(plan: int, right: int, arena_at: uint) -> int:
             error = arena[targets + unit]
         else:
             error = 0 if unit - hot else 4096
-        error -= arena[outputs + unit]
-        if pad:
-            error = error << 32 >> 32
+        error = error - arena[outputs + unit] << pad >> pad
         arena[errors + unit] = error * mantissa >> 11
         loss += (error >> 2) * error >> 14
     return loss
@@ -90,34 +90,35 @@ def _descend(
     j: int, carry: int, arena_at: uint, weights_at: uint, work: int, curves: object
 ) -> object:
     # From the last layer down, each unit passes its error back and moves its bias and weights.
-    # Only the first two arguments are sure of a register: they arrive as where the plan starts,
+    # Only the first two arguments are sure of a register: they arrive as the plan's address,
     # and how many layers are frozen.
+    plan = ptr32(j)
     frozen = carry
     arena = ptr32(arena_at)
     weights = ptr16(weights_at)
-    pad = arena[j + _PAD]
-    slots = arena[j + _SLOTS]
-    to_bias = arena[j + _TO_BIAS] << pad >> pad
-    dither = arena[j + _STATE] + _DITHER
+    pad = plan[_PAD]
+    slots = plan[_SLOTS]
+    to_bias = plan[_TO_BIAS] << pad >> pad
+    dither = plan[_STATE] + _DITHER
     halvings = (arena[dither + (_HALVINGS - _DITHER)] << pad >> pad) + 28
-    layer = j + _LAST
+    layer = _LAST
     while True:
         before = layer + _RECORD
-        first = unit = arena[layer + _FIRST]
-        stop = arena[layer + _STOP]
-        start = arena[before + _FIRST]
-        end = arena[before + _STOP]
-        row = arena[layer + _ROW] << pad >> pad
-        bias_point = arena[layer + _BIAS_POINT] << pad >> pad
-        weight_shift = arena[layer + _WEIGHT_SHIFT] << pad >> pad
-        back_shift = arena[layer + _BACK_SHIFT] << pad >> pad
-        zero = arena[layer + _ZERO]
+        first = unit = plan[layer]
+        stop = plan[layer + _STOP]
+        start = plan[before]
+        end = plan[before + _STOP]
+        row = plan[layer + _ROW] << pad >> pad
+        bias_point = plan[layer + _BIAS_POINT] << pad >> pad
+        weight_shift = plan[layer + _WEIGHT_SHIFT] << pad >> pad
+        back_shift = plan[layer + _BACK_SHIFT] << pad >> pad
+        zero = plan[layer + _ZERO]
         outside = 0 - zero - zero  # the bits that no stored weight has
-        activation = arena[layer + _ACTIVATION]
+        activation = plan[layer + _ACTIVATION]
         if not activation - _CURVE:
             slopes = ptr32(curves[first - work].slopes())
-        goes_deeper = arena[before + _DEPTH] - frozen
-        heeds_zeros = arena[before + _ACTIVATION] if goes_deeper else 0  # a relu at 0 is dead
+        goes_deeper = plan[before + _DEPTH] - frozen
+        heeds_zeros = plan[before + _ACTIVATION] if goes_deeper else 0  # a relu at 0 is dead
 
         while unit - stop:
             j = unit + slots
@@ -125,8 +126,7 @@ def _descend(
             arena[0 + j] = 0
             if error:
                 # From an error in the unit's value to one in its sum.
-                if pad:
-                    error = error << 32 >> 32
+                error = error << pad >> pad
                 if error + 32767 >> 16:
                     error = 32767 if error > 0 else -32767
                 if activation >> 1:
@@ -153,22 +153,21 @@ def _descend(
                     shift = 0
 
                 bias = ((carry >> 28 - bias_shift) + (push << 14) >> bias_shift) + arena[0 + j]
-                if pad:
-                    bias = bias << 32 >> 32
+                bias = bias << pad >> pad
                 if not bias + 0x10000000 >> 29:
                     arena[0 + j] = bias
 
                 if goes_deeper:
                     scale += back_shift
-                    if scale < arena[layer + _LEAST_SHIFT]:
-                        scale = arena[layer + _LEAST_SHIFT]
+                    if scale < plan[layer + _LEAST_SHIFT]:
+                        scale = plan[layer + _LEAST_SHIFT]
                     elif scale > 28:
                         scale = 28
                     rounding = (1 << scale >> 1) - zero * error
 
                 # What a weight is too coarse to take is carried on to the next one, from a
                 # dithered start, so that small updates add up.
-                push *= arena[layer + _MOVES_WEIGHTS]
+                push *= plan[layer + _MOVES_WEIGHTS]
                 mask = (1 << shift) - 1
                 carry >>= 28 - shift
                 j = start
@@ -197,8 +196,8 @@ def _descend(
 
 
 def words(model: "IntegerNetwork") -> int:
-    """How much of the arena learning takes beside its pass: the errors, and two plans."""
-    return model.slots + _LAST + _RECORD * len(model.sizes) + _INTAKE
+    """How much of the arena learning takes beside its pass: the errors, and a plan."""
+    return model.slots + _LAST + _RECORD * len(model.sizes)
 
 
 class Learner:
@@ -210,7 +209,6 @@ class Learner:
         arena, forward = model.arena, add_on("micronn_kernels").Pass(model)
         self.model, self.work = model, forward.work
         errors = arena.take(model.slots)
-        start = arena.used
         self.plan = arena.take(_LAST + _RECORD * len(model.sizes))
         self.write_plan()
 
@@ -221,8 +219,8 @@ class Learner:
         if isinstance(_address(errors), int) != model.native:
             addresses = _address(arena.words), _address(model.weights)
         unread = model.target_layer.slots_in(errors)  # somewhere for the outputs to go
-        parts: Any = model, forward.entry(unread), aim, compare, _descend
-        self.parts = parts + (start, self.work, forward.others) + addresses
+        parts: Any = model, forward.entry(forward.giving(unread)), aim, compare, _descend
+        self.parts = parts + (_address(self.plan), self.work, forward.others) + addresses
 
     def write_plan(self) -> None:
         model, plan, work = self.model, self.plan, self.work

@@ -42,7 +42,8 @@ class _Zeros:
         return self.count
 
     def __iter__(self) -> "Any":
-        return (0 for _ in range(self.count))
+        for _ in range(self.count):
+            yield 0
 
 
 def zeros(count: int, code: str = "i") -> "Vector":
@@ -105,6 +106,8 @@ class IntegerNetwork(Model):
     shifts: "Vector"  # a unit's shift; the zoom of an input or a target
     state: "Vector"  # the samples learnt, the dither, and the rate in two parts
 
+    predict: "Any"  # gives a classifier's label; a regressor's value, or list of values
+
     precise: "Any" = None  # the arithmetic of micronn_precise.py, where that takes over
     learner: "Any" = None
     paces: "Any" = ()  # how each layer of a quantised model learns: see micronn_gain.py
@@ -127,6 +130,7 @@ class IntegerNetwork(Model):
         self.bits, self.precision = bits, precision
         # The code comes first, and the largest kernel first of all, while the heap is in one piece.
         backprop = bits == 16 and "step" not in self.activations and add_on("micronn_backprop")
+        add_on("micronn_readings")
         kernels = add_on("micronn_kernels")
         self.native = kernels.NATIVE
 
@@ -143,16 +147,17 @@ class IntegerNetwork(Model):
         if precision != 1:
             self.precise = add_on("micronn_precise").Precise(self)
         self.arena = kernels.Arena(self, 2 if backprop else 1, backprop and backprop.words(self))
-        self._points = self.target_layer.slots_in(self.shifts)
         self.memory = zeros(0)  # saved with the model, for a replay store
         self.inputs, self.outputs = zeros(self.sizes[0]), zeros(layer.size)
 
         # Kernels take the place of methods, which would cost as much as a small network does.
-        forward = kernels.Pass(self)
-        self.forward_fixed = forward.entry(self.outputs)
-        self.results = forward.entry(self.outputs, self._points)
+        self.forward_pass = forward = kernels.Pass(self)
+        giving = forward.giving(self.outputs)
+        self.forward_fixed = forward.entry(giving)
         if self.classes:
-            self.predict = forward.entry(self.classes)  # type: ignore[method-assign]
+            self.predict = forward.entry(giving, self.classes)
+        if self.activations[-1] != "softmax":
+            add_on("micronn_outputs").add_floats(self)
         if backprop:
             self.learner = backprop.Learner(self)
             self.learn = self.learner.learn  # type: ignore[method-assign]
@@ -185,11 +190,15 @@ class IntegerNetwork(Model):
     @property
     def points(self) -> "Vector":
         """forward_fixed gives whole numbers: result i is outputs[i] / 2 ** points[i]."""
-        return array("i", list(self._points))
+        return array("i", list(self.target_layer.slots_in(self.shifts)))
 
-    def predict(self, x: "Vector") -> "Answer":
-        """A classifier's label; a regressor's value, or list of values."""
-        return self.answer(self.results(x))
+    def results(self, x: "Vector") -> "Vector":
+        """A softmax's outputs in a new list, by an entry that most classifiers never need."""
+        give, plan_at, arena_at, out, decay = self.forward_pass.giving(self.outputs)
+        parts = give, out, [-point for point in self.points], ldexp
+        giving = add_on("micronn_kernels").give_floats, plan_at, arena_at, parts, decay
+        self.results = self.forward_pass.entry(giving)  # type: ignore[method-assign]
+        return self.results(x)
 
     def learn(self, x: "Vector", y: "Answer") -> int:
         """One step of gradient descent. Returns the squared error before it, in 4096ths."""
@@ -229,9 +238,6 @@ class IntegerNetwork(Model):
         parts = [self.state, self.offsets, self.shifts, self.weights, self.memory]
         parts += [self.paces] if self.paces else []
         return parts + self.precise.parts if self.precise else parts
-
-    def __deepcopy__(self, _: object) -> "IntegerNetwork":
-        return add_on("micronn_desktop").copy_of(self)
 
     def is_bounded(self) -> bool:
         """Whether the shape is whole, and the numbers are within what keeps sums from wrapping."""

@@ -9,11 +9,10 @@
 
 import sys
 from array import array
-from math import floor, ldexp
 
-from micronn import NOT_SEQUENCES
+from micronn import NOT_SEQUENCES, numbers
 from micronn_integer import IN_USE, zeros
-from micronn_loader import add_on, const, micropython, ptr8, ptr16, ptr32, uint
+from micronn_loader import ON_A_BOARD, add_on, const, micropython, ptr8, ptr16, ptr32, uint
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,23 +28,22 @@ _WEIGHT_BYTES = const(1)  # or 0 in bytecode, which cannot move a pointer
 _IS_PRECISE = const(2)
 _NUMBERS = const(3)  # the model's offsets, shifts and state
 
-# A plan says where one pass through the model works. It starts with these fields, which are all
-# that scaling needs.
+# A plan says where one pass through the model works. It starts with the plan of its inputs' reader,
+# which has these fields among those of micronn_readings.py.
 _CALLS = const(0)  # counts the passes
 _TOTAL = const(1)  # of the scaled inputs
 _VALUES = const(2)  # where they start
 _CENTRES = const(3)
 _ZOOMS = const(4)
-_COUNT = const(5)
-_LIMIT = const(6)
+_COUNT = const(6)
 
 # These come next.
-_RECORDS = const(7)  # where they start
-_OUTPUTS = const(8)  # where the last layer's values start
-_OUTPUT_COUNT = const(9)
-_OUTPUT_CENTRES = const(10)
-_SHARES = const(11)  # where softmax works, so that a pass that only chooses cannot disturb it
-_PLAN = const(12)
+_RECORDS = const(19)  # where they start
+_OUTPUTS = const(20)  # where the last layer's values start
+_OUTPUT_COUNT = const(21)
+_OUTPUT_CENTRES = const(22)
+_SHARES = const(23)  # where softmax works, so that a pass that only chooses cannot disturb it
+_PLAN = const(24)
 
 # After the plan comes a record of these fields for each layer.
 _FIRST = const(0)  # of its values
@@ -63,6 +61,11 @@ _BOUNDED = const(3)
 _ACTIVATIONS = {"relu": _RELU, "leaky_relu": _LEAKY_RELU, "linear": _LINEAR}
 
 _TRIES = const(8)  # at a prediction that interrupts keep spoiling
+
+_Reader: "Any" = add_on("micronn_readings").Reader
+
+if not ON_A_BOARD:
+    from micronn_desktop import scale_floats as scale_floats  # for the compiler
 
 
 @micropython.viper
@@ -103,135 +106,35 @@ class Arena:
 # ---- Readings: value = floor(reading * 2 ** zoom) - centre, within a layer's limits
 
 
-@micropython.viper
-def _scale_whole(i: int, value: int, source: ptr32) -> object:
-    # Only the first two arguments are sure of a register. They arrive as the addresses of the plan
-    # and the arena.
-    plan = ptr32(i)
-    arena = ptr32(value)
-    pad = arena[_PAD]
-    values = plan[_VALUES]
-    centres = plan[_CENTRES]
-    zooms = plan[_ZOOMS]
-    high = plan[_LIMIT]
-    low = -1 - high
-    is_precise = arena[_IS_PRECISE]
-    total = 0
-    i = plan[_COUNT]
-    while i:
-        i -= 1
-        value = source[0 + i]
-        zoom = arena[zooms + i]
-        centre = arena[centres + i]
-        if pad:
-            value = value << 32 >> 32
-            zoom = zoom << 32 >> 32
-            centre = centre << 32 >> 32
-        if zoom >> 4:
-            if zoom < 0:
-                value >>= 0 - zoom
-                zoom = 0
-            elif zoom > 29:
-                zoom = 29
-        # `value >> 30 ^ value` is about its size.
-        if (value >> 30 ^ value) >> 29 - zoom:  # zooming would overflow
-            value = low if value < 0 else high
-        else:
-            value = (value << zoom) - centre
-            if (value >> 30 ^ value) & low:
-                value = low if value < 0 else high
-        arena[values + i] = value
-        if not is_precise:  # precise values are too large to add up
-            total += value
-    i = _TOTAL
-    plan[0 + i] = total
-
-
-@micropython.viper
-def _copy_whole(x: object, values: ptr32, count: int, low: object, high: object) -> bool:
-    # Returns whether x was `count` whole numbers from low to high.
-    i = 0
-    try:
-        if int(len(x)) != count or isinstance(x, NOT_SEQUENCES):
-            return False
-        for value in x:
-            if value < low or value > high or i == count:
-                return False
-            values[i] = uint(value)
-            i += 1
-    except TypeError:
-        return False
-    return True
-
-
-def scale_floats(
-    x: "Any", values: "Any", centres: "Any", zooms: "Any", high: int, name: str = "x"
-) -> None:
-    """Scale any numbers as _scale_whole does. A compiled module carries a copy of this function."""
-    single = array("f", [0])
-    count = len(zooms)
-    low = -1 - high
-    most = 1e6
-    least = -most
-    as_float = float
-    fault = ""
-    i = 0
-    try:
-        for reading in x:
-            value = as_float(reading)
-            if i < count:
-                if least <= value <= most or value % 1 > 0:
-                    single[0] = value  # which rounds it as a board does
-                    value = floor(ldexp(single[0], zooms[i]))
-                elif value - value:
-                    fault = " holds NaN or infinity"
-                    break
-                else:  # a large whole number, which a board's float may have rounded
-                    whole = reading if isinstance(reading, int) else int(value)
-                    value = whole << 64 >> 64 - zooms[i]
-                value -= centres[i]
-                values[i] = low if value < low else high if value > high else value
-            i += 1
-    except (TypeError, ValueError):
-        fault = " must be a sequence of numbers"
-    if fault or i != count:
-        raise ValueError(name + (fault or " has %d values, but %d are needed" % (i, count)))
-
-
-class Intake:
+class Intake(_Reader):
     """Scales any sequence of numbers into the slots of the inputs, or of the targets."""
 
     def __init__(
-        self, name: str, model: "IntegerNetwork", layer: "Layer", plan: int, work: int
+        self, name: str, model: "IntegerNetwork", layer: "Layer", plan: "Vector", work: int
     ) -> None:
-        words, arena_at = memoryview(model.arena.words), model.arena.addresses[0]
-        fields, start = words[plan:], work + layer.first
-        fields[_VALUES] = start
-        fields[_CENTRES] = _NUMBERS + layer.first
-        fields[_ZOOMS] = _NUMBERS + model.slots + layer.first
-        fields[_COUNT] = layer.size
-        fields[_LIMIT] = layer.high
-        self.values = values = words[start : start + layer.size]
-        self.parts = _copy_whole, values, layer.size, _scale_whole, address(fields), arena_at
-        centres, zooms = layer.slots_in(model.offsets), layer.slots_in(model.shifts)
-        self.for_floats = name, values, centres, zooms, fields, model.precise
+        centres = _NUMBERS + layer.first
+        fields = [work + layer.first, centres, centres + model.slots, 0, layer.size, layer.high]
+        fields += not model.precise, True, True  # precise values are too large to add up
+        super().__init__(plan, model.arena.words, fields)
+        self.name = name
 
-    @micropython.viper
-    def read(self, x: object) -> object:
-        copy, values, count, scale, plan_at, arena_at = self.parts
-        if copy(x, values, count, -0x40000000, 0x3FFFFFFF):
-            scale(plan_at, arena_at, values)
-        else:
-            self._read_floats(x)
+    def read(self, x: "Vector") -> None:
+        """Scale what the kernel does not know by itself, or say what is wrong with it."""
+        if not self.takes(x):
+            self.takes(self._listed(x))
+
+    def _listed(self, x: "Vector") -> "Vector":
+        try:
+            x = None if isinstance(x, NOT_SEQUENCES) else list(x)
+        except TypeError:
+            x = None
+        for i, value in enumerate(numbers(self.name, x, self.plan[_COUNT])):
+            if not isinstance(x[i], int):
+                x[i] = value
+        return x
 
     def give_up(self) -> None:
         raise RuntimeError(IN_USE)
-
-    def _read_floats(self, x: "Vector") -> None:
-        name, values, centres, zooms, plan, precise = self.for_floats
-        x = None if isinstance(x, NOT_SEQUENCES) else x
-        scale_floats(x, values, centres, zooms, plan[_LIMIT], name)
-        plan[_TOTAL] = 0 if precise else sum(values)
 
 
 # ---- Layers
@@ -239,8 +142,8 @@ class Intake:
 
 @micropython.viper
 def _weigh(total: int, value_at: int, weights_at: uint, others: object) -> int:
-    # Runs the layers, and returns the class that the last one chooses. The first two arguments
-    # arrive as _scale_whole's do.
+    # Runs the layers, and returns the class that the last one chooses. Only the first two arguments
+    # are sure of a register. They arrive as the addresses of the plan and the arena.
     plan = ptr32(total)
     arena = ptr32(value_at)
     weight = ptr16(weights_at)
@@ -299,7 +202,10 @@ def _weigh(total: int, value_at: int, weights_at: uint, others: object) -> int:
                     position += 1
             if pad:
                 total = total << 32 >> 32
-            total >>= arena[unit + to_shift]
+            value_at = arena[unit + to_shift]
+            if value_at >> 5:  # most processors heed only 5 bits of a shift
+                value_at = 31
+            total >>= value_at
             if low & total:  # it is negative, or too large
                 if not total >> 30:
                     total = high
@@ -357,8 +263,8 @@ def decay(stop: int, first: int, powers_at: uint) -> int:
     return total
 
 
-# The next three kernels each give a pass's answer, and take the same arguments. The first two of
-# those arrive as the class, and the plan's address.
+# The next two kernels give a pass's answer, as those of micronn_outputs.py do with the same
+# arguments. The first two of those arrive as the class, and the plan's address.
 
 
 @micropython.viper
@@ -391,32 +297,16 @@ def _give_chances(unit: int, value: int, arena_at: object, out: object, decay: o
 
 
 @micropython.viper
-def _give_values(unit: int, plan_at: uint, arena_at: uint, out: object, curve: object) -> object:
-    plan = ptr32(plan_at)
-    arena = ptr32(arena_at)
-    outputs = ptr32(out)
-    if curve:
-        curve.apply()
-    first = plan[_OUTPUTS]
-    centres = plan[_OUTPUT_CENTRES]
-    unit = plan[_OUTPUT_COUNT]
-    while unit:
-        unit -= 1
-        outputs[0 + unit] = arena[centres + unit] + arena[first + unit]
-    return out
-
-
-@micropython.viper
-def _give_floats(
-    best: object, plan_at: object, arena_at: object, parts: object, curve: object
+def give_floats(
+    best: object, plan_at: object, arena_at: object, parts: object, decay: object
 ) -> object:
-    # A new list of the outputs, in the units of the targets.
-    give, outputs, points = parts
-    give(best, plan_at, arena_at, outputs, curve)
+    """The probabilities as a new list of floats. This is the least code that does that quickly."""
+    give, outputs, exponents, join = parts
+    give(best, plan_at, arena_at, outputs, decay)
     results = []
     i = 0
-    for point in points:
-        results.append(ldexp(outputs[i], 0 - int(point)))
+    for exponent in exponents:
+        results.append(join(outputs[i], exponent))
         i += 1
     return results
 
@@ -434,7 +324,7 @@ class Pass:
         records = arena.take(_RECORD * len(model.layers))
         self.work = work = arena.used
         values = arena.take(model.slots)
-        self.model, self.intake = model, Intake("x", model, model.input_layer, start, work)
+        self.model, self.intake = model, Intake("x", model, model.input_layer, plan, work)
         self.others: dict[int, Any] = {0: model.precise}  # and each curve, by its first slot
         for layer in model.layers:
             records[_FIRST] = work + layer.first
@@ -453,41 +343,37 @@ class Pass:
         plan[_OUTPUT_CENTRES] = _NUMBERS + model.target_layer.first
         plan[_SHARES] = work + model.target_layer.first
 
-    def entry(self, answers: "Any", points: "Vector" = None) -> "Any":
-        """A function of x that chooses among the model's classes, or else fills `answers`.
+    def giving(self, out: "Vector") -> "Any":
+        """A kernel that puts the outputs in `out`, and its arguments after the first."""
+        if self.model.activations[-1] != "softmax":
+            return add_on("micronn_outputs").giving(self, out)
+        return _give_chances, address(self.plan), self.model.arena.addresses[0], out, decay
 
-        Given their `points`, it returns those answers as a new list of floats.
-        """
-        model = self.model
-        give: Any = _give_values
-        out, curve = answers, self.others.get(model.layers[-1].first)
-        if model.activations[-1] == "softmax":
-            give, curve = _give_chances, decay
-        if points:
-            give, out = _give_floats, (give, answers, points)
-        arena_at, weights_at = model.arena.addresses
-        reading = model.inputs, len, self.intake, _scale_whole, address(self.plan), arena_at
-        answering = answers is model.classes, give, out, curve
-        parts: Any = reading + (_weigh, weights_at, self.others) + answering
+    def entry(self, giving: "Any", labels: "Any" = None) -> "Any":
+        """A function of x that chooses among the labels, or without any answers by `giving`."""
+        parts: Any = (self.intake,) + self.intake.scaling + (_weigh, address(self.plan))
+        parts += self.model.arena.addresses + (self.others, bool(labels) or labels, labels, giving)
 
         @micropython.viper
         def run(x: object) -> object:
             # fmt: off
-            (inputs, count, intake, scale, plan_at, arena_at,
-             weigh, weights_at, others,
-             chooses, give, out, curve) = parts
+            (intake, scale, intake_at, words_at, single,
+             weigh, plan_at, arena_at, weights_at, others,
+             chooses, labels, giving) = parts
             # fmt: on
             plan = ptr32(uint(plan_at))
             tries = _TRIES
             while True:  # until no interrupt has used the same buffer meanwhile
                 ticket = plan[_CALLS] + 1 & 0xFFFFFF
                 plan[_CALLS] = ticket
-                if x is inputs and not plan[_COUNT] - int(count(x)):
-                    scale(plan_at, arena_at, x)
-                else:
+                if not scale(intake_at, words_at, x, single, None):
                     intake.read(x)
                 best = weigh(plan_at, arena_at, weights_at, others)
-                answer = out[best] if chooses else give(best, plan_at, arena_at, out, curve)
+                if chooses:
+                    answer = labels[best]
+                else:
+                    give, give_plan, give_arena, out, curve = giving
+                    answer = give(best, give_plan, give_arena, out, curve)
                 if not plan[_CALLS] - ticket:
                     return answer
                 tries -= 1

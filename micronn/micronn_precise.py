@@ -126,7 +126,7 @@ def _rescale(total: int, work: int, model: object, plan: ptr32) -> object:
             total = hundredth if activation else 0
         shift = shifts[slot] << pad >> pad
         if shift > 0:
-            total >>= shift
+            total >>= 31 if shift >> 5 else shift  # most processors heed only 5 bits of it
             shift = 0
         high = highest >> spare_bits[slot] - shift
         if total > high:
@@ -247,7 +247,7 @@ class Precise:
         self._compare, self.work = compare, work
         return self._compare_coarsely
 
-    def _compare_coarsely(self, plan: int, right: int, arena_at: "Any") -> "Any":
+    def _compare_coarsely(self, plan: "Any", right: int, arena_at: "Any") -> "Any":
         for layer in self._all:
             _coarsen(self, layer)
         return self._compare(plan, right, arena_at)

@@ -4,7 +4,7 @@
 #     slots a class, rounds rehearsed, a count for each class, then the slots.
 # A slot is a flag, then the sample: whole numbers, or if the flag is set single-precision floats.
 
-import struct
+from array import array
 
 from micronn_loader import add_on
 
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SLOTS, _ROUNDS, _COUNTS = 0, 1, 2
-_LARGEST = 1e16  # the engine saturates here, and single precision holds it
+
+_singles = add_on("micronn_singles")
 
 
 class Replay:
@@ -43,7 +44,7 @@ class Replay:
         self._flags = range(start, len(memory), width)
         view = memoryview(memory)
         self._slots = [view[flag + 1 : flag + width] for flag in self._flags]
-        self._floats = "<%df" % model.sizes[0]
+        self._sample = array("f", bytes(4 * model.sizes[0]))  # on its way in or out
 
     def learn(self, x: "Any", label: "Any") -> int:
         """Learn and store a sample, and rehearse one of every other class. Returns its loss."""
@@ -97,11 +98,7 @@ class Replay:
         self._memory[_COUNTS + hot] = count if count < 2 * self.per_class else self.per_class
 
     def _write(self, slot: int, x: "Any") -> None:
-        whole = _copy_whole(x, self._slots[slot])
-        self._memory[self._flags[slot]] = not whole
-        if not whole:
-            floats = [max(-_LARGEST, min(float(value), _LARGEST)) for value in x]
-            struct.pack_into(self._floats, self._slots[slot], 0, *floats)
+        self._memory[self._flags[slot]] = _singles.store(x, self._slots[slot], self._sample)
 
     def _round(self, taught: int) -> None:
         self._memory[_ROUNDS] = (self._memory[_ROUNDS] + 1) & 0xFFFFFF
@@ -112,15 +109,5 @@ class Replay:
     def _recall(self, hot: int) -> "Any":
         slot = hot * self.per_class + self._memory[_ROUNDS] % self._stored(hot)
         if self._memory[self._flags[slot]]:
-            return struct.unpack_from(self._floats, self._slots[slot])
+            return _singles.recall(self._slots[slot], self._sample)
         return self._slots[slot]
-
-
-def _copy_whole(values: "Any", slot: "Any") -> bool:
-    # By value, not by type, so that a store filled from NumPy rehearses without allocating.
-    for i in range(len(slot)):
-        whole = int(values[i])
-        if whole != values[i] or not -0x40000000 <= whole <= 0x3FFFFFFF:
-            return False
-        slot[i] = whole
-    return True

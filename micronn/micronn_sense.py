@@ -121,11 +121,12 @@ class Sensor:
         self.score = 0  # an anomaly model's latest
         self._is_predicting = False
         self.threshold = recipe.get("threshold", 0)
-        self._least, self._points = round(confidence * 4096), array("i", model.points)
+        self._least = round(confidence * 4096)
+        self._points = array("i", [min(point, 31) for point in model.points])  # a kernel's limit
         self._answers = list(model.labels or ()) + ["unknown"]
         modes = [array("i", mode) for mode in recipe.get("modes", ())]
         self._modes = list(zip(modes, recipe.get("gains") or [GAIN] * len(modes)))
-        if any(len(mode) != len(self._points) for mode in modes):
+        if any(len(mode) != len(self._points) or min(self._points) < 0 for mode in modes):
             raise ValueError("the model's outputs do not match its recipe")
 
     def predict(self) -> "Any":

@@ -3,45 +3,37 @@
 # A 64-bit machine loads a word without its sign, so numbers are stored with enough added to make
 # them positive.
 
-import struct
 from array import array
+from math import isfinite
 
-from micronn_loader import const, micropython, ptr16, ptr32, uint
+from micronn_loader import add_on, const, micropython, ptr32, uint
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
     from typing import Any as object  # viper's name for any value
 
-# A ring's `state` has these fields. After them each channel has its total and then its slots. One
-# slot is spare: a reading goes there, so the window is unharmed if part of it is refused.
+# A ring's `state` starts with the plan of its reader, and has these fields. After them each channel
+# has its total and then its slots, of which one is spare for the next reading. Last come the counts
+# of that reading, and the rest of what micronn_readings.py needs for each channel.
 _STAMP = const(0)  # counts up as a push starts and as it ends, so it is odd in between
-_HOP = const(1)
-_CHANNELS = const(2)
-_WAY = const(3)  # 1 if readings need scaling, and 0 if whole ones do not
-_SPARE = const(4)
-_WAIT = const(5)  # readings until the next answer
-_IS_FULL = const(6)
-_SIZE = const(7)
-_STRIDE = const(8)
-_IS_NATIVE = const(9)
-_FIELDS = const(10)
+_COUNTS = const(2)  # where they are
+_CHANNELS = const(6)
+_HOP = const(19)
+_SPARE = const(20)
+_WAIT = const(21)  # readings until the next answer
+_IS_FULL = const(22)
+_SIZE = const(23)
+_STRIDE = const(24)
+_FIELDS = const(25)
 
-# Its `scaling` has these for each channel.
-_CENTRE = const(0)
-_ZOOM = const(1)
-_IS_WHOLE = const(2)
-_RECORD = const(3)
-
+_HIGH = const(65535)
 _ZERO = const(262144)  # a count of 0, as it is stored: in quarters of a count above -65536
-_CENTRE_ZERO = const(0x10000000)
-_ZOOM_ZERO = const(128)
 _EXACT_IN_A_FLOAT = const(0x1000000)
 _ATTEMPTS = const(4)
-_LAST_TRY = const(2)  # the way of a reading that has failed once: it is listed, and scaled
 
+_SEQUENCES = list, tuple, array, memoryview
 _NOT_NUMBERS = "the reading must be a sequence of numbers"
-_REENTERED = "a window was used while it was taking a reading"
 
 
 @micropython.viper
@@ -49,31 +41,36 @@ def _address(buffer: ptr32) -> uint:
     return uint(buffer)
 
 
-_NATIVE = isinstance(_address(array("i", [0])), int)
+_Reader: "Any" = add_on("micronn_readings").Reader
 
 
-class Ring:
+class Ring(_Reader):
     """The last `size` readings, as counts. `scales` has a (centre, zoom) for each channel.
 
     `wholes` says for each whether it refuses fractions.
     """
 
     def __init__(self, scales: "Any", wholes: "Any", size: int, hop: int, stride: int) -> None:
-        channels = len(scales)
-        self.state = state = array("i", bytes(4 * (_FIELDS + (size + 2) * channels)))
+        self.channels = channels = len(scales)
+        counts = _FIELDS + (size + 2) * channels
+        self.state = state = array("i", bytes(4 * (counts + 4 * channels)))
         self.state_at = _address(state)
-        state[_SIZE], state[_HOP], state[_CHANNELS] = size, hop, channels
-        state[_WAY], state[_STRIDE], state[_IS_NATIVE] = any(map(any, scales)), stride, _NATIVE
+        state[_SIZE], state[_HOP], state[_STRIDE] = size, hop, stride
         # A float would round such large whole numbers, so their centre is taken off first.
-        self.origins = [0 if zoom or abs(at) <= _EXACT_IN_A_FLOAT else at for at, zoom in scales]
+        origins = [0 if zoom or abs(at) <= _EXACT_IN_A_FLOAT else at for at, zoom in scales]
+        self.origins: Any = origins if any(origins) else None
         self.gaps = [0] * channels
-        self.scale = self._scale_from_origins if any(self.origins) else _scale
-        scaling = array("i")
-        for (centre, zoom), origin, is_whole in zip(scales, self.origins, wholes):
-            scaling.extend(
-                array("i", [centre - origin + _CENTRE_ZERO, zoom + _ZOOM_ZERO, is_whole])
-            )
-        self.parts = array("f", self.gaps), scaling, array("i", self.gaps), channels
+        is_exact = True  # whether the integers that single precision would round all saturate
+        for channel, (centre, zoom) in enumerate(scales):
+            centre -= origins[channel]
+            for row, number in enumerate((centre, zoom, wholes[channel]), 1):
+                state[counts + row * channels + channel] = number
+            is_exact = is_exact and abs(centre) + _HIGH < 2 ** (24 + zoom)
+        counts, centres, zooms, flags = range(counts, len(state), channels)
+        fields = [counts, centres, zooms, flags * any(wholes), channels, _HIGH, False]
+        fields += any(map(any, scales)), is_exact
+        super().__init__(state, state, fields)
+        self.rounded = float if is_exact else (float, int), -float("inf"), float("inf")
         self.restart()
 
     def restart(self) -> None:
@@ -92,11 +89,14 @@ class Ring:
                 _measure_strides(0, 0, self.state_at, features)
             if not (stamp & 1 or stamp - state[_STAMP]):
                 return features
-        raise RuntimeError(_REENTERED)
+        self.refuse()
 
     def pusher(self) -> "Any":
         """The window's push, as a closure, which finds its state sooner than a method would."""
         state_at = self.state_at
+        scale, plan_at, _, single = self.scaling
+        if self.origins or type(plan_at) is not type(state_at):  # one file alone is bytecode
+            scale = _declined
 
         @micropython.viper
         def push(reading: object) -> bool:
@@ -104,44 +104,25 @@ class Ring:
             state = ptr32(uint(state_at))
             stamp = state[_STAMP]
             if stamp & 1:
-                raise RuntimeError(_REENTERED)
-            way = state[_WAY]
+                self.refuse()
             try:
                 state[_STAMP] = stamp + 1
+                if not scale(state_at, state_at, reading, single, None):
+                    self.read(reading)
+
                 spare = state[_SPARE] + 1
                 step = state[_SIZE] + 2
-                while True:
-                    left = state[_CHANNELS]
-                    total = _FIELDS
-                    try:
-                        reading[-1]  # which refuses a dict or a set
-                        for number in self.scale(reading, self.parts) if way else reading:
-                            if not left:  # there are too many
-                                left = 1
-                                break
-                            left -= 1
-                            value = int(uint(number) >> 0)  # which refuses a float
-                            # Machine code has kept only the low word of a long integer. This gives
-                            # it the object's own word, which is odd only for a small integer. A
-                            # test through Python's operators would add a fifth to a push.
-                            tag = number if state[_IS_NATIVE] else 1
-                            if (value >> 16) + 1 >> 1 or not tag & 1:
-                                value = int(_saturated(number))
-                            value = (value << 2) + _ZERO
-                            slot = spare + total
-                            state[total] = value - state[slot] + state[total]
-                            state[slot] = value
-                            total += step
-                    except (TypeError, LookupError):
-                        left = 1
-                    if not left:
-                        break
-                    if way == _LAST_TRY:
-                        raise ValueError(_NOT_NUMBERS)
-                    reading = _listed(reading, self.gaps)
-                    way = _LAST_TRY
+                count = stop = state[_COUNTS]
+                total = _FIELDS
+                while stop - total:
+                    value = (state[count] << 2) + _ZERO & 0x7FFFF
+                    slot = spare + total
+                    state[total] = state[total] - state[slot] + value
+                    state[slot] = value
+                    total = step + total
+                    count += 1
 
-                if not state[_SIZE] + 1 - spare:
+                if not step - 1 - spare:
                     spare = 0
                 slot = _SPARE
                 state[slot] = spare
@@ -158,74 +139,53 @@ class Ring:
 
         return push
 
-    def _scale_from_origins(self, reading: "Any", parts: "Any") -> "Any":
-        if len(reading) == len(self.gaps):
-            for channel in range(len(reading)):
-                self.gaps[channel] = reading[channel] - self.origins[channel]
-            reading = self.gaps
-        return _scale(reading, parts)
+    def refuse(self) -> None:
+        raise RuntimeError("a window was used while it was taking a reading")
+
+    def read(self, reading: "Any") -> None:
+        reading = self._from_origins(reading) if self.origins else reading
+        if not self.takes(reading):
+            self._read_slowly(reading)
+
+    def _from_origins(self, reading: "Any") -> "Any":
+        if not (isinstance(reading, _SEQUENCES) and len(reading) == self.channels):
+            reading = self._listed(reading)
+        try:
+            for channel in range(self.channels):
+                self.gaps[channel] = reading[channel]
+                if self.origins[channel]:
+                    self.gaps[channel] -= self.origins[channel]
+        except TypeError:
+            raise ValueError(_NOT_NUMBERS) from None
+        return self.gaps
+
+    def _read_slowly(self, reading: "Any") -> None:
+        """Take any iterable of numbers, or say what is wrong."""
+        reading = self._listed(reading)
+        try:
+            singles = array("f", reading)
+        except TypeError:
+            raise ValueError(_NOT_NUMBERS) from None
+        if not (self.takes(reading) or self.takes(singles)):
+            if not all(map(isfinite, singles)):
+                raise ValueError("the reading holds NaN or infinity")
+            raise ValueError("the reading has a fraction: give its limit as a float, like 2.0")
+
+    def _listed(self, reading: "Any") -> "Any":
+        if isinstance(reading, (dict, set)):  # which would give its keys, or lose their order
+            raise ValueError(_NOT_NUMBERS)
+        try:
+            reading = list(reading)
+        except TypeError:
+            raise ValueError(_NOT_NUMBERS) from None
+        if len(reading) != self.channels:
+            needed = len(reading), self.channels
+            raise ValueError("the reading has %d values, but %d are needed" % needed)
+        return reading
 
 
-def _saturated(count: int) -> int:
-    return -65536 if count < -65536 else 65535 if count > 65535 else count
-
-
-def _listed(reading: "Any", like: "Any") -> "Any":
-    if isinstance(reading, (dict, set)):  # which would give its keys, or lose their order
-        raise ValueError(_NOT_NUMBERS)
-    try:
-        reading = list(reading)
-    except TypeError:
-        raise ValueError(_NOT_NUMBERS) from None
-    if len(reading) != len(like):
-        raise ValueError("the reading has %d values, but %d are needed" % (len(reading), len(like)))
-    return reading
-
-
-def _halves(singles: "Any") -> "Any":
-    # Bytecode cannot look at a float's bits where they are.
-    return struct.unpack("%dH" % (2 * len(singles)), singles)
-
-
-@micropython.viper
-def _scale(reading: object, parts: object) -> object:
-    # counts = floor(reading * 2 ** zoom) - centre. This takes apart the 16-bit halves of each
-    # number's single-precision form, which allocates nothing.
-    singles, records, results, needed = parts
-    scaling = ptr32(records)
-    counts = ptr32(results)
-    if len(reading) != needed:
-        raise IndexError  # push then says what is wrong
-    channels = 0
-    for number in reading:
-        singles[channels] = number
-        channels += 1
-    halves = ptr16(singles if _NATIVE else _halves(singles))
-    record = 0
-    for i in range(channels):
-        high = halves[i + i + 1]
-        exponent = high >> 7 & 255
-        if exponent == 255:
-            raise ValueError("the reading holds NaN or infinity")
-        value = halves[i + i]
-        if exponent:
-            value += (high & 127 | 128) << 16
-        if scaling[record + _IS_WHOLE] and exponent < 150:
-            fraction = value & (1 << 150 - exponent) - 1 if exponent > 126 else value
-            if fraction:
-                raise ValueError("the reading has a fraction: give its limit as a float, like 2.0")
-        if high >> 15:
-            value = 0 - value
-        shift = scaling[record + _ZOOM] + exponent - (_ZOOM_ZERO + 150)
-        if shift < 0:
-            value >>= 0 - shift if shift > -30 else 30
-        elif shift < 6:
-            value <<= shift
-        else:
-            value = -0x20000000 if value < 0 else 0x20000000
-        counts[i] = value - (scaling[record + _CENTRE] - _CENTRE_ZERO)
-        record += _RECORD
-    return results
+def _declined(plan: "Any", words: "Any", x: "Any", single: "Any", split: "Any") -> bool:
+    return False
 
 
 @micropython.viper

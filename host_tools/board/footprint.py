@@ -64,7 +64,7 @@ def footprint(
     # Beside what is saved, a word for each value in each working buffer. Learning has its own.
     buffers = 4 if model.bits == 16 else 2
     model_ram = model_flash + 4 * buffers * (sum(model.sizes) + model.sizes[-1])
-    ram = _code_ram(_loaded_for(model), arch) + _LOADING_RAM - _SLIM_SAVES * slim
+    ram = _code_ram(loaded_for(model), arch) + _LOADING_RAM - _SLIM_SAVES * slim
     if as_source:
         ram = max(ram + _KERNEL_SOURCE_RAM, _ENGINE_SOURCE_RAM * ("micronn" in as_source))
     ram += model_ram + helpers_ram(model, arch)
@@ -78,11 +78,16 @@ def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False)
     """What the helpers that the model calls for take, with its window."""
     notes = Notes.of(model)
     loaded = set(helpers(model, compiled)) - set(LEARNING_NORMAL)
+    loaded -= set() if compiled else set(loaded_for(model))
     return _code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
 
 
-def _loaded_for(model: IntegerNetwork) -> list[str]:
+def loaded_for(model: IntegerNetwork) -> list[str]:
+    """The modules that a board imports to predict and to learn."""
     modules = ["micronn", "micronn_loader", "micronn_integer", "micronn_kernels"]
+    modules += ["micronn_readings"]
+    modules += ["micronn_outputs"] * (model.activations[-1] != "softmax")
+    modules += ["micronn_singles"] * (model.activations[-1] != "softmax" or bool(model.memory))
     modules += ["micronn_backprop"] * (model.bits == 16)
     modules += ["micronn_targets"] * (model.bits == 16 and not model.labels)
     modules += ["micronn_precise"] * bool(model.precise)

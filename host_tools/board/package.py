@@ -13,7 +13,8 @@ from host_tools.ownership import sealed, source_name
 from micronn_integer import IntegerNetwork
 
 SLIM = "micronn_slim"  # frees the float network's code
-_PREDICTING = "micronn", "micronn_loader", "micronn_integer", "micronn_kernels", "micronn_curves"
+_CORE = "micronn", "micronn_loader", "micronn_integer", "micronn_kernels", "micronn_readings"
+_PREDICTING = *_CORE, "micronn_curves", "micronn_outputs", "micronn_singles"
 _LEARNING = "micronn_backprop", "micronn_targets", "micronn_weights", "micronn_fit", "micronn_gain"
 FORMS = {
     "16": (*_PREDICTING, *_LEARNING, "micronn_precise", SLIM),
@@ -28,7 +29,7 @@ EVERY_FORM = (
     "micronn_rounding",
     "micronn_quantize",
 )
-_SENSING = "micronn_loader", "micronn_sense", "micronn_sense_kernels"
+_SENSING = "micronn_loader", "micronn_readings", "micronn_sense", "micronn_sense_kernels"
 LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {

@@ -208,6 +208,8 @@ FIRST_USES = {
     "micronn_loader": ("micronn.IntegerNetwork", "micronn_integer"),
     "micronn_integer": ("micronn.load('q.unn')", "micronn_integer"),
     "micronn_kernels": ("micronn.load('q.unn')", "micronn_kernels"),
+    "micronn_readings": ("micronn.load('q.unn')", "micronn_readings"),
+    "micronn_outputs": ("micronn.IntegerNetwork([1, 1], None)", "micronn_outputs"),
     "micronn_backprop": ("micronn.load('q.unn')", "micronn_backprop"),
     "micronn_curves": ("micronn.IntegerNetwork([1, 2, 2], [(0, 1)], 'tanh')", "micronn_curves"),
     "micronn_weights": ("micronn.IntegerNetwork([1, 2], [(0, 1)])", "micronn_weights"),
@@ -246,7 +248,7 @@ micronn.load("q.unn")
 loaded()
 """
     fitting = ["micronn_loader", "micronn_ranges"]
-    integer = ["micronn_integer", "micronn_kernels", *fitting]
+    integer = ["micronn_integer", "micronn_kernels", *fitting, "micronn_readings"]
     assert runtime.run(script, flash).splitlines() == [str(fitting), str(integer)]
 
 
