@@ -301,7 +301,7 @@ class Refuse:
 
 @dataclass(frozen=True)
 class Answer:
-    """If the caller wants an answer, return the label of this class, or else this number."""
+    """If the caller wants only an answer, leave with this class's label, or with this result."""
 
     value: Variable
     is_class: bool = True
@@ -375,7 +375,7 @@ CALL_STEP, CALLS_MASK = 4, 0xFFFFFF
 
 @dataclass(frozen=True)
 class Function:
-    """A network's code. It returns `outputs`, filled, or a label. It refuses with `inputs`."""
+    """A network's code. It fills `outputs`, unless its caller takes an Answer before that."""
 
     body: Block
     given: Variable  # its argument: a Given

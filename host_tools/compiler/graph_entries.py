@@ -63,8 +63,8 @@ def _read_exactly(x):
 def _read(x):
 {quick}{last}"""
 _QUICK = {
-    "codes": "x is codes",
-    "inputs": "x is inputs",
+    "codes": "x is _codes",
+    "inputs": "x is _inputs",
     "list": "type(x) is list",
     "bytes": "type(x) in _octets",
 }
@@ -107,7 +107,7 @@ def _fixed(given):
 
 
 def forward_fixed(x):
-    return _entry(x, _fixed, outputs)
+    return _entry(x, _fixed, _outputs)
 
 
 output_scales = {scales}
@@ -115,9 +115,9 @@ output_zeros = {zeros}
 
 
 def _reals(out):
-    _fixed(outputs)
+    _fixed(_outputs)
     for i in range({count}):
-        out[i] = (outputs[i] - output_zeros[{channel}]) * output_scales[{channel}]
+        out[i] = (_outputs[i] - output_zeros[{channel}]) * output_scales[{channel}]
     return out
 
 
@@ -149,7 +149,7 @@ def _real(given):
 
 
 def predict(x):
-    return _entry(x, _real, outputs)
+    return _entry(x, _real, _outputs)
 """
 
 

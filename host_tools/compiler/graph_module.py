@@ -26,7 +26,7 @@ _HEAD = """\
 # the input as the model quantises it.
 
 from array import array
-{builtins}{guard}
+{builtins}{opening}
 labels = {labels}
 """
 
@@ -153,24 +153,27 @@ class _Module:
             bits=model.bits,
             purpose=self.back_end.purpose,
             builtins=_BUILTINS * self.is_native,
-            guard=self.back_end.guard,
+            opening=self.back_end.opening,
             labels=literals.labels(model.labels),
         )
 
     # ---- Buffers
 
     def _buffers(self) -> str:
-        """The arena comes first, since it needs the largest piece of the heap."""
+        """The arena comes first, since it needs the largest piece of the heap.
+
+        The code uses private names, since a program may assign something else to a public one.
+        """
         sizes, (inputs, outputs) = self.program.arenas, self.model.sizes
         kinds = sizes if self.is_native else ARENA_NAMES
         code = code_type(self.program.quantise.output.codes)
         buffers = {
             "_arena": ", ".join(self._zeros(sizes.get(kind, 0), kind) for kind in kinds),
-            "codes": self._zeros(inputs * code.size, code),
-            "outputs": self._zeros(4 * outputs, Type.I32),
+            "codes = _codes": self._zeros(inputs * code.size, code),
+            "outputs = _outputs": self._zeros(4 * outputs, Type.I32),
         }
         if inputs <= MOST_INPUTS:
-            buffers["inputs"] = self._zeros(4 * inputs, Type.I32)
+            buffers["inputs = _inputs"] = self._zeros(4 * inputs, Type.I32)
         return _ZEROS + "".join(f"{name} = {value}\n" for name, value in buffers.items())
 
     def _zeros(self, size: int, kind: Type) -> str:

@@ -19,7 +19,7 @@ _HEAD = """\
 
 from array import array
 from math import floor, ldexp
-{guard}
+{opening}
 labels = {labels}
 points = {points}
 inputs = {inputs}
@@ -54,7 +54,7 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         bits=model.bits,
         purpose=back_end.purpose,
         count=model.sizes[0],
-        guard=back_end.guard,
+        opening=back_end.opening,
         labels=literals.labels(model.labels),
         points=tuple(model.points),
         inputs=literals.zeros(model.sizes[0]),

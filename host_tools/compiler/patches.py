@@ -37,10 +37,10 @@ class Filters:
 
     @property
     def is_narrow(self) -> bool:
-        return self.kind.size == 1 and weight_type(self.weights) == Type.I8
+        return self.kind.size == 1 and narrowest_type(self.weights) == Type.I8
 
 
-def weight_type(weights: Integers) -> Type:
+def narrowest_type(weights: Integers) -> Type:
     return Type.I8 if weights.min() >= -128 and weights.max() < 128 else Type.I16
 
 
@@ -71,7 +71,7 @@ class Patch:
         packed = self.packed(grouped)
         # Unsigned weights have 128 added, which is taken off for the whole patch at once.
         self.is_unsigned = filters.is_narrow and not self.loads_signed
-        kind = Type.U8 if self.is_unsigned else weight_type(packed)
+        kind = Type.U8 if self.is_unsigned else narrowest_type(packed)
         self.weights = constants("weights", packed + 128 * self.is_unsigned, kind)
         self.block_size = packed[0, 0].size
         words = 2 * (self.block_size // self.units + 1)

@@ -20,9 +20,7 @@ class Instruction:
     render: Callable[[Locate], Any]
     writes: tuple[Variable, ...] = ()
     reads: tuple[Variable, ...] = ()
-    allowed: Mapping[Variable, Sequence[int]] | None = (
-        None  # for those that cannot use any register
-    )
+    allowed: Mapping[Variable, Sequence[int]] | None = None  # if not every register will do
     is_copy: bool = False  # of its one read to its one write, and so needless if they share a place
     loop_edge: int = 0  # 1 where a loop starts, and -1 where it ends
 

@@ -1,10 +1,12 @@
 """A pass for targets whose loads cannot move a pointer: a small loop does several turns at once."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from host_tools.compiler.code import (
     Assign,
+    Binary,
     Block,
     For,
     If,
@@ -13,29 +15,58 @@ from host_tools.compiler.code import (
     Statement,
     Store,
     Variable,
-    expanded,
     find,
     rewrite,
 )
 
-_FEWEST_TURNS = 16  # that are worth the bytes
-_MOST_COPIES, _MOST_STATEMENTS = 4, 100
+_TURN_OPERATIONS = 4  # about, to move a loop's pointers and branch
+_LEAST_SAVING = 0.005  # of the whole function's operations, that is worth the bytes
+_FEWEST_TURNS = 16
+_MOST_COPIES, _MOST_OPERATIONS = 4, 110
 
 
 def unrolled(block: Block) -> Block:
-    everywhere = Counter(find(block, Variable))
+    everywhere, least_saving = Counter(find(block, Variable)), _LEAST_SAVING * _operations(block)
 
-    def change(loop: Statement) -> Block | None:
-        if not isinstance(loop, For) or loop.count < _FEWEST_TURNS or not _is_plain(loop.body):
-            return None
-        most = min(_MOST_COPIES, _MOST_STATEMENTS // (1 + len(list(find(loop.body, Assign)))) or 1)
-        own = {v for v, uses in Counter(find(loop.body, Variable)).items() if uses == everywhere[v]}
-        turns, rest = divmod(loop.count, copies := _copies(loop.count, most))
-        body = [_turn(loop, own, at, copies) for at in range(copies)]
-        after = [_turn(loop, own, turns * copies + at, 0) for at in range(rest)]
-        return For(loop.index, turns, sum(body, ())), *sum(after, ())
+    def changed(block: Block, runs: int) -> Iterator[Statement]:
+        for statement in block:
+            match statement:
+                case For(_, count, body) if count >= _FEWEST_TURNS and _is_plain(body):
+                    copies = _copies(
+                        count, min(_MOST_COPIES, _MOST_OPERATIONS // _operations(body))
+                    )
+                    pays = runs * count * _TURN_OPERATIONS * (1 - 1 / copies) >= least_saving
+                    yield from _repeated(statement, copies, everywhere) if pays else [statement]
+                case For(_, count, body):
+                    yield replace(statement, body=tuple(changed(body, runs * count)))
+                case If(condition, then, otherwise):
+                    yield If(condition, *(tuple(changed(part, runs)) for part in (then, otherwise)))
+                case _:
+                    yield statement
 
-    return expanded(block, change)
+    return tuple(changed(block, 1))
+
+
+def _operations(block: Block) -> int:
+    """About how many are run."""
+    total = 0
+    for statement in block:
+        match statement:
+            case For(_, count, body):
+                total += count * _operations(body)
+            case If(_, then, otherwise):
+                total += 1 + max(_operations(then), _operations(otherwise))
+            case _:
+                total += sum(1 for kind in (Binary, Place, Saturate) for _ in find(statement, kind))
+    return max(total, 1)
+
+
+def _repeated(loop: For, copies: int, everywhere: Counter[Variable]) -> Block:
+    own = {v for v, uses in Counter(find(loop.body, Variable)).items() if uses == everywhere[v]}
+    turns, rest = divmod(loop.count, copies)
+    body = [_turn(loop, own, at, copies) for at in range(copies)]
+    after = [_turn(loop, own, turns * copies + at, 0) for at in range(rest)]
+    return For(loop.index, turns, sum(body, ())), *sum(after, ())
 
 
 def _is_plain(body: Block) -> bool:
@@ -49,7 +80,7 @@ def _is_plain(body: Block) -> bool:
 
 def _copies(count: int, most: int) -> int:
     """The most that leave at most one turn over."""
-    return max(copies for copies in range(1, most + 1) if count % copies < 2)
+    return max(copies for copies in range(1, max(most, 1) + 1) if count % copies < 2)
 
 
 def _turn(loop: For, own: set[Variable], number: int, copies: int) -> Block:

@@ -11,7 +11,7 @@ from host_tools.compiler.lowering import elementwise, layers, moves, softmax
 from host_tools.compiler.lowering.rescaling import Ends
 from host_tools.compiler.lowering.tables import stored_type
 from host_tools.compiler.machine import MOST_PIXELS, Machine
-from host_tools.compiler.patches import weight_type
+from host_tools.compiler.patches import narrowest_type
 from host_tools.graph import operations as ops
 from host_tools.graph.operations import Window
 from host_tools.graph.tensors import Graph, Operation, Tensor
@@ -157,7 +157,7 @@ def _in_step(source: Buffer, target: Buffer) -> Overlap:
 def _parts(weights: np.ndarray) -> list[slice]:
     """Equal runs of units."""
     units = len(weights)
-    fitting = _STEP_BYTES // (weights[0].size * weight_type(weights).size + _TABLE_BYTES)
+    fitting = _STEP_BYTES // (weights[0].size * narrowest_type(weights).size + _TABLE_BYTES)
     together = _UNITS_TOGETHER if fitting >= _UNITS_TOGETHER else 1
     count = -(-units // max(fitting - fitting % together, 1))
     size = -(-units // (count * together)) * together

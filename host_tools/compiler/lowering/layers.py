@@ -24,7 +24,7 @@ from host_tools.compiler.code import (
 from host_tools.compiler.lowering.rescaling import Ends, Rescale, rescaler
 from host_tools.compiler.lowering.tables import columns
 from host_tools.compiler.machine import Machine
-from host_tools.compiler.patches import Filters, Patch, cheapest_group, weight_type
+from host_tools.compiler.patches import Filters, Patch, cheapest_group, narrowest_type
 from host_tools.graph import operations as ops
 from host_tools.graph.evaluator import taps_inside
 from host_tools.graph.operations import Window
@@ -216,7 +216,9 @@ def _channel_sums(
     zero = Ends.of(operation.inputs[0].codes).zero
     (bias,) = columns(code, unit, operation.biases - zero * weights.sum(axis=1))
     totals = [code.let("sum", bias) for _ in range(pixels)]
-    taps = constants("weights", weights, weight_type(weights)).along(scaled(unit, weights[0].size))
+    taps = constants("weights", weights, narrowest_type(weights)).along(
+        scaled(unit, weights[0].size)
+    )
     with _taps(code, sliding) as (reading, order, rows):
         for number, offsets in enumerate(rows):
             uses = [

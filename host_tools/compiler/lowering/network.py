@@ -39,8 +39,7 @@ _TABLE_WEIGHTS = 4096  # so that a heap in pieces can hold a large layer
 def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -> Function:
     """`value_type` is how the target's products like their values stored.
 
-    Machine code reads `inputs` and checks the call itself. Bytecode leaves both to the module
-    around it, which takes fewer bytes.
+    Machine code checks the call itself. Bytecode leaves that to the module, in fewer bytes.
     """
     return _Lowering(graph, value_type, calling).function()
 
@@ -114,6 +113,8 @@ class _Lowering:
             faults = [(self.given - calls >> 2).differs_from(0), is_resized]
         for fault in faults:
             with code.when(fault):
+                if fault is faults[0]:  # the other call may be another core's, and spoilt too
+                    code.store(self.calls.at(), calls + CALL_STEP & CALLS_MASK)
                 code.add(Refuse())
         return code.block
 
@@ -283,7 +284,10 @@ class _Lowering:
         self, operation: ops.PreciseRescale, x: Expression, index: Variable
     ) -> Expression:
         code = self.code
-        bias, right, highest, left = self._columns(index, operation.biases, *operation.steps)
+        rights, *steps = operation.steps
+        bias, right, highest, left = self._columns(
+            index, operation.biases, np.minimum(rights, 31), *steps
+        )
         value = code.let("value", x + bias)
         if operation.activation != "linear":
             with code.when(value < 0):

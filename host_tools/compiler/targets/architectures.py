@@ -48,7 +48,8 @@ if not _has_dsp():
 """
 
 # The ESP32, S2 and S3 all report xtensawin, and only a board's description tells them apart.
-_WITH_MAC16 = "ESP32$", "ESP32-D", "ESP32-PICO", "ESP32-U", "ESP32-S3", "ESP32S3"
+# A module refuses an S2; `deploy` takes a chip only if it knows it.
+_WITH_MAC16 = "ESP32-D", "ESP32-PICO", "ESP32-U", "ESP32-S3", "ESP32S3"  # and plain "ESP32"
 _MAC16_CHECK = """
 from os import uname
 
@@ -125,7 +126,7 @@ class BackEnd:
 
     target: Target
     purpose: str
-    guard: str = ""  # the lines with which it refuses another processor
+    opening: str = ""  # such as the lines with which it refuses another processor
 
 
 def back_end(arch: str | None, for_mpy: bool) -> BackEnd:
@@ -141,7 +142,8 @@ def back_end(arch: str | None, for_mpy: bool) -> BackEnd:
 
 def for_chip(arch: str, machine: str) -> str:
     """The best that a board of this architecture is known to run, by its os.uname().machine."""
-    has_mac16 = any(f" with {chip}" in f"{machine}$" for chip in _WITH_MAC16)
+    chip = machine.rpartition(" with ")[2]
+    has_mac16 = chip == "ESP32" or chip.startswith(_WITH_MAC16)
     return "xtensawin-mac16" if arch == "xtensawin" and has_mac16 else arch
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from host_tools.compiler.code import Label
 
@@ -71,13 +70,20 @@ def fitting(forms: Iterable[Form], operands: Sequence[int]) -> Iterator[Encoded]
 
 @dataclass(frozen=True)
 class Branch:
-    """Given the bytes to its label and from the start, `ways` has its codings, shortest first."""
+    """Given the bytes to its label, `ways` has its codings, the shortest first."""
 
     label: Label
-    ways: Callable[[int, int], Iterable[Sequence[Encoded]]]
+    ways: Callable[[int], Iterable[Sequence[Encoded]]]
 
 
-Line = Encoded | Label | Branch | str  # text is a comment
+@dataclass(frozen=True)
+class Padding:
+    """`at` has its instructions, given the bytes from the start of the function."""
+
+    at: Callable[[int], Sequence[Encoded]]
+
+
+Line = Encoded | Label | Branch | Padding | str  # text is a comment
 
 
 def laid_out(lines: Sequence[Line]) -> list[Encoded | str]:
@@ -87,13 +93,17 @@ def laid_out(lines: Sequence[Line]) -> list[Encoded | str]:
     parts: list[Sequence[Encoded | str]] = [
         [line] if isinstance(line, Encoded | str) else [] for line in lines
     ]
-    sizes = [_SHORTEST if number in branches else _size(part) for number, part in enumerate(parts)]
+    sizes = dict.fromkeys(branches, _SHORTEST)
     while True:
-        starts = [0, *accumulate(sizes)]
+        starts = [0]
+        for number, line in enumerate(lines):
+            if isinstance(line, Padding):
+                parts[number] = line.at(starts[-1])
+            starts.append(starts[-1] + sizes.get(number, _size(parts[number])))
         for number, branch in branches.items():
-            ways = branch.ways(starts[places[branch.label]] - starts[number], starts[number])
+            ways = branch.ways(starts[places[branch.label]] - starts[number])
             parts[number] = next(way for way in ways if _size(way) >= sizes[number])
-        if sizes == (sizes := list(map(_size, parts))):
+        if sizes == (sizes := {number: _size(parts[number]) for number in branches}):
             return [line for part in parts for line in part]
 
 

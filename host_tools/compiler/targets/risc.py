@@ -160,14 +160,14 @@ class RiscWriter(Writer):
 
     def jump(self, label: Label, condition: Binary | None = None) -> None:
         if condition is None:
-            branch = Branch(label, lambda distance, _: zip(fitting(self.forms["jump"], [distance])))
+            branch = Branch(label, lambda distance: zip(fitting(self.forms["jump"], [distance])))
             self.listing.add(Instruction(lambda _: branch))
             return
         operator, kind, operands = self._compared(condition)
 
         def render(locate: Locate) -> Branch:
             placed = self.located(operands, locate)
-            return Branch(label, lambda distance, _: self._branch(operator, kind, placed, distance))
+            return Branch(label, lambda distance: self._branch(operator, kind, placed, distance))
 
         self.listing.add(Instruction(render, reads=_variables(operands)))
 

@@ -1,4 +1,4 @@
-"""The back end for x86, and for Xtensa and RISC-V as source, by way of the viper emitter."""
+"""The back end by way of the viper emitter, for whatever has no machine code of ours."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

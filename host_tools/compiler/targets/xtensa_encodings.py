@@ -15,7 +15,7 @@ class Register(int):
 STACK_POINTER = Register(1)
 
 
-def _numbered(values: Iterable[int]) -> dict[int, int]:
+def _coded_in_turn(values: Iterable[int]) -> dict[int, int]:
     return {value: code for code, value in enumerate(values)}
 
 
@@ -32,11 +32,11 @@ def _on_registers(name: str, opcode: str) -> list[Form]:
 
 def _limit(name: str, opcode: str) -> list[Form]:
     bits = f"{opcode} r3:0 s3:0 i3:0 0000"
-    return [Form("rsi", name + " {r}, {s}, {i}", bits, i=_numbered(range(7, 23)))]
+    return [Form("rsi", name + " {r}, {s}, {i}", bits, i=_coded_in_turn(range(7, 23)))]
 
 
 def _access(name: str, opcode: str, size: int) -> Form:
-    offsets = _numbered(range(0, 256 * size, size))
+    offsets = _coded_in_turn(range(0, 256 * size, size))
     return Form("tsi", name + " {t}, {s}, {i}", f"i7:0 {opcode} s3:0 t3:0 0010", i=offsets)
 
 
@@ -57,7 +57,7 @@ def _short_against_zero(name: str, test: str) -> Form:
 
 
 def _against_a_number(name: str, test: str) -> list[Form]:
-    bits, numbers = f"j7:0 i3:0 s3:0 {test} 10 0110", _numbered(_COMPARABLE)
+    bits, numbers = f"j7:0 i3:0 s3:0 {test} 10 0110", _coded_in_turn(_COMPARABLE)
     return [_Jump("sij", name + " {s}, {i}, .{j:+}", bits, i=numbers, j=signed(8))]
 
 
@@ -71,7 +71,10 @@ FORMS: dict[str, Sequence[Form]] = {
     "add": [Form("rst", "add.n {r}, {s}, {t}", "r3:0 s3:0 t3:0 1010")],
     "addi": [
         Form(
-            "rsi", "addi.n {r}, {s}, {i}", "r3:0 s3:0 i3:0 1011", i=_numbered([-1, *range(1, 16)])
+            "rsi",
+            "addi.n {r}, {s}, {i}",
+            "r3:0 s3:0 i3:0 1011",
+            i=_coded_in_turn([-1, *range(1, 16)]),
         ),
         Form("tsi", "addi {t}, {s}, {i}", "i7:0 1100 s3:0 t3:0 0010", i=signed(8)),
         Form("tsi", "addmi {t}, {s}, {i}", "i15:8 1101 s3:0 t3:0 0010", i=signed(16, 256)),
@@ -105,7 +108,7 @@ FORMS: dict[str, Sequence[Form]] = {
             "extui {r}, {t}, {i}, {n}",
             "n3:0 010 i4 r3:0 i3:0 t3:0 0000",
             i=range(32),
-            n=_numbered(range(1, 17)),
+            n=_coded_in_turn(range(1, 17)),
         )
     ],
     "ssr": [Form("s", "ssr {s}", "0100 0000 0000 s3:0 0000 0000")],
@@ -146,10 +149,7 @@ def _on_pairs(halves: str, code: str) -> list[Form]:
 
 # The S2 has none of these.
 MAC16_FORMS: dict[str, Sequence[Form]] = {
-    "nop": [
-        Form("", "nop.n", "1111 0000 0011 1101"),
-        Form("", "nop", "0000 0000 0010 0000 1111 0000"),
-    ],
+    "nop": [Form("", "nop.n", "1111 0000 0011 1101")],
     "loop": [_Jump("sj", "loop {s}, .{j:+}", "j7:0 1000 s3:0 0111 0110", j=range(256))],
     "loopnez": [_Jump("sj", "loopnez {s}, .{j:+}", "j7:0 1001 s3:0 0111 0110", j=range(256))],
     "wsr.acclo": [Form("t", "wsr.acclo {t}", "0001 0011 0001 0000 t3:0 0000")],

@@ -1,7 +1,7 @@
 """The inner loops for the ESP32 and S3, which have LOOP and the MAC16 unit. The S2 has neither."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -29,13 +29,13 @@ from host_tools.compiler.code import (
 from host_tools.compiler.machine import MOST_PIXELS
 from host_tools.compiler.patches import Filters, Patch, cheapest_group
 from host_tools.compiler.registers import Instruction, Locate
-from host_tools.compiler.targets.encoding import Branch, Encoded, fitting
+from host_tools.compiler.targets.encoding import Branch, Encoded, Padding
 from host_tools.compiler.targets.products import Multiplier, PipelinedPatch
 from host_tools.compiler.targets.target import weight_type
 from host_tools.compiler.targets.xtensa import Xtensa
 from host_tools.compiler.targets.xtensa_encodings import FORMS, MAC16_FORMS
 
-_FETCH_BYTES = 4
+_FETCH_BYTES, _LONGEST = 4, 3  # the latter of an instruction, such as a loop's
 _FEWEST_COLUMNS = 12  # that repay the setting up of each sum
 _GROUP = 4  # values for each turn
 
@@ -57,23 +57,20 @@ class Mac16(Xtensa):
         end = Label("end")
 
         def render(locate: Locate) -> Branch:
-            return Branch(end, partial(self._loop, mnemonic, self.named(locate(turns))))
+            count = self.named(locate(turns))
+            return Branch(end, lambda distance: [[self.encoded(mnemonic, count, distance)]])
 
+        self.listing.add(Instruction(lambda _: Padding(self._before_loop)))
         self.listing.add(Instruction(render, reads=(turns,)))
         with self.listing.loop():
+            self.place(Label("again"))
             yield
         self.place(end)
 
-    def _loop(
-        self, mnemonic: str, turns: int, distance: int, start: int
-    ) -> Iterator[Sequence[Encoded]]:
+    def _before_loop(self, start: int) -> list[Encoded]:
         """The first instruction of the body must not straddle two fetches."""
-        (form,), (short, long) = self.forms[mnemonic], fitting(self.forms["nop"], ())
-        for count in range(_FETCH_BYTES * 2):
-            for padding in [short] * count, [short] * count + [long]:
-                size = sum(len(nop.data) for nop in padding)
-                if (start + size + form.size) % _FETCH_BYTES + len(long.data) <= _FETCH_BYTES:
-                    yield [*padding, self.encoded(mnemonic, turns, max(distance - size, 4))]
+        straddles = (start + _LONGEST) % _FETCH_BYTES + _LONGEST > _FETCH_BYTES
+        return [self.encoded("nop")] * straddles
 
     def with_load(
         self, mnemonic: str, word: int, pointer: Variable, *factors: Variable | int
@@ -164,9 +161,8 @@ class WidenedPatch(Patch):
 def with_mac16(code: Builder, filters: Filters) -> Patch:
     """Widening pays where several windows share each weight, or few codes are zero."""
     fits = filters.is_narrow and abs(filters.weights).sum(axis=2).max() * 255 < 2**23
-    pays = (filters.row > 2 or not filters.is_rectified) and filters.weights.shape[
-        2
-    ] >= _FEWEST_COLUMNS
+    is_long = filters.weights.shape[2] >= _FEWEST_COLUMNS
+    pays = is_long and (filters.row > 2 or not filters.is_rectified)
     return (WidenedPatch if fits and pays else PipelinedPatch)(code, filters)
 
 
