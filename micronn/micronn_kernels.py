@@ -12,7 +12,7 @@ from array import array
 
 from micronn import NOT_SEQUENCES, numbers
 from micronn_integer import IN_USE, zeros
-from micronn_loader import ON_A_BOARD, add_on, const, micropython, ptr8, ptr16, ptr32, uint
+from micronn_loader import add_on, const, micropython, ptr8, ptr16, ptr32, uint
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,9 +63,6 @@ _ACTIVATIONS = {"relu": _RELU, "leaky_relu": _LEAKY_RELU, "linear": _LINEAR}
 _TRIES = const(8)  # at a prediction that interrupts keep spoiling
 
 _Reader: "Any" = add_on("micronn_readings").Reader
-
-if not ON_A_BOARD:
-    from micronn_desktop import scale_floats as scale_floats  # for the compiler
 
 
 @micropython.viper

@@ -18,7 +18,7 @@ import micronn
 from host_tools.board.entries import GIVEN
 from host_tools.board.inspection import summary
 from host_tools.board.package import helpers
-from host_tools.compiler.export import RELEASES, executable_ram
+from host_tools.compiler.export import RELEASES, RISC_V_RELEASES, executable_ram
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
@@ -250,7 +250,7 @@ def describe_export(integer: Any, output: Path, arch: str | None, weights_file: 
 def _machine_code(module: Path, arch: str) -> list[str]:
     need = f"{executable_ram(module, arch):,} bytes of executable RAM."
     if module.suffix.lower() == ".mpy":
-        releases = RELEASES[module.read_bytes()[2] & 3]
+        releases = RISC_V_RELEASES if arch == "rv32imc" else RELEASES[module.read_bytes()[2] & 3]
         return [f"It is for MicroPython {releases}, and its machine code takes {need}"]
     return [f"The board compiles it to machine code, which takes about {need}"]
 

@@ -7,9 +7,9 @@ import inspect
 
 from host_tools.compiler.code import CALL_STEP, CALLS_MASK, Calling, Given
 from host_tools.compiler.mpy import without_annotations
+from host_tools.compiler.runtime.scaling import scale_floats
 from host_tools.compiler.targets.target import FITS, Code
 from micronn_integer import IntegerNetwork
-from micronn_kernels import scale_floats
 
 _RE_ENTERED = 'raise RuntimeError("the model is in use")'
 _REFUSE = f"def _refuse():\n    {_RE_ENTERED}\n"

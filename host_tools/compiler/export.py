@@ -18,6 +18,7 @@ from micronn_integer import IntegerNetwork
 _SUFFIXES = ".unn", ".py", ".mpy"
 # The releases of MicroPython 1 that load machine code of each .mpy sub-version.
 _FIRST_RELEASES = 19, 20, 22, 23
+_FIRST_FOR_RISC_V, RISC_V_RELEASES = 24, "1.24 and later"
 RELEASES = "1.19", "1.20 and 1.21", "1.22", "1.23 and later"
 
 
@@ -84,6 +85,8 @@ def _sub_version(firmware: str, arch: str | None) -> int | None:
     sub_version = sum(int(found[1]) >= first for first in _FIRST_RELEASES) - 1
     if sub_version < 0:
         raise ValueError(f"an .mpy needs MicroPython 1.19 or later: for {firmware}, export a .py")
+    if arch == "rv32imc" and int(found[1]) < _FIRST_FOR_RISC_V:
+        raise ValueError(f"MicroPython {firmware} loads no code for {arch}: leave out --arch")
     if arch is None or sub_version == len(RELEASES) - 1:
         return None
     architecture = named(arch)
@@ -92,8 +95,6 @@ def _sub_version(firmware: str, arch: str | None) -> int | None:
             f"an .mpy for {arch} needs MicroPython {RELEASES[-1]}: "
             f"for {firmware}, export a .py, which the board compiles"
         )
-    if sub_version not in architecture.sub_versions:
-        raise ValueError(f"MicroPython {firmware} loads no code for {arch}: leave out --arch")
     return sub_version
 
 

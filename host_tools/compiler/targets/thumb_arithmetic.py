@@ -43,6 +43,8 @@ def evaluate(asm: Assembler, expression: Expression, result: Variable | None = N
             asm.op("add" if sign * value > 0 else "sub", result, evaluate(asm, left), abs(value))
         case Binary("+" | "-" as operator, left, Constant(value)):
             asm.offset(result, evaluate(asm, left), value if operator == "+" else -value)
+        case Binary("-", Constant(0), right):
+            asm.op("neg", result, evaluate(asm, right))
         case Binary("&", left, Constant(mask)) if mask > 255 and not mask & mask + 1:
             raised, spare = Variable("raised"), 32 - mask.bit_length()
             asm.op("lsl", raised, evaluate(asm, left), spare)

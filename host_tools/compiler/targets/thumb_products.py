@@ -95,7 +95,7 @@ class DualMultiply(MultiplyAccumulate):
 
     def __init__(self, product: Product) -> None:
         super().__init__(product)
-        self.group = 8
+        self.group = 4 if self.is_few else 8
         self.per_word = 4 // self.kind.size
         self.columns += -self.columns % self.per_word
 

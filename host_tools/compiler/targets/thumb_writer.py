@@ -71,6 +71,8 @@ class ThumbWriter(Writer):
         match condition:
             case Binary("==" | "!=", Binary(">>", _, Constant(bits)) as left, Constant(0)) if bits:
                 self.evaluate(left)  # which sets the flags
+            case Binary("==" | "!=", Binary("&", left, Constant(1 | 3 as mask)), Constant(0)):
+                self.evaluate(left << 32 - mask.bit_length())
             case Binary(_, left, right):
                 self.asm.compare(self.evaluate(left), operand(self.asm, right))
         flags = "" if condition is None else _CONDITIONS[condition.operator]

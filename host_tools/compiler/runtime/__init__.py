@@ -1,0 +1,1 @@
+"""Board code that the compiler copies into the modules that it writes."""
