@@ -3,6 +3,7 @@
 from threading import RLock
 
 from micronn_integer import IntegerNetwork
+from micronn_outputs import add_floats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,11 +21,12 @@ def share_among_threads(model: IntegerNetwork) -> None:
 
         return call
 
-    for name in "predict", "results", "forward_fixed", "learn":
+    add_floats(model)
+    for name in "predict", "results", "forward", "forward_fixed", "learn":
         setattr(model, name, in_turn(getattr(model, name)))
 
 
-def copy_of(model: IntegerNetwork) -> IntegerNetwork:
+def _deep_copy(model: IntegerNetwork, _: object) -> IntegerNetwork:
     """A deep copy. Python's own would leave the kernels with views of the original's arrays."""
     *hidden, output = model.activations
     copy = IntegerNetwork(
@@ -37,3 +39,6 @@ def copy_of(model: IntegerNetwork) -> IntegerNetwork:
     copy.settle()
     copy.is_new, copy.overshoots = model.is_new, model.overshoots
     return copy
+
+
+IntegerNetwork.__deepcopy__ = _deep_copy  # type: ignore[attr-defined]

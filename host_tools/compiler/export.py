@@ -12,12 +12,13 @@ from host_tools.compiler.targets.architectures import named
 from host_tools.files import check_output, replacing
 from host_tools.graph.model import GraphModel
 from host_tools.models import ModelSource, faithful_form, model_bytes
-from host_tools.ownership import WEIGHTS_SUFFIX, sealed
+from host_tools.ownership import WEIGHTS_SUFFIX, sealed, sealed_mpy
 from micronn_integer import IntegerNetwork
 
 _SUFFIXES = ".unn", ".py", ".mpy"
 # The releases of MicroPython 1 that load machine code of each .mpy sub-version.
 _FIRST_RELEASES = 19, 20, 22, 23
+_FIRST_FOR_RISC_V, RISC_V_RELEASES = 24, "1.24 and later"
 RELEASES = "1.19", "1.20 and 1.21", "1.22", "1.23 and later"
 
 
@@ -84,6 +85,8 @@ def _sub_version(firmware: str, arch: str | None) -> int | None:
     sub_version = sum(int(found[1]) >= first for first in _FIRST_RELEASES) - 1
     if sub_version < 0:
         raise ValueError(f"an .mpy needs MicroPython 1.19 or later: for {firmware}, export a .py")
+    if arch == "rv32imc" and int(found[1]) < _FIRST_FOR_RISC_V:
+        raise ValueError(f"MicroPython {firmware} loads no code for {arch}: leave out --arch")
     if arch is None or sub_version == len(RELEASES) - 1:
         return None
     architecture = named(arch)
@@ -92,8 +95,6 @@ def _sub_version(firmware: str, arch: str | None) -> int | None:
             f"an .mpy for {arch} needs MicroPython {RELEASES[-1]}: "
             f"for {firmware}, export a .py, which the board compiles"
         )
-    if sub_version not in architecture.sub_versions:
-        raise ValueError(f"MicroPython {firmware} loads no code for {arch}: leave out --arch")
     return sub_version
 
 
@@ -110,5 +111,7 @@ def _compiled(
         source, files[output.with_suffix(WEIGHTS_SUFFIX)] = compiled.source, compiled.weights
     else:
         source = compile_model(model, arch, for_mpy=for_mpy)
-    module = compile_mpy("model", source, arch, sub_version) if for_mpy else sealed(source)
-    return files | {output: module}
+    if not for_mpy:
+        return files | {output: sealed(source)}
+    # Frozen into firmware, a module is named after the source that its .mpy records.
+    return files | {output: sealed_mpy(compile_mpy(f"{output.stem}.py", source, arch, sub_version))}

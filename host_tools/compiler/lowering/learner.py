@@ -5,7 +5,9 @@ from dataclasses import replace
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
     LEARN_BIT,
+    Assign,
     Block,
+    Constant,
     Calling,
     Comment,
     Expression,
@@ -78,9 +80,7 @@ class _Learner(Lowering):
                 value = backprop.coarse(Load(self.buffers[tensor].at(i)), layer)
                 code.store(self.memory.kept(layer).moved(0, ((i, 1),)), value)
         is_spoilt = code.let("is_spoilt", 0)
-        for fault in self.faults(code):
-            with code.when(fault):
-                code.assign(is_spoilt, 1)
+        self.on_a_fault(code, Assign(is_spoilt, Constant(1)))
         with code.when(is_spoilt.equals(0)):
             backprop.step(code, model, self.memory)
         with code.otherwise():

@@ -23,6 +23,7 @@ from host_tools.compiler.code import (
     Point,
     Product,
     Refuse,
+    Statement,
     Storage,
     Type,
     Variable,
@@ -42,8 +43,7 @@ Weights = tuple[Expression, Expression | None]  # a precise weight, and any fine
 def lower(graph: Graph, value_type: Type, calling: Calling = Calling.BY_VIPER) -> Function:
     """`value_type` is how the target's products like their values stored.
 
-    Machine code reads `inputs` and checks the call itself. Bytecode leaves both to the module
-    around it, which takes fewer bytes.
+    Machine code checks the call itself. Bytecode leaves that to the module, in fewer bytes.
     """
     return Lowering(graph, value_type, calling).function()
 
@@ -116,19 +116,21 @@ class Lowering:
 
     def check(self) -> Block:
         code = Builder()
-        for fault in self.faults(code):
-            with code.when(fault):
-                code.add(Refuse())
+        self.on_a_fault(code, Refuse())
         return code.block
 
-    def faults(self, code: Builder) -> list[Binary]:
-        """The signs that an interrupt has used the buffers, or that `inputs` has been resized."""
+    def on_a_fault(self, code: Builder, statement: Statement) -> None:
+        """For when an interrupt has used the buffers, or `inputs` has been resized."""
         calls = code.let("calls", Load(self.calls.at()))
-        if self.calling == Calling.DIRECT:
-            return [self.given.differs_from(calls)]
-        is_late = (self.given - calls >> 2).differs_from(0)
-        is_resized = Length(self.inputs).differs_from(self.inputs.count)
-        return [is_late] if self.calling == Calling.BYTECODE else [is_late, is_resized]
+        late = self.given - calls >> 2
+        is_direct = self.calling == Calling.DIRECT
+        with code.when(self.given.differs_from(calls) if is_direct else late.differs_from(0)):
+            # The other call may be another core's, and spoilt too.
+            code.store(self.calls.at(), calls + CALL_STEP & CALLS_MASK)
+            code.add(statement)
+        if self.calling == Calling.BY_VIPER:
+            with code.when(Length(self.inputs).differs_from(self.inputs.count)):
+                code.add(statement)
 
     # ---- Buffers
 
