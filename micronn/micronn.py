@@ -729,7 +729,7 @@ class Adam(Optimizer):
 HEADER = "<BBBIIId"  # format, bits, frozen, steps, flags, bytes of text, rate
 
 
-def _checksum(file: "Any", size: int) -> bytes:
+def checksum(file: "Any", size: int) -> bytes:
     # Adler-32, because several ports have no crc32.
     file.seek(0)
     low, high = 1, 0
@@ -758,7 +758,7 @@ def _write(model: "Any", path: str) -> None:
             file.write(b"\x89UNN" + header + text)
             for part in model.parts():
                 file.write(part if model.bits else array("d", part))
-            file.write(_checksum(file, file.seek(0, 1)))
+            file.write(checksum(file, file.seek(0, 1)))
             try:  # a float network's lists are anyone's to change
                 model.bits or _read(file)
             except MemoryError:
@@ -780,7 +780,7 @@ def _fault(path: str) -> "Any":
             require(start[:4] == b"\x89UNN"[: len(start)], "%s is not a micronn model", path)
             require(start[4:] != b"\4", "%s is in graph format: it must be compiled", path)
             require(start[4:] in b"\1\3", "%s is in a newer format: update micronn", path)
-            is_whole = size > 27 and _checksum(file, size) == file.read()
+            is_whole = size > 27 and checksum(file, size) == file.read()
             require(is_whole, "%s is damaged or truncated", path)
     except (OSError, ValueError) as fault:
         return fault

@@ -157,7 +157,7 @@ def after(model: IntegerNetwork, calling: Calling, code: Code, learns: bool) -> 
     """forward_fixed, forward and predict."""
 
     never, calls = (", 0", "_calls[0]") if learns else ("", "_calls")
-    classes = "_model.classes" if learns else "list(labels)"
+    classes = "classes" if learns else "list(labels)"
 
     def entry(answers: str) -> str:
         if calling == Calling.DIRECT:

@@ -2,11 +2,10 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-import micronn
 from host_tools.compiler import literals
 from host_tools.compiler.code import (
     CALL_STEP,
@@ -20,12 +19,14 @@ from host_tools.compiler.code import (
     rewrite,
 )
 from host_tools.compiler.copying import Copier
+from host_tools.compiler.lowering.backprop import is_chance
 from host_tools.compiler.lowering.inputs import InputScaling
-from host_tools.compiler.lowering.memory import SPARE_WEIGHTS, Memory
-from host_tools.compiler.runtime.learner import Learner
+from host_tools.compiler.lowering.memory import NO_STEP, SPARE_WEIGHTS, Memory, State, has_room
+from host_tools.compiler.runtime import checkpoints, lessons, room
 from host_tools.compiler.targets.target import Code, Target
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.tensors import Tensor
+from host_tools.notes import Notes
 from micronn_gain import Gains
 from micronn_integer import IntegerNetwork
 
@@ -34,67 +35,40 @@ _HIGHEST_RATE = 1000
 _DATA = """\
 bits = 16
 sizes = {sizes}
-notes = {notes}
-memory = {memory}
-_numbers = {numbers}
+classes = {classes}
+{notes}memory = {memory}
+_numbers = memoryview{numbers}
 _weights = {weights}
-{fine_weights}"""
-
-_MODEL = """\
-_view = memoryview(_numbers)
-_model = _Learner(
-    globals(),
-    {facts},
-    {views},
-)
-rate = _model.stored_rate
-save, class_of = _model.write, _model.class_of
-_read_file = _model.read
-
-
-def restore(path):
-    difference = _load(path)
-    if difference:
-        raise ValueError("%s is another model's: it differs in %s" % (path, difference))
-    if labels:
-        labels[:] = _model.classes
-
-
-def __getattr__(name):
-    if name != "steps":
-        raise AttributeError(name)
-    return _model.steps
+{fine_weights}_tail = {tail}
+rate = ldexp({mantissa}, {power})
+_rates = [None, rate, {most_rate!r}, array("H", [0, 0])]
 """
 
-_SCALE_TARGETS = """\
-_targets = array("i", range({count}))
-_target_scaling = {centres}, {zooms}
+_ROOM = """\
+activations = {activations}
+offsets, shifts, weights = _numbers[{offsets}:], _numbers[{shifts}:], _weights
+last, _last_inputs, _module = _Last(), _numbers[{kept}:{stop}], _Module()
+"""
 
-
-def _scale_targets(y):
-    if not _is_scaled(y):
-        y = None if isinstance(y, (str, dict, set)) else y
-        scale_floats(y, _targets, _target_scaling[0], _target_scaling[1], {high}, "y")
-    for unit in range({count}):
-        _numbers[{first} + unit] = _targets[unit]
+_IS_SCALED = """\
+_vector = [0] * {count}
+_known = list, tuple, array, memoryview
+_target_centres = {centres}
+_target_zooms = {zooms}
 
 
 def _is_scaled(y):
-    centres, zooms = _target_scaling
     try:
         return type(y) in _known and len(y) == {count} and {call}
     except TypeError:
         return False
-
-
-_known = list, tuple, array, memoryview
 """
 
 _LEARN = """\
 def learn(x, y):
-    if rate is not _model.taken[0]:
-        _model.take_rate()
-    _model.aim(y)
+    if rate is not _rates[0]:
+        _take_rate()
+    _aim(y)
 {run}
     if _numbers[{lesson}] < 0:
         {refuse}
@@ -114,17 +88,23 @@ def check_can_learn(model: IntegerNetwork) -> None:
 
 
 def data(model: IntegerNetwork) -> str:
-    """The module's arrays, as they start."""
-    memory, fine = Memory(model), model.precise and model.precise.fine_weights
-    lesson = [0] * (memory.offsets_start - memory.lesson_start)
-    numbers = [*model.state, *lesson, *model.offsets, *model.shifts]
+    """The module's facts and arrays, as they start."""
+    numbers, precise = [*model.state, *model.offsets, *model.shifts], model.precise
+    zeros = Memory(model).numbers.count - len(numbers)
+    fine = precise and precise.fine_weights
+    constant = b"".join(map(bytes, [model.paces, precise.spare_bits if precise else ()]))
     return _DATA.format(
         sizes=list(model.sizes),
-        notes=ascii(model.notes),
+        classes=literals.labels(model.classes) if model.classes else [],
+        notes=f"notes = {model.notes!a}\n" * Notes.of(model).has_recipe,
+        mantissa=model.state[State.MANTISSA],
+        power=-13 - model.state[State.HALVINGS],
+        most_rate=_most_rate(model),
         memory=_array(model.memory, Type.I32),
-        numbers=_array(numbers, Type.I32, memory.numbers.count - len(numbers)),
+        numbers=literals.bracketed([_array(numbers, Type.I32, zeros)]),
         weights=_array(model.weights, Type.U16, SPARE_WEIGHTS),
         fine_weights=f"_fine_weights = {_array(fine, Type.U16)}\n" if fine else "",
+        tail=f"({constant!r},{' _fine_weights' * bool(fine)})",
     )
 
 
@@ -136,25 +116,75 @@ def _array(numbers: object, kind: Type, zeros: int = 0) -> str:
 
 
 def before(model: IntegerNetwork, target: Target) -> str:
-    """`_model`, with the engine's functions that it needs, and the reading of targets."""
-    copier = Copier(
-        renamed={"Learner": "_Learner", "Layer": "_Layer", "load": "_load"},
-        supplied={"_read": "_read_file"},  # with which the engine's `load` makes a model of a file
-    )
-    copier.add(Learner, micronn.Model.save, micronn.Model.class_of, micronn.Model.check_target)
-    copier.add(micronn.load)
-    text = _MODEL.format(facts=_facts(model), views=_views(model))
-    return "\n\n".join([copier.text, text, _scale_targets(model, target)])
+    """The functions of runtime/ that this model needs, and what they work on."""
+    replacements: dict[str, Any] = {"_write": checkpoints.write, "_fault": checkpoints.fault}
+    replacements["scale_floats"] = "scale_floats"
+    functions: dict[str, Any] = {
+        "__getattr__": lessons.steps_by_name,
+        "class_of": lessons.class_of,
+        "_take_rate": lessons.take_rate,
+        "_aim": lessons.aim_at_chances if is_chance(model) else lessons.aim_at_values,
+        "save": checkpoints.save,
+        "restore": checkpoints.restore,
+    }
+    parts = [] if is_chance(model) else [_is_scaled(model, target)]
+    if has_room(model):
+        replacements |= {"text": room.text, "takes": room.takes}
+        functions |= {"_aim_at_chances": lessons.aim_at_chances, "_aim": room.aim}
+        functions |= {"_Last": room.Last, "_Module": room.Module}
+        functions |= {"add_class": room.add_class, "last_inputs_of": room.last_inputs_of}
+        parts.append(_room(model))
+    copier = Copier(_for_lessons(model) | _for_checkpoints(model), replacements)
+    for name, function in functions.items():
+        copier.add(function, name)
+    return "\n\n".join([copier.text, *parts])
 
 
-def _facts(model: IntegerNetwork) -> str:
-    layers = tuple(
-        (layer.first, layer.size, layer.first_weight, layer.before.padded, layer.weight_bits)
-        for layer in model.layers
+def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
+    memory, last, targets = Memory(model), model.layers[-1], model.target_layer
+    return {
+        "LESSON": memory.lesson.offset,
+        "NO_STEP": NO_STEP,
+        "CENTRES": memory.biases(targets).offset,
+        "ZOOMS": memory.shifts(targets).offset,
+        "OUTPUTS": last.size,
+        "HIGH": targets.high,
+        "LOWEST": -1 if last.activation == "tanh" else 0,
+        "IS_BOUNDED": last.is_bounded,
+        "IS_LINEAR": last.activation == "linear",
+        "OUT_OF_BOUNDS": f"{last.activation} cannot reach %r: use output='linear'",
+        "LAST": (last.first, last.size, last.first_weight, last.weight_bits),
+    }
+
+
+def _for_checkpoints(model: IntegerNetwork) -> dict[str, object]:
+    memory, inputs, targets = Memory(model), model.input_layer, model.target_layer
+    fields = [" ".join(map(str, model.sizes)), " ".join(model.activations), model.notes]
+    names = [f"'{label}" if isinstance(label, str) else str(label) for label in model.classes]
+    # All but the state and the biases, and any shifts that a new class may take.
+    ends = [memory.biases(inputs), memory.biases(model.layers[0]), memory.biases(targets)]
+    ends += [memory.shifts(model.layers[-1]), memory.shifts(targets)] * has_room(model)
+    offsets = [place.offset for place in (*ends, memory.lesson)]
+    return {
+        "WEIGHTS": len(model.weights),
+        "FROZEN": model.frozen,
+        "EXTRAS": model.header()[1] >> 26 & ~2,
+        "FIXED": tuple(zip(offsets[::2], offsets[1::2], strict=True)),
+        "FIELDS": fields,
+        "TEXT": "\0".join(fields + names).encode(),
+    }
+
+
+def _room(model: IntegerNetwork) -> str:
+    memory, last = Memory(model), model.layers[-1]
+    kept = memory.kept(last.before).offset
+    return _ROOM.format(
+        activations=list(model.activations),
+        offsets=memory.biases(model.input_layer).offset,
+        shifts=memory.shifts(model.input_layer).offset,
+        kept=kept,
+        stop=kept + last.before.size,
     )
-    extras = model.header()[1] >> 26 & ~2
-    facts = tuple(model.activations), layers, model.frozen, extras, model.target_layer.high
-    return repr((*facts, _most_rate(model)))
 
 
 def _most_rate(model: IntegerNetwork) -> float:
@@ -167,19 +197,8 @@ def _most_rate(model: IntegerNetwork) -> float:
     return float(f"{low if model.overshoots else max(low, 1.01 * model.rate):.4g}")
 
 
-def _views(model: IntegerNetwork) -> str:
-    memory, precise = Memory(model), model.precise
-    shifts = memory.offsets_start + model.slots
-    ends = 0, memory.lesson_start, memory.offsets_start, shifts, shifts + model.slots
-    views = [f"_view[{start}:{stop}]" for start, stop in pairwise(ends)]
-    constant = b"".join(map(bytes, [model.paces, precise.spare_bits if precise else ()]))
-    tail = [repr(constant)] + ["_fine_weights"] * bool(precise and precise.fine_weights)
-    weights = f"memoryview(_weights)[:{len(model.weights)}]"
-    return f"({', '.join([*views, weights])}, ({', '.join(tail)},))"
-
-
-def _scale_targets(model: IntegerNetwork, target: Target) -> str:
-    """They are read as inputs are, by a step whose weights are the zooms."""
+def _is_scaled(model: IntegerNetwork, target: Target) -> str:
+    """Targets are read as inputs are, by a step whose arena is the numbers."""
     layer = model.target_layer
     centres, zooms = (np.array(layer.slots_in(part)) for part in (model.offsets, model.shifts))
     scaled = Tensor("the targets", (layer.size,), layer.high.bit_length())
@@ -188,15 +207,18 @@ def _scale_targets(model: IntegerNetwork, target: Target) -> str:
     reader = scaling.of_sequence(has_floats=target.machine.has_pointers)
     storages = {scaling.zooms: Storage.WEIGHTS, scaling.centres: Storage.TABLE}
     body = rewrite(reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage)))
-    routine = target.step("_from_targets", body, dict.fromkeys(find(body, Buffer), 0))
-    arena = "_targets" if target.machine.has_pointers else "(0, 0, _targets)"
-    return f"{routine.text}\n\n" + _SCALE_TARGETS.format(
+    offsets = dict.fromkeys(find(body, Buffer), 0)
+    offsets |= {
+        b: 4 * Memory(model).targets.offset for b in offsets if b.storage == Storage.SCRATCH
+    }
+    routine = target.step("_from_targets", body, offsets)
+    arena = "_numbers" if target.machine.has_pointers else "_arenas"
+    arenas = "" if target.machine.has_pointers else "_arenas = 0, 0, _numbers\n"
+    return f"{routine.text}\n\n{arenas}" + _IS_SCALED.format(
         count=layer.size,
         centres=literals.table(scaling.centres),
         zooms=literals.table(scaling.zooms),
-        high=layer.high,
-        first=Memory(model).targets.offset,
-        call=f"_from_targets({routine.leading}{arena}, zooms, centres, y)",
+        call=f"_from_targets({routine.leading}{arena}, _target_zooms, _target_centres, y)",
     )
 
 

@@ -9,6 +9,7 @@ from host_tools.compiler.targets import architectures
 from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
+from micronn_classes import live_classes, with_room
 from micronn_integer import IntegerNetwork
 
 _HEAD = """\
@@ -47,6 +48,8 @@ def compile_model(
     if not isinstance(model, IntegerNetwork):
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     back_end = architectures.back_end(arch, for_mpy)
+    if not learn and live_classes(model.classes) < len(model.classes):
+        model = with_room(model, 0)
     target, calling = back_end.target, back_end.target.calling
     if learn:
         learning_entries.check_can_learn(model)
@@ -68,7 +71,7 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         purpose=back_end.purpose,
         count=model.sizes[0],
         opening=back_end.opening,
-        labels=literals.labels(model.labels),
+        labels=literals.labels(model.classes[: live_classes(model.classes)]),
         points=tuple(model.points),
         inputs=literals.zeros(model.sizes[0]),
         outputs=literals.zeros(model.sizes[-1]),

@@ -23,7 +23,7 @@ def _along(place: Place, index: Variable, stride: int = 1) -> Place:
 
 def is_chance(model: IntegerNetwork) -> bool:
     """Whether its lesson may be just a class."""
-    return bool(model.labels) and model.activations[-1] in ("sigmoid", "softmax")
+    return bool(model.classes) and model.activations[-1] in ("sigmoid", "softmax")
 
 
 def step(code: Builder, model: IntegerNetwork, memory: Memory) -> None:

@@ -7,9 +7,9 @@ from host_tools.compiler.code import (
     LEARN_BIT,
     Assign,
     Block,
-    Constant,
     Calling,
     Comment,
+    Constant,
     Expression,
     Function,
     Learning,
@@ -20,7 +20,7 @@ from host_tools.compiler.code import (
     Variable,
 )
 from host_tools.compiler.lowering import backprop
-from host_tools.compiler.lowering.memory import Memory
+from host_tools.compiler.lowering.memory import NO_STEP, Memory, has_room
 from host_tools.compiler.lowering.network import Lowering, Weights
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.dense.integers import graph_of
@@ -48,7 +48,7 @@ class _Learner(Lowering):
         if self.calling != Calling.DIRECT:
             self.code.assign(self.learns, self.given >> LEARN_BIT)
             self.code.assign(self.given, self.given & 2**LEARN_BIT - 1)
-        classes = len(self.model.labels) if backprop.is_chance(self.model) else 0
+        classes = len(self.model.classes) if backprop.is_chance(self.model) else 0
         return replace(
             super().function(), learning=Learning(self.learns, self.memory.lesson, classes)
         )
@@ -82,9 +82,19 @@ class _Learner(Lowering):
         is_spoilt = code.let("is_spoilt", 0)
         self.on_a_fault(code, Assign(is_spoilt, Constant(1)))
         with code.when(is_spoilt.equals(0)):
-            backprop.step(code, model, self.memory)
+            self._step()
         with code.otherwise():
             code.store(self.memory.lesson, -1)
+
+    def _step(self) -> None:
+        code, lesson = self.code, self.memory.lesson
+        if not has_room(self.model):
+            backprop.step(code, self.model, self.memory)
+            return
+        with code.when(Load(lesson).differs_from(NO_STEP)):
+            backprop.step(code, self.model, self.memory)
+        with code.otherwise():
+            code.store(lesson, 0)
 
     # ---- What a frozen network has as constants
 

@@ -3,9 +3,15 @@
 from enum import IntEnum
 
 from host_tools.compiler.code import Buffer, Place, Storage, Type
+from micronn_classes import live_classes
 from micronn_integer import IntegerNetwork, Layer
 
 SPARE_WEIGHTS = 4  # after the last, since a product may read ahead
+NO_STEP = -2  # the lesson for which a learner with room only keeps its values
+
+
+def has_room(model: IntegerNetwork) -> bool:
+    return live_classes(model.classes) < len(model.classes)
 
 
 class State(IntEnum):
@@ -13,24 +19,26 @@ class State(IntEnum):
 
 
 class Memory:
-    """`numbers` has the state, the lesson, and then a run of slots for each of four things.
+    """`numbers` has the state, offsets and shifts as a file does, and then the lesson.
+
+    Two more runs of slots follow: copies of the values, so that an interrupt may predict during a
+    step, and their errors.
 
     The lesson is the right class, or -1 and then the targets. A step leaves its loss in the first
-    word, or -1 if it has refused. It works on kept copies of the values, so that an interrupt may
-    predict.
+    word, or -1 if it has refused.
     """
 
     def __init__(self, model: IntegerNetwork) -> None:
-        self.lesson_start = len(State)
-        self.offsets_start = self.lesson_start + 1 + model.sizes[-1]
-        self._slots = model.slots
-        count = self.offsets_start + 4 * model.slots
+        lesson = len(State) + 2 * model.slots
+        kept = lesson + 1 + model.sizes[-1]
+        self._starts = len(State), len(State) + model.slots, kept, kept + model.slots
+        count = kept + 2 * model.slots
         self.numbers = Buffer("_numbers", Type.I32, count, Storage.GLOBAL)
         self.weights, self.fine_weights = (
             Buffer(name, Type.U16, len(model.weights) + SPARE_WEIGHTS, Storage.GLOBAL)
             for name in ("_weights", "_fine_weights")
         )
-        self.lesson = self.numbers.at(offset=self.lesson_start)
+        self.lesson = self.numbers.at(offset=lesson)
         self.targets = self.lesson.moved(1)
 
     def state(self, field: State) -> Place:
@@ -52,4 +60,4 @@ class Memory:
         return self.weights.at(offset=layer.first_weight)
 
     def _run(self, number: int, layer: Layer) -> Place:
-        return self.numbers.at(offset=self.offsets_start + number * self._slots + layer.first)
+        return self.numbers.at(offset=self._starts[number] + layer.first)

@@ -10,7 +10,6 @@ from host_tools.compiler.code import (
     CALL_STEP,
     CALLS_MASK,
     Answer,
-    Binary,
     Block,
     Buffer,
     Calling,

@@ -1,4 +1,4 @@
-"""The start and the end of a learner's `learn`, in machine code. See runtime/learner.py."""
+"""The start and the end of a learner's `learn`, in machine code. See runtime/lessons.py."""
 
 from host_tools.compiler.code import Expression, Jump, Label, Learning, Load
 from host_tools.compiler.targets.objects import Firmware, Plan, boxed, data_of
@@ -10,17 +10,17 @@ def take(firmware: Firmware, plan: Plan, learning: Learning) -> None:
     """Take up any new rate, and y. Python is called only for what is not one of the very labels."""
     code, taken = firmware.code, Label("taken")
     rate = firmware.value_of(code, plan["globals()"], plan['"rate"'])
-    with code.when(rate.differs_from(Load(data_of(code, plan["_model.taken"])))):
-        firmware.result_of(code, plan["_model.take_rate"], None)
+    with code.when(rate.differs_from(Load(data_of(code, plan["_rates"])))):
+        firmware.result_of(code, plan["_take_rate"], None)
     if learning.classes:
-        labels, y = data_of(code, plan["_model.classes"]), code.let("y", firmware.argument(_Y))
+        labels, y = data_of(code, plan["classes"]), code.let("y", firmware.argument(_Y))
         number = code.let("number", 0)
         with code.each(learning.classes) as i:
             with code.when(y.equals(Load(labels.moved(0, ((i, 1),))))):
                 code.store(learning.lesson, number)
                 code.add(Jump(taken))
             code.assign(number, number + 1)
-    firmware.result_of(code, plan["_model.aim"], _Y)
+    firmware.result_of(code, plan["_aim"], _Y)
     code.add(taken)
 
 
