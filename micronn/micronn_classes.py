@@ -105,6 +105,11 @@ def _resized_store(memory: "Vector", classes: int, live: int, wanted: int) -> "V
 
 
 def add_class(model: "Any", label: "Any") -> None:
+    """Give a classifier another class."""
+    wake(model, label)
+
+
+def wake(model: "Any", label: "Any") -> None:
     """Wake the first dormant class. A compiled learner carries a copy of this function."""
     classes = model.classes
     live = live_classes(classes)
