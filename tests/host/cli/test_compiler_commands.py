@@ -69,7 +69,7 @@ def test_refusals_write_nothing(cli, tmp_path, command, cause):
         ("armv6m", "1.19.1", 0, "1.19"),
         ("xtensawin", "v1.21.0", 1, "1.20 and 1.21"),
         ("xtensawin-mac16", "1.22", 2, "1.22"),
-        ("rv32imc", "1.29.0-preview", 3, "1.23 and later"),
+        ("rv32imc", "1.29.0-preview", 3, "1.24 and later"),
     ],
 )
 def test_an_mpy_is_for_its_firmware_and_can_be_replaced(
