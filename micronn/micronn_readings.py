@@ -34,7 +34,7 @@ _LIMIT = const(7)
 _ADDS = const(8)
 _IS_SCALED = const(9)  # whether any centre or zoom may be other than 0
 _IS_EXACT = const(10)  # 1, or 0 if integers are rounded to single precision as floats are
-_KNOWS_ITEMS = const(11)  # whether they are laid out as above
+_KNOWS_ITEMS = const(11)  # 0 unless they are laid out as above; _TRUE if bools are known too
 _IS_WIDE = const(12)  # 1 on a 64-bit machine, which loads a word without its sign
 _HAS_DOUBLES = const(13)
 _FLOAT = const(14)  # the address of each type, or 0 in bytecode
@@ -51,7 +51,7 @@ _INDEXED = const(3)  # read as x[i]
 
 _WORD_CODE = const(105)  # "i"
 _SINGLE_CODE = const(102)  # "f"
-_TRUE = const(30)  # as an item; False is 16 less
+_TRUE = const(30)  # as an item on most boards, where False is 16 less
 _UNKNOWN = const(2)  # an item that is no number and no address
 _UNIT = const(150)  # the exponent at which a single's last bit counts 1
 _INFINITE = const(255)
@@ -161,7 +161,7 @@ def scale(i: int, value: int, x: object, single: object, split: object) -> bool:
                             break
                         size ^= 0x800000
                     value = 0 - size if value >> 31 else size
-                elif not (value | 16) - _TRUE:
+                elif not plan[_KNOWS_ITEMS] - (value | 16):  # it is a bool
                     value >>= 4
                 elif split:
                     exponent = int(split(x[i]))
@@ -210,7 +210,8 @@ _machine = array("i", [0, 0, int(float(0x1000001)) & 1])
 
 if _address(_machine) is not _machine:
     _quickest = scale
-    _machine[0], _machine[1] = id(1) == 3, maxsize >> 32 > 0
+    _machine[0] = id(1) == 3 and (_TRUE if id(True) == _TRUE else 1)
+    _machine[1] = maxsize >> 32 > 0
     for _at in map(id, (float, list, tuple, array, memoryview)):
         _machine.append(_at + 2**31 if _at < 0 else _at)  # id wraps from 2 ** 30
 else:

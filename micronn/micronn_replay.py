@@ -6,13 +6,15 @@
 
 from array import array
 
-from micronn_loader import add_on
+from micronn_loader import add_on, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SLOTS, _ROUNDS, _COUNTS = 0, 1, 2
+_SLOTS = const(0)
+_ROUNDS = const(1)
+_COUNTS = const(2)
 
 _singles = add_on("micronn_singles")
 
@@ -88,7 +90,8 @@ class Replay:
         return self.model.class_of(label)
 
     def _stored(self, hot: int) -> int:
-        return min(self._memory[_COUNTS + hot], self.per_class)
+        count = self._memory[_COUNTS + hot]
+        return count if count < self.per_class else self.per_class  # a board is slow to find min
 
     def _keep(self, x: "Any", hot: int) -> None:
         count = self._memory[_COUNTS + hot]
@@ -103,7 +106,7 @@ class Replay:
     def _round(self, taught: int) -> None:
         self._memory[_ROUNDS] = (self._memory[_ROUNDS] + 1) & 0xFFFFFF
         for hot in range(len(self._labels)):
-            if hot != taught and self._stored(hot):
+            if hot != taught and self._memory[_COUNTS + hot]:
                 self.model.learn(self._recall(hot), self._labels[hot])
 
     def _recall(self, hot: int) -> "Any":

@@ -26,7 +26,8 @@ def _address(buffer: ptr32) -> uint:
 
 
 NATIVE = isinstance(_address(array("i", [0])), int)
-_INT = int  # which is a cast within a kernel
+_IS_TAGGED = NATIVE and id(1) == 3 and not sys.maxsize >> 32  # an odd word is a 31-bit integer
+_FOR_WHOLES = int, -0x40000000, 0x40000000, _IS_TAGGED
 
 
 def _test_for_singles() -> "Any":
@@ -105,17 +106,22 @@ def _copy_saturated(i: int, singles: ptr32, copies: ptr32) -> object:
 
 
 @micropython.viper
-def _copy_whole(x: object, wholes: ptr32, as_int: object, least: object, most: object) -> bool:
-    """Copy any sequence, and return whether it was all whole numbers from `least` to `most`."""
+def _copy_whole(x: object, wholes: ptr32, parts: object) -> bool:
+    """Copy any sequence, and return whether it was all whole numbers of up to 31 bits."""
     # By value, not by type, so that every runtime stores the same.
+    as_int, least, beyond, tagged = parts
+    is_tagged = int(tagged)
     i = 0
     for number in x:
-        if number < least or number > most:
+        word = number if is_tagged else 0  # as in micronn_readings.py
+        if word & 1:
+            wholes[i] = word >> 1
+        elif number == least:  # for which `int` would make a long integer
+            wholes[i] = int(least)
+        elif number < least or number >= beyond or as_int(number) != number:
             return False
-        whole = as_int(number)
-        if whole != number:
-            return False
-        wholes[i] = int(whole)
+        else:
+            wholes[i] = int(as_int(number))
         i += 1
     return True
 
@@ -128,7 +134,7 @@ def store(x: object, slot: object, singles: object) -> bool:
         if _to_wholes(count, x, slot):
             return False
         singles = x
-    elif _copy_whole(x, slot, _INT, -0x40000000, 0x3FFFFFFF):
+    elif _copy_whole(x, slot, _FOR_WHOLES):
         return False
     elif not NATIVE:
         _pack(x, slot)

@@ -117,7 +117,7 @@ def test_every_sequence_teaches_the_same_with_the_heap_locked(runtime, flash):
 
 
 def test_a_replay_store_keeps_the_same_from_every_sequence(runtime, flash):
-    rows = [[0.5, -1.25, 3], [1.0, -2.0, -0.0], [2.0**30 - 256, -(2.0**30), 1], [2.0**30, 1, 2]]
+    rows = [[0.5, -1.25, 3], [1.0, -2.0, -0.0], [2.0**30 - 1024, -(2.0**30), 1], [2.0**30, 1, 2]]
     rows += [[2.0**100, -(2.0**60), 0.25], [2.0**-140, 0, True], [1, 2, 3], [-0.5, 0, 2.0**22]]
     rows = [list(map(sent, row)) for row in rows]
     files = call(runtime, flash, "floating.replaying", rows)
