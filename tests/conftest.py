@@ -1,6 +1,7 @@
 """Fixtures for real runtimes and for data."""
 
 import csv
+import gc
 import os
 import shutil
 from functools import cache
@@ -22,6 +23,12 @@ else:
 
 def pytest_addoption(parser):
     parser.addoption("--board", metavar="PORT", help="also test on the board at this serial port")
+
+
+def pytest_collection_finish():
+    """Full collections would take a tenth of the time, in looking through what is imported."""
+    gc.freeze()
+    gc.set_threshold(5000, 10, 100)
 
 
 def pytest_generate_tests(metafunc):

@@ -46,7 +46,9 @@ class Sized:
     def __len__(self): return 4
 class Indexed(Sized):
     def __getitem__(self, i): return x[i]
-right = [tuple(x), List(x), Tuple(x), namedtuple("Row", "a b c d")(*x), Indexed(), iter(x)]
+class Short(Sized):
+    def __getitem__(self, i): return x[:3][i]
+right = [x, tuple(x), List(x), Tuple(x), namedtuple("Row", "a b c d")(*x), Indexed(), iter(x)]
 right += [range(9, 103, 31), (value for value in x), map(float, x), bytes(x), bytearray(x)]
 right += [array(code, x) for code in "bBhHiIqfd"]
 right += [memoryview(array(code, [0] + x + [0]))[1:5] for code in "Bhifd"]
@@ -57,7 +59,11 @@ wrong += [array("f"), array("f", x + x), array("i", x[1:]), memoryview(array("f"
 wrong += [memoryview(array("i", x))[4:], tuple(x[1:]), x + x]
 for item in None, "text", "longer than a qstr", b"text", [1], (), {}, list, len, ..., Sized():
     wrong.append(x[:3] + [item])
-for given in right + wrong + [x]:
+try:
+    print(list(model.forward_fixed(Short())))
+except (ValueError, IndexError):  # which is its own
+    print("refused")
+for given in wrong + right:
     try:
         print(list(model.forward_fixed(given)))
     except ValueError:
@@ -73,6 +79,15 @@ for function in model.predict, model.forward_fixed:
         except TypeError:
             print("TypeError")
 print(model.predict(x))
+"""
+
+REBINDING = """
+from array import array
+x = [9, 40, 71, 102]
+for name in "inputs", "codes", "outputs":
+    for thing in list(x), memoryview(array("i", [0] + x))[1:], array("h", x):
+        setattr(model, name, thing)
+        print(list(model.forward_fixed(x if name == "outputs" else thing)))
 """
 
 TIMER = """
@@ -109,7 +124,7 @@ def test_text_a_dict_and_a_resized_inputs_are_refused(runtime_or_arm, tmp_path):
 
 def answers_to_anything(model):
     answer = str(list(model.forward_fixed([9, 40, 71, 102])))
-    return [answer] * 27 + ["refused"] * 40 + [answer]
+    return ["refused"] * 41 + [answer] * 28
 
 
 @pytest.mark.parametrize("model", [SMALL, GRAPH], ids=["network", "graph"])
@@ -124,6 +139,11 @@ def test_machine_code_reads_nothing_that_an_object_lacks(flavour, model, capsys)
     for floats in Floats.SINGLE, Floats.UNBOXED:
         exec(ANYTHING, {"model": flavour.load(model, floats=floats)})
         assert capsys.readouterr().out.splitlines() == answers_to_anything(model)
+
+
+def test_a_graphs_buffers_may_be_replaced_by_any_sequence(runtime_or_arm, tmp_path):
+    for printed in run_each(runtime_or_arm, tmp_path, GRAPH, REBINDING):
+        assert printed.splitlines() == [str(GRAPH.forward_fixed([9, 40, 71, 102]))] * 9
 
 
 def test_wrong_arguments_raise_type_error(runtime_or_arm, tmp_path):

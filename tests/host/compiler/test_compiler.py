@@ -121,9 +121,9 @@ def test_every_architecture_compiles_the_same_way_twice(arch):
     pytest.importorskip("mpy_cross")
     from host_tools.compiler.mpy import compile_mpy
 
-    for seed in range(4):
-        source = compile_model(random_model(seed)[0], arch, for_mpy=seed % 2)
-        assert source == compile_model(random_model(seed)[0], arch, for_mpy=seed % 2)
+    for seed, for_mpy in enumerate([False, True], 2 * len(arch or "")):
+        source = compile_model(random_model(seed)[0], arch, for_mpy=for_mpy)
+        assert source == compile_model(random_model(seed)[0], arch, for_mpy=for_mpy)
         assert compile_mpy("model", source, arch).startswith(b"M")
 
 

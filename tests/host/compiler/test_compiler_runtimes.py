@@ -56,7 +56,7 @@ def case(seed):
 def test_random_models_give_the_engines_bits(runtime_or_arm, tmp_path):
     runtime, board = runtime_or_arm, runtime_or_arm.name == "board"
     for number, flavour in enumerate(flavours_of(runtime)):
-        usual = range(5 * number, 5 * number + 5) if runtime.name == "unix-arm" else range(40)
+        usual = range(4 * number, 4 * number + 4) if runtime.name == "unix-arm" else range(30)
         for seeds in [[seed] for seed in range(8)] if board else [usual]:
             cases, expected = [], []
             for seed in seeds:

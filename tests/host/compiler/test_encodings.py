@@ -5,7 +5,7 @@ import re
 from itertools import accumulate
 
 import pytest
-from compiler_cases import random_model
+from compiler_cases import random_model, small
 
 pytest.importorskip("numpy")
 
@@ -107,4 +107,11 @@ def assert_jumps_land(instructions):
         if distance := re.search(r"\.([+-]\d+)$", text):
             assert starts[number] + int(distance[1]) in starts[:-1], text
         if text.startswith("loop"):
-            assert starts[number + 1] // 4 == (starts[number + 2] - 1) // 4
+            assert starts[number + 1] % 4 in (0, 1)
+
+
+def test_many_loops_in_one_function_each_get_their_padding():
+    functions = list(functions_in(Flavour("xtensawin-mac16", True).source(small([16] * 13))))
+    assert sum(text.startswith("loop") for function in functions for _, text in function) >= 12
+    for instructions in functions:
+        assert_jumps_land(instructions)
