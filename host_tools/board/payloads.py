@@ -7,7 +7,7 @@ from typing import Protocol
 
 from host_tools.board.facts import Facts
 from host_tools.board.flavours import Flavour
-from host_tools.board.footprint import footprint, helpers_ram, modules_for
+from host_tools.board.footprint import footprint, helpers_ram, loaded_for, modules_for
 from host_tools.board.graph_footprint import Build, builds
 from host_tools.board.installation import File
 from host_tools.board.link import Board
@@ -97,7 +97,7 @@ def module_source(model: IntegerNetwork, flavour: Flavour) -> str:
 
 def kernels_code(model: IntegerNetwork, flavour: Flavour, compiled: bool) -> int:
     """The bytes of machine code in the files of micronn/ that a program with this model loads."""
-    modules = {*helpers(model, compiled), *([] if compiled else modules_for(model, slim=True))}
+    modules = {*helpers(model, compiled), *([] if compiled else loaded_for(model))}
     texts, arch = sources(modules - set(LEARNING_NORMAL)), safe_for(flavour.mpy)
     return sum(machine_code_bytes(precompiled(name, text, arch)) for name, text in texts.items())
 
