@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "attach": "transfer",
     "bench": "board.benchmark",
     "calibrate": "train.calibration",
     "compile_model": "compiler.module",
+    "compile_transfer": "compiler.transfer_module",
     "deploy": "board.deployment",
     "evaluate": "train.evaluation",
     "export": "compiler.export",
@@ -17,6 +19,7 @@ _MODULE_OF = {
     "predict": "train.evaluation",
     "pull": "board.pull",
     "record": "board.recorder",
+    "split": "transfer",
     "train": "train.trainer",
 }
 __all__ = list(_MODULE_OF)

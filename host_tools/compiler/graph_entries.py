@@ -104,8 +104,9 @@ def _fixed(given):
         _misfit("outputs", given, {count})
     {outputs}
     return given
+"""
 
-
+_FORWARD = """\
 def forward_fixed(x):
     return _entry(x, _fixed, _outputs)
 
@@ -153,8 +154,11 @@ def predict(x):
 """
 
 
-def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first_array: str) -> str:
-    """`calls` has the code for each reader and ender, and the layers. x goes to `first_array`."""
+def running(model: GraphModel, program: Program, calls: Mapping[str, str], first_array: str) -> str:
+    """`_entry`, which reads x and runs the layers, and `_fixed`, which gives their last codes.
+
+    `calls` has the code for each reader and ender, and the layers. x goes to `first_array`.
+    """
     (inputs, outputs), coding = model.sizes, program.quantise.output.codes
     scales, zeros, channel = _per_channel(program.quantise.scales, program.quantise.zeros)
     reach = min(float(EXACT_IN_SINGLE), 1e30 * min(scales))  # or a quotient could be infinite
@@ -175,15 +179,21 @@ def entries(model: GraphModel, program: Program, calls: Mapping[str, str], first
     )
     last = (_LAST if program.has_pointers else _LAST_IN_BYTECODE).format(call=calls["sequence"])
     read = _READ.format(count=inputs, quick=quick, last=last)
+    return "\n\n".join([floats, read, _ENTRY.format(count=outputs, **calls)])
+
+
+def answering(model: GraphModel, program: Program, calls: Mapping[str, str]) -> str:
+    """forward_fixed, forward and predict."""
+    outputs = model.sizes[1]
     scales, zeros, channel = _per_channel(program.dequantise.scales, program.dequantise.zeros)
-    run = _ENTRY.format(count=outputs, scales=scales, zeros=zeros, channel=channel, **calls)
+    forward = _FORWARD.format(count=outputs, scales=scales, zeros=zeros, channel=channel)
     if model.labels:
         predict = _CLASSIFY.format(**calls)
     elif outputs == 1:
         predict = _SINGLE_RESULT.format(zero=zeros[0], scale=scales[0])
     else:
         predict = "predict = forward\n"
-    return "\n\n".join([floats, read, run, predict])
+    return "\n\n".join([forward, predict])
 
 
 def _per_channel(scales: np.ndarray, zeros: np.ndarray) -> tuple[tuple, tuple, str]:

@@ -1,7 +1,7 @@
 """An integer graph as a whole module, and as a file of weights where those must stay in flash."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _HEAD = """\
 # `outputs` with their codes. x is any sequence of {inputs} numbers, or else `codes`, which holds
 # the input as the model quantises it.
 
-from array import array
-{builtins}{opening}
+{imports}
 labels = {labels}
 """
 
@@ -107,17 +106,19 @@ def compile_graph(
     model: GraphModel, arch: str | None = None, weights_file: bool = False, *, for_mpy: bool = False
 ) -> Compiled:
     """The arguments are those of compile_model."""
-    if not model.bits:
-        raise ValueError("only the integer form of a model can be compiled: quantize it first")
-    model.check()
-    check_for_a_board(model.graph)
-    return _Module(model, architectures.back_end(arch, for_mpy), weights_file).compiled()
+    return GraphModule(model, architectures.back_end(arch, for_mpy), weights_file).whole()
 
 
-class _Module:
+class GraphModule:
+    """Writes one module: call either `whole` or `body`, once."""
+
     def __init__(
         self, model: GraphModel, back_end: architectures.BackEnd, weights_file: bool
     ) -> None:
+        if not model.bits:
+            raise ValueError("only the integer form of a model can be compiled: quantize it first")
+        model.check()
+        check_for_a_board(model.graph)
         self.model, self.weights_file = model, weights_file
         self.back_end, self.target = back_end, back_end.target
         self.program = Program(model, self.target.machine)
@@ -126,8 +127,16 @@ class _Module:
         self.names: dict[Routine, str] = {}
         self.allocated: list[int] = []
         self.constant_names: dict[tuple[str, bytes], str] = {}
+        self.calls: dict[str, str] = {}  # of each reader and ender, and of the layers
+        self.imports = f"from array import array\n{_BUILTINS * self.is_native}{back_end.opening}"
 
-    def compiled(self) -> Compiled:
+    def whole(self) -> Compiled:
+        body = self.body()
+        answering = graph_entries.answering(self.model, self.program, self.calls)
+        return replace(body, source=f"{self._head()}{body.source}\n\n{answering}")
+
+    def body(self) -> Compiled:
+        """What comes after the `imports`, and before the public functions."""
         program = self.program
         data = self._buffers()
         layers, weights = self._layers()
@@ -139,10 +148,9 @@ class _Module:
         }
         helpers = [self.target.is_odd(4), ALIGNED] if self.is_native else []
         helpers.append(FITS.format(count=program.first.count))
-        entries = graph_entries.entries(
-            self.model, program, calls | {"layers": literals.indent(layers)}, self._first_array()
-        )
-        source = "\n\n".join([self._head() + data, *helpers, *self.functions, entries])
+        self.calls = calls | {"layers": literals.indent(layers)}
+        running = graph_entries.running(self.model, program, self.calls, self._first_array())
+        source = "\n\n".join([data, *helpers, *self.functions, running])
         return Compiled(source, weights, sum(program.arenas.values()), sum(self.allocated))
 
     def _head(self) -> str:
@@ -152,8 +160,7 @@ class _Module:
             outputs=model.sizes[1],
             bits=model.bits,
             purpose=self.back_end.purpose,
-            builtins=_BUILTINS * self.is_native,
-            opening=self.back_end.opening,
+            imports=self.imports,
             labels=literals.labels(model.labels),
         )
 

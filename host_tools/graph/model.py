@@ -119,7 +119,7 @@ class GraphModel:
 
     def score(self, xs: Any, ys: Any) -> float:
         """The accuracy, or a regressor's mean R2."""
-        outputs, ys = self.run(self._rows(xs)), np.asarray(ys, object)
+        outputs, ys = self.run(self.rows(xs)), np.asarray(ys, object)
         if len(ys) != len(outputs):
             raise ValueError(f"ys has {len(ys)} values, but {len(outputs)} are needed")
         if self.labels:
@@ -135,7 +135,7 @@ class GraphModel:
             raise ValueError(
                 "the model is quantised already: import it with --dequantize to redo that"
             )
-        rows, classes = self._rows(xs), self.classes if self.labels else None
+        rows, classes = self.rows(xs), self.classes if self.labels else None
         if (rows.min(axis=0) == rows.max(axis=0)).all():
             raise ValueError("calibration needs samples that differ, to find the ranges of values")
         self.calibration = calibrate(self.graph, rows, classes, Notes.of(self).pixels, progress)
@@ -251,7 +251,8 @@ class GraphModel:
             raise ValueError("x holds NaN or infinity")
         return in_order(row.astype(float)[None], self.shape, "x")
 
-    def _rows(self, xs: Any) -> np.ndarray:
+    def rows(self, xs: Any) -> np.ndarray:
+        """Samples of any shape that fits, checked, as `run` takes them."""
         return in_order(_as_samples(xs, self.sizes[0], "sample"), self.shape, "xs")
 
     if not TYPE_CHECKING:  # which would then let any name pass

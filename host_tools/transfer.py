@@ -1,0 +1,116 @@
+"""A graph as a frozen part and a head that learns, and the two as one graph again."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from host_tools.graph.model import GraphModel
+from host_tools.graph.tensors import Integers
+from host_tools.graph.transfer import features
+from host_tools.graph.transfer.heads import Features, fresh_head, trained_head
+from host_tools.graph.transfer.joining import joined_graph
+from host_tools.graph.transfer.last_layer import as_real_layer, last_dense
+from host_tools.models import ModelSource, faithful_form, open_model
+from host_tools.notes import Notes, add_to_notes
+from micronn_classes import live_classes, with_room
+from micronn_integer import IntegerNetwork
+
+_HEAD_OF = "head_of"  # in a head's notes: the fingerprint of its frozen graph
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """`head` is an ordinary network of one layer, whose inputs are the output codes of `frozen`."""
+
+    frozen: GraphModel
+    head: IntegerNetwork
+
+    def features(self, xs: Any) -> Integers:
+        """[sample, feature], as the compiled module's `features` gives them."""
+        return self.frozen.run(self.frozen.rows(xs), self.frozen.output_codes)
+
+    def joined(self) -> GraphModel:
+        """An ordinary integer graph, with what the head has learnt so far."""
+        labels = self.head.classes[: live_classes(self.head.classes)] or None
+        units = min(len(labels), self.head.sizes[1]) if labels else self.head.sizes[1]
+        model = replace(
+            self.frozen, graph=joined_graph(self.frozen, self.head, units), labels=labels
+        )
+        if labels and Notes.of(model).task:
+            add_to_notes(model, task="classify")
+        return model
+
+
+def split(
+    model: ModelSource,
+    labels: Sequence[str | int] | None = None,
+    room: int = 0,
+    bits: int | None = None,
+) -> Transfer:
+    """Freeze a graph up to its last dense layer, which becomes the head.
+
+    With `labels`, the head starts from nothing, and otherwise as that layer. It has `room` for that
+    many more classes. `bits` chooses a calibrated graph's integer form, as in `export`.
+    """
+    graph = _integer_graph(model, bits)
+    if isinstance(labels, str):
+        raise ValueError(f"labels must be a list of them, not the one string {labels!r}")
+    if labels is not None and len(labels) < 2:
+        raise ValueError(f"a classifier needs two labels or more, not {list(labels)}")
+    frozen, layer = _frozen(graph, labels is not None), last_dense(graph.graph)
+    usual = Features.of(frozen)
+    if labels is not None:
+        head = fresh_head(usual, list(labels))
+    else:
+        head = trained_head(usual, as_real_layer(graph, layer), graph.labels)
+    head.notes = json.dumps({_HEAD_OF: features.fingerprint(frozen)}, separators=(",", ":"))
+    return Transfer(frozen, with_room(head, room) if room else head)
+
+
+def attach(model: ModelSource, head: ModelSource, room: int | None = None) -> Transfer:
+    """Put a head, such as a board has saved, back on the graph that it was split from.
+
+    It keeps all that it has learnt, its replay store, and its room unless `room` is given.
+    """
+    source, network = open_model(model), open_model(head)
+    if not (wanted := fingerprint_in(network)):
+        raise ValueError(f"{_name(head, 'the head')} is not the head of a graph, but a whole model")
+    is_float = isinstance(source, GraphModel) and not source.bits
+    for bits in (8, 16) if is_float else (None,):
+        graph = _integer_graph(source.integer_form(bits) if is_float else source, None)
+        for is_fresh in False, True:
+            frozen = _frozen(graph, is_fresh)
+            if features.fingerprint(frozen) == wanted and frozen.sizes[1:] == network.sizes[:-1]:
+                return Transfer(frozen, network if room is None else with_room(network, room))
+    raise ValueError(
+        f"{_name(head, 'the head')} was split from another graph than {_name(model, 'this one')}"
+    )
+
+
+def fingerprint_in(model: object) -> str | None:
+    """That of the frozen graph, if the model is a head."""
+    with suppress(ValueError, TypeError, KeyError):
+        return json.loads(model.notes)[_HEAD_OF] if isinstance(model, IntegerNetwork) else None
+    return None
+
+
+def _integer_graph(source: ModelSource, bits: int | None) -> GraphModel:
+    model = open_model(source)
+    if not isinstance(model, GraphModel):
+        raise ValueError(
+            "only a graph has a head. A dense network learns as it is, and its `frozen` keeps "
+            "its first layers"
+        )
+    model.check()
+    return faithful_form(model, bits)
+
+
+def _frozen(model: GraphModel, is_fresh: bool) -> GraphModel:
+    graph = features.frozen_graph(model.graph, last_dense(model.graph).inputs[0], is_fresh)
+    return GraphModel(graph, notes=model.notes)
+
+
+def _name(source: ModelSource, otherwise: str) -> str:
+    return otherwise if hasattr(source, "sizes") else str(source)
