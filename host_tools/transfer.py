@@ -64,7 +64,7 @@ def split(
     if labels is not None:
         head = fresh_head(usual, list(labels))
     else:
-        head = trained_head(usual, as_real_layer(graph, layer), graph.labels)
+        head = trained_head(usual, as_real_layer(graph, layer, usual.coding.zero), graph.labels)
     head.notes = json.dumps({_HEAD_OF: features.fingerprint(frozen)}, separators=(",", ":"))
     return Transfer(frozen, with_room(head, room) if room else head)
 

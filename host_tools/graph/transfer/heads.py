@@ -39,7 +39,7 @@ class Features:
     @classmethod
     def of(cls, frozen: GraphModel) -> "Features":
         coding = frozen.output_codes.codes
-        if coding is STANDARD:
+        if coding == STANDARD:
             return cls(frozen.sizes[1], coding, 0, STANDARD_SQUARE / coding.scale**2)
         codes = features_of_noise(frozen)
         square = max(codes.var(), (_LEAST_SPREAD * coding.count) ** 2)

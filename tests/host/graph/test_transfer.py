@@ -27,6 +27,7 @@ from host_tools.graph.model import GraphModel  # noqa: E402
 from host_tools.graph.overflow import check_for_a_board  # noqa: E402
 from host_tools.graph.scaling import Scaling  # noqa: E402
 from host_tools.graph.tensors import Coding, Tensor  # noqa: E402
+from host_tools.graph.transfer.features import bits_of  # noqa: E402
 from micronn_classes import add_class  # noqa: E402
 from micronn_replay import Replay  # noqa: E402
 
@@ -170,6 +171,17 @@ def test_features_for_new_labels_have_one_size_whatever_their_coding():
             assert (abs(deviations[varied] - 0.3) < 0.06).all(), seed
         else:
             assert made.shape == raw.shape
+
+
+@pytest.mark.parametrize(("low", "high", "bits"), [(0, 255, 8), (0, 256, 16), (0, 65535, 16)])
+def test_features_fit_signed_integers_and_lose_nothing(low, high, bits):
+    new, xs = GraphBuilder(Tensor("x", (3,))), [[low, low + 1, high]]
+    x = new.quantise(new.input, Coding(1.0, 0, low, high))
+    x = dense(new, x, coding=BYTES, scaling=Scaling(np.ones(1) / 999))
+    model = host_tools.split(GraphModel(new.graph(new.dequantise(x))))
+    assert bits_of(model.frozen.output_codes.codes) == bits
+    assert (model.features(xs).astype(f"int{bits}") == model.features(xs)).all()
+    assert model.frozen.run(np.array(xs, float)).tolist() == xs
 
 
 def test_a_saved_head_goes_back_on_its_graph_and_on_no_other(tmp_path):
