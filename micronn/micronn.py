@@ -138,7 +138,9 @@ class Model:
             require(name in _ACTIVATIONS, "%r is not one of %s", name, sorted(_ACTIVATIONS))
         self.activations = names
         self.frozen_layers = 0
-        self.classes: Rows = []  # the labels; always this one list, which an add-on may hold
+        # Each of these is always the one list, which an add-on may hold.
+        self.live: Rows = []  # the labels
+        self.classes: Rows = []  # those, then any room for more: see micronn_classes.py
         self._labels: Rows = []  # a copy to hand out, so that changing it does no harm
         if labels is not None or names[-1] == "softmax":
             self.labels = range(sizes[-1]) if labels is None else labels
@@ -146,14 +148,15 @@ class Model:
     @property
     def labels(self) -> "Rows":
         # The classes, or None for a regressor.
-        if self._labels != self.classes:
-            self._labels = self.classes[:]
+        if self._labels != self.live:
+            self._labels = self.live[:]
         return self._labels or None
 
     @labels.setter
     def labels(self, labels: "Rows") -> None:
         plain = [str(label) if isinstance(label, str) else int(label) for label in labels]
-        outputs = self.sizes[-1]
+        room = self.classes[len(self.live) :]
+        outputs = self.sizes[-1] - len(room)
         count = 2 if outputs == 1 and self.activations[-1] in ("sigmoid", "step") else outputs
         require(
             plain == list(labels) and 1 < count == len(plain) == len(set(plain)),
@@ -161,7 +164,8 @@ class Model:
             plain[:12],
             outputs,
         )
-        self.classes[:] = self._labels = plain
+        self.live[:] = self._labels = plain
+        self.classes[:] = plain + room
 
     @property
     def frozen(self) -> int:
@@ -175,9 +179,9 @@ class Model:
 
     def class_of(self, label: "Answer") -> int:
         # Where a label is in `labels`.
-        if label not in self.classes:
-            raise ValueError("%r is not one of the labels %s" % (label, self.classes))
-        return self.classes.index(label)
+        if label not in self.live:
+            raise ValueError("%r is not one of the labels %s" % (label, self.live))
+        return self.live.index(label)
 
     def target(self, y: "Answer") -> "Vector":
         # The outputs that would give the answer y.

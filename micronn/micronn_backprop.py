@@ -213,7 +213,7 @@ class Learner:
         self.write_plan()
 
         is_chance = model.classes and model.activations[-1] in ("sigmoid", "softmax")
-        aim = model.classes.index if is_chance else self.aim()
+        aim = model.live.index if is_chance else self.aim()
         compare = model.precise.comparing(_compare, self.work) if model.precise else _compare
         addresses = arena.addresses
         if isinstance(_address(errors), int) != model.native:

@@ -4,7 +4,7 @@
 # score that there is, so it never wins, its probability is exactly 0, and learning passes it by.
 
 from micronn import require
-from micronn_integer import IntegerNetwork, zeros
+from micronn_integer import DORMANT, IntegerNetwork, live_classes, zeros
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,26 +12,17 @@ if TYPE_CHECKING:
 
     from micronn import Vector
 
-DORMANT = "(room for class "  # how a placeholder starts
 _LOWEST = -0x10000000
-
-
-def live_classes(classes: "Vector") -> int:
-    """How many of a model's classes are not dormant. They come first."""
-    count = len(classes)
-    while count and isinstance(classes[count - 1], str) and classes[count - 1].startswith(DORMANT):
-        count -= 1
-    return count
 
 
 def with_room(model: "IntegerNetwork", count: int) -> "IntegerNetwork":
     """A copy of a classifier that has room for just `count` more classes."""
     require(model.classes, "only a classifier can have more classes")
-    require(model.bits, "a float network needs no room: call add_class, or quantize it first")
+    require(model.bits, "only the integer form can have room for classes: quantize it first")
     require(model.learner, "to learn a class, a model needs 16 bits and no step activation")
     *hidden, output = model.activations
     require(output in ("softmax", "sigmoid"), "new classes need a softmax or a sigmoid output")
-    labels = model.classes[: live_classes(model.classes)]
+    labels = model.live[:]
     live = len(labels)
     require(
         isinstance(count, int) and 0 <= count <= 4096 - live,
@@ -104,12 +95,14 @@ def _resized_store(memory: "Vector", classes: int, live: int, wanted: int) -> "V
     return new
 
 
-def add_class(model: "Any", label: "Any") -> None:
-    """Give a classifier another class."""
-    wake(model, label)
+def add_class(model: "IntegerNetwork", label: "Any") -> None:
+    """The integer form's add_class."""
+    wake(model, model.layers[-1], label)
+    model.live.append(label)
+    model.labels = model.live  # so that reading them allocates nothing
 
 
-def wake(model: "Any", label: "Any") -> None:
+def wake(model: "Any", last: "Any", label: "Any") -> None:
     """Wake the first dormant class. A compiled learner carries a copy of this function."""
     classes = model.classes
     live = live_classes(classes)
@@ -120,9 +113,11 @@ def wake(model: "Any", label: "Any") -> None:
     if label in classes:
         raise ValueError("%r is already one of the labels" % label)
     if live == len(classes):
-        raise ValueError("the model has no room for another class")
+        raise ValueError(
+            "the model has no room for another class: give it some with --room or with_room"
+        )
     classes[live] = label
-    start_as_mean(model, getattr(model, "last", None) or model.layers[-1], live)
+    start_as_mean(model, last, live)
 
 
 def start_as_mean(model: "Any", last: "Any", live: int) -> None:

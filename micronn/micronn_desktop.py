@@ -29,8 +29,9 @@ def share_among_threads(model: IntegerNetwork) -> None:
 def _deep_copy(model: IntegerNetwork, _: object) -> IntegerNetwork:
     """A deep copy. Python's own would leave the kernels with views of the original's arrays."""
     *hidden, output = model.activations
+    labels = model.classes or None
     copy = IntegerNetwork(
-        model.sizes, None, hidden, output, 0, model.labels, None, model.bits, model.precision
+        model.sizes, None, hidden, output, 0, labels, None, model.bits, model.precision
     )
     copy.notes, copy.frozen, copy.memory = model.notes, model.frozen, model.memory[:]
     copy.paces = model.paces[:]

@@ -20,6 +20,7 @@ _SUM_BITS = 29  # for the number of products in a sum, a weight and a value to s
 
 IN_USE = "the model is in use"
 DIVERGED = "training diverged: lower the learning rate"
+DORMANT = "(room for class "  # how a placeholder for a label starts
 
 _STEPS = const(0)
 _DITHER = const(1)
@@ -30,6 +31,14 @@ _HALVINGS = const(3)
 def exponent(value: float) -> int:
     """The power of two just above the value."""
     return frexp(value)[1]
+
+
+def live_classes(classes: "Vector") -> int:
+    """How many of a model's classes are not dormant. They come first."""
+    count = len(classes)
+    while count and str(classes[count - 1]).startswith(DORMANT):
+        count -= 1
+    return count
 
 
 class _Zeros:
@@ -128,6 +137,7 @@ class IntegerNetwork(Model):
         super().__init__(sizes, hidden, output, labels)
         require(bits in (8, 16), "bits must be 8 or 16")
         self.bits, self.precision = bits, precision
+        self.live[live_classes(self.classes) :] = []
         # The code comes first, and the largest kernel first of all, while the heap is in one piece.
         backprop = bits == 16 and "step" not in self.activations and add_on("micronn_backprop")
         add_on("micronn_readings")
@@ -182,7 +192,7 @@ class IntegerNetwork(Model):
     def rate(self, rate: float) -> None:
         require(1e-7 <= rate <= 1000, "the learning rate must be from 1e-7 to 1000")
         is_risky = rate > 1.01 * self.rate or self.overshoots
-        mantissa, power = frexp(rate)
+        mantissa, power = frexp(array("f", [rate])[0])  # as a board has it
         self.state[_MANTISSA], self.state[_HALVINGS] = int(mantissa * 8192), -power
         if self.learner and is_risky and (self.steps >= 1000 or not self.is_new):
             self.overshoots = add_on("micronn_gain").Gains(self).overshoots()
@@ -216,6 +226,10 @@ class IntegerNetwork(Model):
         """Learn steps * batch_size samples, calling progress(step, loss) after each batch."""
         add_on("micronn_fit").fit(self, xs, ys, steps, batch_size, optimizer, progress)
         return self
+
+    def add_class(self, label: "Answer") -> None:
+        """Use some of a classifier's room for another class, which a Replay can then teach."""
+        add_on("micronn_classes").add_class(self, label)
 
     def spare_bits(self, layer: Layer) -> "Vector":
         """How many of its bits each input or output leaves unused."""

@@ -1,8 +1,9 @@
 """A replay store: teach one class at a time, without the others being forgotten."""
 
-# The store lives in the model's `memory`, so it is saved and loaded with it:
-#     slots a class, rounds rehearsed, a count for each class, then the slots.
-# A slot is a flag, then the sample: whole numbers, or if the flag is set single-precision floats.
+# It serves the engine's models and compiled learners. The store lives in the model's `memory`, so
+# it is saved and loaded with it: docs/reference/format.md has its layout.
+#
+# The methods of the loop are short, because a board puts a large frame on the heap.
 
 from array import array
 
@@ -12,82 +13,153 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_SLOTS = const(0)
+    from micronn import Vector
+
+_SHAPE = const(0)  # the slots a class; and above _LOW, the bits of a packed value
 _ROUNDS = const(1)
 _COUNTS = const(2)
+_LOW = const(0xFFFF)
+_MOST_PACKED = const(16)  # bits
 
 _singles = add_on("micronn_singles")
 
 
-class Replay:
-    """Keeps the latest `per_class` samples of each class of a 16-bit IntegerNetwork.
+class _Plain:
+    # A slot is a flag, then the sample: whole numbers, or if the flag is set single precision.
 
-    By default that is 10, or as many as the model's store already has room for.
+    def __init__(self, count: int) -> None:
+        self.words, self._floats = 1 + count, array("f", range(count))
+
+    def lay_over(self, words: "Vector") -> None:
+        self._words = words
+        self._samples = [words[i + 1 : i + self.words] for i in range(0, len(words), self.words)]
+
+    def write(self, slot: int, x: "Vector") -> None:
+        self._words[slot * self.words] = _singles.store(x, self._samples[slot], self._floats)
+
+    def read(self, slot: int) -> "Vector":
+        if self._words[slot * self.words]:
+            return _singles.recall(self._samples[slot], self._floats)
+        return self._samples[slot]
+
+
+class Replay:
+    """Keeps the latest `per_class` samples of each class of a classifier that can learn.
+
+    By default that is 10, or as many as the model's store already has room for. Of a graph's
+    samples it keeps the features, so that the frozen layers run only once for each.
     """
 
     def __init__(self, model: "Any", per_class: "int | None" = None) -> None:
-        if not (model.bits == 16 and model.labels):
-            raise ValueError("a replay store needs a 16-bit integer classifier")
-        self.model, self._labels = model, model.labels
-        classes, width = len(self._labels), 1 + model.sizes[0]
-        start = _COUNTS + classes
-        if not model.memory:
-            slots = 10 if per_class is None else per_class
-            if not (isinstance(slots, int) and 0 < slots <= 1000):
-                raise ValueError("per_class must be a whole number from 1 to 1000")
-            model.memory = add_on("micronn_integer").zeros(start + slots * classes * width)
-            model.memory[_SLOTS] = slots
-        self._memory = memory = model.memory
-        self.per_class = slots = memory[_SLOTS]
-        if slots < 1 or len(memory) != start + slots * classes * width or min(memory[:start]) < 0:
-            raise ValueError("the model's memory is not a replay store")
-        if per_class not in (None, slots):
-            raise ValueError("the model's store keeps %d a class, not %r" % (slots, per_class))
-        self._flags = range(start, len(memory), width)
-        view = memoryview(memory)
-        self._slots = [view[flag + 1 : flag + width] for flag in self._flags]
-        self._sample = array("f", bytes(4 * model.sizes[0]))  # on its way in or out
+        if not (hasattr(model, "memory") and model.bits == 16 and model.labels):
+            raise ValueError(
+                "a replay store needs a 16-bit integer classifier, or one compiled with --learn"
+            )
+        if not (per_class is None or (isinstance(per_class, int) and 0 < per_class <= 1000)):
+            raise ValueError("per_class must be a whole number from 1 to 1000")
+        self.model, self._classes, self.per_class = model, model.classes, per_class or 10
+        self._is_graph = hasattr(model, "learn_features")
+        self._open()
+        if per_class not in (None, self.per_class):
+            raise ValueError(
+                "the model's store keeps %d a class, not %r" % (self.per_class, per_class)
+            )
 
     def learn(self, x: "Any", label: "Any") -> int:
         """Learn and store a sample, and rehearse one of every other class. Returns its loss."""
-        taught = self.model.class_of(label)
-        loss = self.model.learn(x, label)
+        taught = self._class_of(label)
+        if self._is_graph or self._bits:
+            x = self._checked(x)
+        loss = self._teach(x, label)
         self._keep(x, taught)
         self._round(taught)
         return loss
 
     def rehearse(self, rounds: int = 1) -> None:
         """Learn again from the store: each round takes one sample of every class."""
+        self._follow()
         for _ in range(rounds):
             self._round(-1)
 
     def add(self, x: "Any", label: "Any") -> None:
         """Store a sample, over the oldest of its class, without learning it."""
-        self._keep(x, self._checked(x, label))
+        hot = self._class_of(label)
+        self._keep(self._checked(x), hot)
 
     def fill(self, xs: "Any", labels: "Any") -> None:
         """Store samples of each class from all over a data set, without learning them."""
         if len(xs) != len(labels):
             raise ValueError("there are %d samples, but %d labels" % (len(xs), len(labels)))
-        classes: Any = [[] for _ in self._labels]
+        classes: Any = [[] for _ in self._classes]
         for x, label in zip(xs, labels):
-            classes[self._checked(x, label)].append(x)
+            classes[self._class_of(label)].append(x)
+            self._checked(x)
         for hot, samples in enumerate(classes):
             kept = min(len(samples), self.per_class)
             for i in range(kept):
-                self._keep(samples[(2 * i + 1) * len(samples) // (2 * kept)], hot)
+                self._keep(self._checked(samples[(2 * i + 1) * len(samples) // (2 * kept)]), hot)
 
     def count(self, label: "Any") -> int:
         """How many samples of this class are stored."""
-        return self._stored(self.model.class_of(label))
+        return self._stored(self._class_of(label))
 
     def forget(self, label: "Any") -> None:
         """Drop the stored samples of this class. The weights stay as they are."""
-        self._memory[_COUNTS + self.model.class_of(label)] = 0
+        hot = self._class_of(label)
+        self._memory[_COUNTS + hot] = 0
 
-    def _checked(self, x: "Any", label: "Any") -> int:
-        self.model.predict(x)  # refuses a bad sample before it overwrites a good one
+    # ---- The model's memory
+
+    def _open(self) -> None:
+        start = _COUNTS + len(self._classes)
+        if not self.model.memory:
+            self._make(start)
+        memory = self.model.memory
+        per_class, bits = memory[_SHAPE] & _LOW, memory[_SHAPE] >> 16
+        is_known = per_class and 0 <= bits <= _MOST_PACKED and min(memory[:start]) >= 0
+        slots: Any = is_known and self._slots_of(bits)
+        if not slots or len(memory) != start + per_class * len(self._classes) * slots.words:
+            raise ValueError("the model's memory is not a replay store")
+        slots.lay_over(memoryview(memory)[start:])
+        self._memory, self._shape, self._slots = memory, memory[_SHAPE], slots
+        self.per_class, self._bits = per_class, bits
+
+    def _make(self, start: int) -> None:
+        bits = getattr(self.model, "feature_bits", 0)
+        bits = bits if bits <= _MOST_PACKED else 0
+        words = start + self.per_class * len(self._classes) * self._slots_of(bits).words
+        memory = array("i", range(words))  # which is allocated once, with no second copy
+        for i in range(words):
+            memory[i] = 0
+        memory[_SHAPE] = bits << 16 | self.per_class
+        self.model.memory = memory
+
+    def _slots_of(self, bits: int) -> "Any":
+        count = self.model.sizes[0]
+        return add_on("micronn_packing").Packed(count, bits) if bits else _Plain(count)
+
+    def _follow(self) -> None:
+        # A compiled learner's `restore` may have brought another store, or none.
+        if self.model.memory is not self._memory or self._memory[_SHAPE] != self._shape:
+            self._open()
+
+    # ---- Samples
+
+    def _class_of(self, label: "Any") -> int:
+        self._follow()
         return self.model.class_of(label)
+
+    def _checked(self, x: "Any") -> "Any":
+        # What to store for x. A bad sample is refused before it overwrites a good one.
+        if self._is_graph:
+            return self.model.features(x)
+        self.model.predict(x)
+        if self._bits:
+            self._slots.check(x)
+        return x
+
+    def _teach(self, x: "Any", label: "Any") -> int:
+        return self.model.learn_features(x, label) if self._is_graph else self.model.learn(x, label)
 
     def _stored(self, hot: int) -> int:
         count = self._memory[_COUNTS + hot]
@@ -95,22 +167,16 @@ class Replay:
 
     def _keep(self, x: "Any", hot: int) -> None:
         count = self._memory[_COUNTS + hot]
-        self._write(hot * self.per_class + count % self.per_class, x)
+        self._slots.write(hot * self.per_class + count % self.per_class, x)
         # The count stays below twice the slots, and at least the slots once they are full.
         count += 1
         self._memory[_COUNTS + hot] = count if count < 2 * self.per_class else self.per_class
 
-    def _write(self, slot: int, x: "Any") -> None:
-        self._memory[self._flags[slot]] = _singles.store(x, self._slots[slot], self._sample)
-
     def _round(self, taught: int) -> None:
         self._memory[_ROUNDS] = (self._memory[_ROUNDS] + 1) & 0xFFFFFF
-        for hot in range(len(self._labels)):
+        for hot in range(len(self._classes)):
             if hot != taught and self._memory[_COUNTS + hot]:
-                self.model.learn(self._recall(hot), self._labels[hot])
+                self._teach(self._recall(hot), self._classes[hot])
 
     def _recall(self, hot: int) -> "Any":
-        slot = hot * self.per_class + self._memory[_ROUNDS] % self._stored(hot)
-        if self._memory[self._flags[slot]]:
-            return _singles.recall(self._slots[slot], self._sample)
-        return self._slots[slot]
+        return self._slots.read(hot * self.per_class + self._memory[_ROUNDS] % self._stored(hot))

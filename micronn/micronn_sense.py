@@ -123,7 +123,7 @@ class Sensor:
         self.threshold = recipe.get("threshold", 0)
         self._least = round(confidence * 4096)
         self._points = array("i", [min(point, 31) for point in model.points])  # a kernel's limit
-        self._answers = list(model.labels or ()) + ["unknown"]
+        self._labels = getattr(model, "live", model.labels)  # which follows add_class
         modes = [array("i", mode) for mode in recipe.get("modes", ())]
         self._modes = list(zip(modes, recipe.get("gains") or [GAIN] * len(modes)))
         if any(len(mode) != len(self._points) or min(self._points) < 0 for mode in modes):
@@ -149,7 +149,8 @@ class Sensor:
         if not self._least:
             return self.model.predict(x)
         outputs = self.model.forward_fixed(x)
-        return self._answers[self._surest(outputs, len(outputs), self._least)]
+        best = self._surest(outputs, len(outputs), self._least)
+        return "unknown" if best < 0 else self._labels[best]
 
     def anomaly_score(self, x: "Any") -> int:
         """The score of these inputs."""

@@ -1,5 +1,6 @@
 """Room for new classes, and adding them."""
 
+from copy import deepcopy
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ import micronn
 from micronn import IntegerNetwork, Network
 from micronn_classes import add_class, with_room
 from micronn_quantize import form
+from micronn_replay import Replay
 
 
 def trained(random, outputs, output, precision):
@@ -93,3 +95,22 @@ def test_a_bad_label_is_refused_and_changes_nothing(label, cause):
     with pytest.raises(ValueError, match=cause):
         add_class(model, label)
     assert (model.classes, model.parts()) == (untouched.classes, untouched.parts())
+
+
+def test_room_is_not_among_the_labels(tmp_path):
+    with_room(small_model(), 2).save(tmp_path / "roomy.unn")
+    model = deepcopy(micronn.load(tmp_path / "roomy.unn"))
+    assert model.labels == ["a", "b", 7]
+    for wrong in "z", model.classes[-1]:
+        for refusing in model.learn, lambda x, y: model.score([x], [y]), Replay(model).learn:
+            with pytest.raises(ValueError, match=r"not one of the labels \['a', 'b', 7\]$"):
+                refusing([1, 2], wrong)
+    model.labels = "xyz"
+    model.add_class("new")
+    model.save(tmp_path / "roomy.unn")
+    assert model.labels == micronn.load(tmp_path / "roomy.unn").labels == ["x", "y", "z", "new"]
+
+
+def test_without_room_it_says_how_to_get_some():
+    with pytest.raises(ValueError, match=r"no room.*with_room"):
+        small_model().add_class("new")

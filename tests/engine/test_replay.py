@@ -2,12 +2,14 @@
 
 import statistics
 from array import array
+from random import Random
 
 import pytest
 from learning_scripts import CPython, call
 
 import micronn
 from micronn import IntegerNetwork, Network
+from micronn_packing import Packed
 from micronn_replay import Replay
 
 
@@ -130,6 +132,21 @@ def test_other_memory_is_not_taken_for_a_store(memory):
     model.memory = array("i", memory)
     with pytest.raises(ValueError, match="not a replay store"):
         Replay(model)
+
+
+@pytest.mark.parametrize("bits", range(1, 17))
+def test_packed_slots_give_back_what_they_were_given(bits):
+    random = Random(bits)
+    for count in 1, 2, 15, 30, 31:
+        packed, samples = Packed(count, bits), []
+        words = array("i", [-1] * 3 * packed.words)
+        packed.lay_over(memoryview(words))
+        for slot, least in (1, -(2**30)), (0, 2**30 - 2**bits), (2, -1):
+            steps = [0, 2**bits - 1, random.randrange(2**bits)]
+            samples.append((slot, [least + random.choice(steps) for _ in range(count)]))
+            packed.write(*samples[-1])
+        assert [(slot, list(packed.read(slot))) for slot, _ in samples] == samples
+        assert max(words) < 2**30
 
 
 def test_one_class_at_a_time_needs_the_store(iris):

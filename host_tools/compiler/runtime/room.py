@@ -1,7 +1,7 @@
 """What a compiled learner has if it has room for more classes."""
 
-from micronn_classes import add_class as wake
-from micronn_classes import live_classes
+from micronn_classes import wake
+from micronn_integer import live_classes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     labels: Any = ...
     classes: Any = ...
+    last: Any = ...
     learn: Any = ...
     _aim_at_chances: Any = ...
     _last_inputs: Any = ...
@@ -38,7 +39,7 @@ class Last:
 
 
 def add_class(label: "Any") -> None:
-    wake(_module, label)
+    wake(_module, last, label)
     labels.append(label)
 
 
