@@ -1,7 +1,7 @@
 """A graph as a frozen part and a head that learns, and the two as one graph again."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,7 @@ from host_tools.graph.tensors import Integers
 from host_tools.graph.transfer import features
 from host_tools.graph.transfer.heads import Features, fresh_head, trained_head
 from host_tools.graph.transfer.joining import joined_graph
-from host_tools.graph.transfer.last_layer import as_real_layer, last_dense
+from host_tools.graph.transfer.last_layer import as_real_layer
 from host_tools.models import ModelSource, faithful_form, open_model
 from host_tools.notes import Notes, add_to_notes
 from micronn_classes import live_classes, with_room
@@ -51,20 +51,20 @@ def split(
 ) -> Transfer:
     """Freeze a graph up to its last dense layer, which becomes the head.
 
-    With `labels`, the head starts from nothing, and otherwise as that layer. It has `room` for that
-    many more classes. `bits` chooses a calibrated graph's integer form, as in `export`.
+    With `labels`, the head starts from nothing, and follows the outputs if there is no such layer.
+    It has `room` for that many more classes. `bits` chooses the integer form, as in `export`.
     """
     graph = _integer_graph(model, bits)
     if isinstance(labels, str):
         raise ValueError(f"labels must be a list of them, not the one string {labels!r}")
     if labels is not None and len(labels) < 2:
         raise ValueError(f"a classifier needs two labels or more, not {list(labels)}")
-    frozen, layer = _frozen(graph, labels is not None), last_dense(graph.graph)
+    frozen = _frozen(graph, labels is not None)
     usual = Features.of(frozen)
     if labels is not None:
         head = fresh_head(usual, list(labels))
     else:
-        head = trained_head(usual, as_real_layer(graph, layer, usual.coding.zero), graph.labels)
+        head = trained_head(usual, as_real_layer(graph, usual.coding.zero), graph.labels)
     head.notes = json.dumps({_HEAD_OF: features.fingerprint(frozen)}, separators=(",", ":"))
     return Transfer(frozen, with_room(head, room) if room else head)
 
@@ -77,13 +77,9 @@ def attach(model: ModelSource, head: ModelSource, room: int | None = None) -> Tr
     source, network = open_model(model), open_model(head)
     if not (wanted := fingerprint_in(network)):
         raise ValueError(f"{_name(head, 'the head')} is not the head of a graph, but a whole model")
-    is_float = isinstance(source, GraphModel) and not source.bits
-    for bits in (8, 16) if is_float else (None,):
-        graph = _integer_graph(source.integer_form(bits) if is_float else source, None)
-        for is_fresh in False, True:
-            frozen = _frozen(graph, is_fresh)
-            if features.fingerprint(frozen) == wanted and frozen.sizes[1:] == network.sizes[:-1]:
-                return Transfer(frozen, network if room is None else with_room(network, room))
+    for frozen in _every_frozen(source):
+        if features.fingerprint(frozen) == wanted and frozen.sizes[1:] == network.sizes[:-1]:
+            return Transfer(frozen, network if room is None else with_room(network, room))
     raise ValueError(
         f"{_name(head, 'the head')} was split from another graph than {_name(model, 'this one')}"
     )
@@ -108,8 +104,19 @@ def _integer_graph(source: ModelSource, bits: int | None) -> GraphModel:
 
 
 def _frozen(model: GraphModel, is_fresh: bool) -> GraphModel:
-    graph = features.frozen_graph(model.graph, last_dense(model.graph).inputs[0], is_fresh)
-    return GraphModel(graph, notes=model.notes)
+    return GraphModel(features.frozen_graph(model.graph, is_fresh), notes=model.notes)
+
+
+def _every_frozen(model: ModelSource) -> Iterator[GraphModel]:
+    """All that `split` can make of it."""
+    forms = [model]
+    if isinstance(model, GraphModel) and not model.bits:
+        forms = [model.integer_form(bits) for bits in (8, 16)]
+    for form in forms:
+        graph = _integer_graph(form, None)
+        for is_fresh in False, True:
+            with suppress(ValueError):  # no head was split from it in that way
+                yield _frozen(graph, is_fresh)
 
 
 def _name(source: ModelSource, otherwise: str) -> str:

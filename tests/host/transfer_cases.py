@@ -28,12 +28,17 @@ def pitched(each, seed=0, gain=1):
     return waves([PITCHES[y] * gain for y in ys], strengths, seed), ys
 
 
-def trained(ending, bits=8, labels=None, units=3, as_convolution=False):
-    """A convolution, a mean and a fitted layer of scores, then `ending(builder, scores)`."""
-    (xs, ys), new = pitched(40), GraphBuilder(Tensor("x", (1, LENGTH, 1)))
+def pooled():
+    """A builder, and the mean of a convolution in it."""
+    new = GraphBuilder(Tensor("x", (1, LENGTH, 1)))
     filters = np.random.default_rng(0).normal(0, 0.002, (CHANNELS, 1, 5, 1))
     x = new.convolution(new.input, filters, 0, ops.Window((1, 5)), limits=(0, np.inf))
-    x = new.mean(x, (0, 1))
+    return new, new.mean(x, (0, 1))
+
+
+def trained(ending, bits=8, labels=None, units=3, as_convolution=False):
+    """A convolution, a mean and a fitted layer of scores, then `ending(builder, scores)`."""
+    (xs, ys), (new, x) = pitched(40), pooled()
     features = np.c_[GraphModel(new.graph(x)).run(xs), np.ones(len(xs))]
     wanted = 8.0 * (np.array(ys)[:, None] == list(PITCHES)[:units]) - 4
     rows = np.linalg.solve(features.T @ features + np.eye(CHANNELS + 1) / 10, features.T @ wanted).T

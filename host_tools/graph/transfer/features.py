@@ -13,6 +13,7 @@ from host_tools.graph.model import GraphModel
 from host_tools.graph.quantising.integers import add_integer, codes_of, is_whole_mean, recoded
 from host_tools.graph.scaling import Scaling
 from host_tools.graph.tensors import Coding, Graph, Reals, Tensor
+from host_tools.graph.transfer.last_layer import read_by_head
 
 # A standardised feature, in the units in which the engine learns.
 STANDARD = Coding(1 / 512, 0, -2048, 2047)
@@ -30,13 +31,14 @@ _SEGMENTS = 256  # of a table, at most
 _LOUDNESSES = np.repeat([1, 1 / 2, 1 / 4, 1 / 8], 4)  # of noise, as shares of the inputs' range
 
 
-def frozen_graph(graph: Graph, x: Tensor, is_for_new_labels: bool) -> Graph:
-    """The graph that ends at the input `x` of the last layer, or at what a new head makes of that.
+def frozen_graph(graph: Graph, is_for_new_labels: bool) -> Graph:
+    """The graph that ends at the features. For new labels, they are made easier to learn from.
 
     Its fingerprint ties saved heads to it, so a change in its numbers leaves those without a graph.
     """
-    builder, count = GraphBuilder.after(graph), x.size
-    is_deep = sum(isinstance(operation, ops.Weighted) for operation in graph.operations) > 1
+    builder, x = GraphBuilder.after(graph), read_by_head(graph, is_for_new_labels)
+    count = x.size
+    is_deep = any(isinstance(operation, ops.Weighted) for operation in builder.graph(x).operations)
     if is_for_new_labels and is_deep and count > _FEW_FEATURES:
         x = builder.reshape(_unrounded(builder, x), [count])
         x = _standardised(builder, _rooted(builder, x) if x.codes.zero == x.codes.low else x)
@@ -144,7 +146,8 @@ def fingerprint(frozen: GraphModel) -> str:
     """Tells one frozen graph from another, by its numbers and not by its file's format."""
     digest = hashlib.sha256()
     for operation in frozen.graph.operations:
-        names = "scales", "zeros", "values", "weights", "biases", "slopes", "table"
-        for numbers in operation.output.shape, *(getattr(operation, name, ()) for name in names):
+        names = "scales", "zeros", "values", "weights", "biases", "slopes", "table", "limits"
+        factors = getattr(getattr(operation, "scaling", None), "factors", ())
+        for numbers in operation.output.shape, factors, *(getattr(operation, n, ()) for n in names):
             digest.update(np.asarray(numbers, "<f8").tobytes())
     return digest.hexdigest()[:12]

@@ -30,31 +30,52 @@ class RealLayer:
     spread: float = 0
 
 
+class _NoDenseEnding(ValueError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}: give it new labels, and a new layer learns from its outputs")
+
+
 def last_dense(graph: Graph) -> ops.Weighted:
     """The layer that all the outputs come from. A convolution over its whole input counts."""
     kinds = ops.Dense | ops.Convolution
     layer = next((op for op in reversed(graph.operations) if isinstance(op, kinds)), None)
     if layer is None:
-        raise ValueError("the model has no dense layer, so there is nothing that could learn")
-    features, known = layer.inputs[0].size, {layer.output}
-    if layer.weights[0].size != features or len(layer.weights) != layer.output.size:
-        raise ValueError(
+        raise _NoDenseEnding("the model has no dense layer")
+    if layer.weights[0].size != layer.inputs[0].size or len(layer.weights) != layer.output.size:
+        raise _NoDenseEnding(
             f"the model's last layer slides over {list(layer.inputs[0].shape)} values, "
-            "but only a dense layer can learn: pool or flatten before it"
+            "but only a dense layer can learn"
         )
+    known = {layer.output}
     for operation in _after(layer, graph):
         if not known.issuperset(operation.inputs):
-            raise ValueError(
-                "the model's outputs do not all come from its last dense layer, "
-                "which is the only one that could learn"
-            )
+            raise _NoDenseEnding("the model's outputs do not all come from its last dense layer")
         known.add(operation.output)
-    if features > MAX_UNITS:
-        raise ValueError(
-            f"the model's last layer has {features:,} inputs, but one that learns may have "
-            f"{MAX_UNITS:,}: pool before it"
-        )
     return layer
+
+
+def read_by_head(graph: Graph, is_for_new_labels: bool) -> Tensor:
+    """The input of the last dense layer. A new head can do without one, and read the outputs."""
+    try:
+        x = last_dense(graph).inputs[0]
+    except _NoDenseEnding:
+        if not is_for_new_labels:
+            raise
+        x = _before_any_softmax(graph)
+    if x.size > MAX_UNITS:
+        raise ValueError(
+            f"the layer that learns would have {x.size:,} inputs, but may have {MAX_UNITS:,}: "
+            "pool before it"
+        )
+    return x
+
+
+def _before_any_softmax(graph: Graph) -> Tensor:
+    """The outputs. A softmax would lose all but the highest few."""
+    makers, x = {operation.output: operation for operation in graph.operations}, graph.output
+    while isinstance(makers[x], ops.Dequantise | ops.Reshape | ops.Softmax | ops.TableSoftmax):
+        x = makers[x].inputs[0]
+    return x
 
 
 def _after(layer: Operation, graph: Graph) -> list[Operation]:
@@ -67,11 +88,12 @@ def _after(layer: Operation, graph: Graph) -> list[Operation]:
     return later[::-1]
 
 
-def as_real_layer(model: GraphModel, layer: ops.Weighted, zero: int) -> RealLayer:
-    """The same function as the rest of the model, from this layer's inputs as codes of that `zero`.
+def as_real_layer(model: GraphModel, zero: int) -> RealLayer:
+    """The last dense layer and all after it, from its inputs as codes of that `zero`.
 
     A classifier's raw scores become probabilities, which are what it learns by.
     """
+    layer = last_dense(model.graph)
     later = _after(layer, model.graph)
     if len(layer.weights) > MAX_UNITS:
         raise ValueError(f"the model has over {MAX_UNITS:,} outputs, the most that can learn")

@@ -12,6 +12,7 @@ from transfer_cases import (  # noqa: E402
     PITCHES,
     classifier,
     pitched,
+    pooled,
     regressor,
     scaled,
     softmax,
@@ -186,13 +187,14 @@ def test_features_fit_signed_integers_and_lose_nothing(low, high, bits):
 
 def test_a_saved_head_goes_back_on_its_graph_and_on_no_other(tmp_path):
     floats = trained(softmax, None, list(PITCHES))
+    floats.save(tmp_path / "graph.unn")
     for labels, bits in (None, 8), (["a", "b"], 16):
         model = host_tools.split(floats, labels, room=2, bits=bits)
         add_class(model.head, "new")
         xs, _ = pitched(1)
         teach(model, xs, [model.head.labels[0], model.head.labels[1], "new"])
         model.head.save(tmp_path / "head.unn")
-        back = host_tools.attach(floats, tmp_path / "head.unn")
+        back = host_tools.attach(tmp_path / "graph.unn", tmp_path / "head.unn")
         assert (outputs_of(back, xs) == outputs_of(model, xs)).all()
         assert back.joined().labels == [*(labels or PITCHES), "new"]
         assert back.joined().predict(xs[2]) == "new"
@@ -226,13 +228,31 @@ def residual(new, x, **fields):
         ((3,), lambda new, x, **fields: new.add(ops.Clip, [x], **fields), "no dense layer"),
         ((2, 3), dense, r"slides over \[2, 3\]"),
         ((3,), residual, "do not all come from its last dense layer"),
-        ((4097,), dense, "4,097 inputs.* may have 4,096"),
     ],
 )
-def test_a_graph_with_no_layer_that_could_learn_is_refused(shape, layers, message):
+def test_a_graph_with_no_dense_ending_takes_only_new_labels(shape, layers, message):
+    graph, xs = ending_in(shape, layers), np.random.default_rng(0).uniform(-5, 5, (4, *shape))
+    with pytest.raises(ValueError, match=f"{message}.*give it new labels"):
+        host_tools.split(graph)
+    model = host_tools.split(graph, ["a", "b"])
+    assert model.head.sizes == [graph.sizes[1], 2]
+    assert (host_tools.attach(graph, model.head).features(xs) == model.features(xs)).all()
+
+
+@pytest.mark.parametrize("ending", [lambda _, x: x, softmax])
+def test_new_labels_are_learnt_from_a_graph_that_ends_in_a_pool(ending):
+    new, x = pooled()
+    graph = GraphModel(new.graph(ending(new, x)))
+    graph.calibrate(pitched(40)[0])
+    model = host_tools.split(graph.integer_form(8), [0, 1, 2, 3])
+    teach(model, *kinds(10, 1), rounds=100)
+    assert score(model, *kinds(25, 2)) > 0.95
+
+
+def test_too_many_features_are_refused():
     for labels in None, ["a", "b"]:
-        with pytest.raises(ValueError, match=message):
-            host_tools.split(ending_in(shape, layers), labels)
+        with pytest.raises(ValueError, match=r"4,097 inputs.* may have 4,096"):
+            host_tools.split(ending_in((4097,), dense), labels)
 
 
 def test_the_widest_layer_keeps_its_function():
