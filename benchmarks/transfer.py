@@ -41,6 +41,7 @@ TAUGHT = {  # which ten takes of each digit
 ORDERS = "sorted", "mixed"
 _RATE = 16000  # samples a second
 _FOLDER = "transfer_benchmark"  # on a board, which is removed afterwards
+_ADD_ONS = [f"micronn_{name}.py" for name in ("loader", "packing", "replay", "singles")]
 
 
 def mfccs(sound: np.ndarray) -> np.ndarray:
@@ -151,9 +152,6 @@ def board_with(model: Transfer, port: str) -> Iterator[Board]:
             board.reset()
             removals = (f"os.remove('{_FOLDER}/{name}')\n" for name in board.names(_FOLDER))
             board.exec(f"import os\n{''.join(removals)}os.rmdir('{_FOLDER}')")
-
-
-_ADD_ONS = ["micronn_replay.py"]
 
 
 def scores(

@@ -14,8 +14,9 @@ from host_tools.graph.transfer.joining import joined_graph
 from host_tools.graph.transfer.last_layer import as_real_layer
 from host_tools.models import ModelSource, faithful_form, open_model
 from host_tools.notes import Notes, add_to_notes
-from micronn_classes import live_classes, with_room
+from micronn_classes import with_room
 from micronn_integer import IntegerNetwork
+from micronn_replay import Replay
 
 _HEAD_OF = "head_of"  # in a head's notes: the fingerprint of its frozen graph
 
@@ -27,13 +28,23 @@ class Transfer:
     frozen: GraphModel
     head: IntegerNetwork
 
+    @property
+    def feature_bits(self) -> int:
+        """By which a replay store packs each feature."""
+        return (self.frozen.output_codes.codes.count - 1).bit_length()
+
     def features(self, xs: Any) -> Integers:
         """[sample, feature], as the compiled module's `features` gives them."""
         return self.frozen.run(self.frozen.rows(xs), self.frozen.output_codes)
 
+    def fill(self, xs: Any, labels: Sequence[str | int], per_class: int | None = None) -> None:
+        """As Replay.fill, from the graph's inputs. The store is packed as the module's would be."""
+        self.head.feature_bits = self.feature_bits  # type: ignore[attr-defined]
+        Replay(self.head, per_class).fill(self.features(xs).tolist(), labels)
+
     def joined(self) -> GraphModel:
         """An ordinary integer graph, with what the head has learnt so far."""
-        labels = self.head.classes[: live_classes(self.head.classes)] or None
+        labels = self.head.labels
         units = min(len(labels), self.head.sizes[1]) if labels else self.head.sizes[1]
         model = replace(
             self.frozen, graph=joined_graph(self.frozen, self.head, units), labels=labels
@@ -64,7 +75,7 @@ def split(
     if labels is not None:
         head = fresh_head(usual, list(labels))
     else:
-        head = trained_head(usual, as_real_layer(graph, usual.coding.zero), graph.labels)
+        head = trained_head(usual, as_real_layer(graph), graph.labels)
     head.notes = json.dumps({_HEAD_OF: features.fingerprint(frozen)}, separators=(",", ":"))
     return Transfer(frozen, with_room(head, room) if room else head)
 

@@ -6,7 +6,6 @@ from host_tools.compiler.graph_module import Compiled, GraphModule
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.renaming import defined_names, renamed
 from host_tools.compiler.targets import architectures
-from host_tools.graph.transfer.features import bits_of
 from host_tools.transfer import Transfer
 
 _OPENING = """\
@@ -31,7 +30,7 @@ _OF_THE_HEAD = {
 # The head runs within `_entry`, so that no interrupt can change its features first. For the same
 # reason, it does not read them from the array that `features` hands out.
 _ENTRIES = """\
-feature_bits = {feature_bits}  # with their sign, by which a replay store packs them
+feature_bits = {feature_bits}  # by which a replay store packs them
 
 
 def features(x):
@@ -77,7 +76,7 @@ def compile_transfer(
     head = compile_model(model.head, arch, for_mpy=for_mpy, learn=True)
     head = renamed(_from_its_imports(head).replace(back_end.opening, "", 1), _OF_THE_HEAD)
 
-    entries = _ENTRIES.format(feature_bits=bits_of(model.frozen.output_codes.codes))
+    entries = _ENTRIES.format(feature_bits=model.feature_bits)
 
     # The head finds some of its globals by name, so those that clash give way in the frozen half.
     clashes = defined_names(body.source + entries) & defined_names(head)

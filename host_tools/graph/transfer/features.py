@@ -42,21 +42,7 @@ def frozen_graph(graph: Graph, is_for_new_labels: bool) -> Graph:
     if is_for_new_labels and is_deep and count > _FEW_FEATURES:
         x = builder.reshape(_unrounded(builder, x), [count])
         x = _standardised(builder, _rooted(builder, x) if x.codes.zero == x.codes.low else x)
-    return builder.graph(builder.dequantise(builder.reshape(_signed(builder, x), [count])))
-
-
-def bits_of(coding: Coding) -> int:
-    """Of the signed integers that hold the features."""
-    return 8 if coding.count <= 256 else 16
-
-
-def _signed(builder: GraphBuilder, x: Tensor) -> Tensor:
-    """A replay store then needs to know nothing of them but their bits."""
-    coding, lowest = x.codes, -(2 ** (bits_of(x.codes) - 1))
-    if lowest <= coding.low and coding.high < -lowest:
-        return x
-    move = lowest - coding.low
-    return recoded(builder, x, Coding(coding.scale, coding.zero + move, lowest, coding.high + move))
+    return builder.graph(builder.dequantise(builder.reshape(x, [count])))
 
 
 def _unrounded(builder: GraphBuilder, x: Tensor) -> Tensor:

@@ -88,8 +88,8 @@ def _after(layer: Operation, graph: Graph) -> list[Operation]:
     return later[::-1]
 
 
-def as_real_layer(model: GraphModel, zero: int) -> RealLayer:
-    """The last dense layer and all after it, from its inputs as codes of that `zero`.
+def as_real_layer(model: GraphModel) -> RealLayer:
+    """The last dense layer and all after it, as one function of the codes that it reads.
 
     A classifier's raw scores become probabilities, which are what it learns by.
     """
@@ -103,7 +103,7 @@ def as_real_layer(model: GraphModel, zero: int) -> RealLayer:
     slopes, starts = _lines(ramp, scores)
     factors = slopes * np.ravel(layer.scaling.factors if layer.scaling else 1)
     rows = layer.weights.reshape(len(layer.weights), -1)
-    biases = (layer.biases - rows.sum(axis=1) * zero) * factors
+    biases = (layer.biases - rows.sum(axis=1) * layer.inputs[0].codes.zero) * factors
     biases += starts + slopes * layer.output.codes.zero
     ends = np.array([scores.min(axis=0), scores.max(axis=0)])
     spread = float(np.ptp(ends)) / (1 if layer.output.codes.count <= 256 else _OUTPUT_ROOM)

@@ -12,6 +12,7 @@ from transfer_cases import classifier, pitched, regressor  # noqa: E402
 import host_tools  # noqa: E402
 from host_tools.compiler.mpy import compile_mpy  # noqa: E402
 from host_tools.compiler.renaming import defined_names, renamed  # noqa: E402
+from micronn_replay import Replay  # noqa: E402
 
 XS, YS = pitched(2, seed=1)
 LABELS = ["high", "middle", "low"]
@@ -48,11 +49,14 @@ def test_a_regressor_learns_and_answers_in_its_own_units():
 
 LESSONS = """
 import micropython
+from micronn_replay import Replay
+replay = Replay(model)
 def teach(y):
     micropython.heap_lock()
     try:
         model.learn(model.codes, y)
-        model.learn_features(model.features(model.codes), y)
+        replay.learn(model.codes, y)
+        replay.rehearse(2)
         return model.predict(model.codes)
     finally:
         micropython.heap_unlock()
@@ -66,10 +70,11 @@ for codes, y in {lessons!r}:
 def test_a_board_learns_from_codes_without_allocating(runtime, flash):
     model = host_tools.split(classifier(), LABELS)
     codes = model.frozen.run(XS, model.frozen.graph.operations[0].output).tolist()
-    head, answers = deepcopy(model.head), []
+    replay, answers = Replay(head := deepcopy(model.head)), []
     for features, y in zip(model.features(XS).tolist(), YS, strict=True):
         head.learn(features, y)
-        head.learn(features, y)
+        replay.learn(features, y)
+        replay.rehearse(2)
         answers.append(head.predict(features))
     script = LESSONS.format(lessons=list(zip(codes, YS, strict=True)))
     for number, flavour in enumerate(flavours_of(runtime)):

@@ -28,8 +28,8 @@ from host_tools.graph.model import GraphModel  # noqa: E402
 from host_tools.graph.overflow import check_for_a_board  # noqa: E402
 from host_tools.graph.scaling import Scaling  # noqa: E402
 from host_tools.graph.tensors import Coding, Tensor  # noqa: E402
-from host_tools.graph.transfer.features import bits_of  # noqa: E402
 from micronn_classes import add_class  # noqa: E402
+from micronn_packing import Packed  # noqa: E402
 from micronn_replay import Replay  # noqa: E402
 
 BYTES = Coding(0.05, 0, -128, 127)
@@ -174,15 +174,16 @@ def test_features_for_new_labels_have_one_size_whatever_their_coding():
             assert made.shape == raw.shape
 
 
-@pytest.mark.parametrize(("low", "high", "bits"), [(0, 255, 8), (0, 256, 16), (0, 65535, 16)])
-def test_features_fit_signed_integers_and_lose_nothing(low, high, bits):
-    new, xs = GraphBuilder(Tensor("x", (3,))), [[low, low + 1, high]]
-    x = new.quantise(new.input, Coding(1.0, 0, low, high))
-    x = dense(new, x, coding=BYTES, scaling=Scaling(np.ones(1) / 999))
-    model = host_tools.split(GraphModel(new.graph(new.dequantise(x))))
-    assert bits_of(model.frozen.output_codes.codes) == bits
-    assert (model.features(xs).astype(f"int{bits}") == model.features(xs)).all()
-    assert model.frozen.run(np.array(xs, float)).tolist() == xs
+@pytest.mark.parametrize(("low", "high", "bits"), [(-128, 127, 8), (0, 256, 9), (0, 65535, 16)])
+def test_a_store_keeps_the_furthest_features_in_the_fewest_bits(low, high, bits):
+    new, x = GraphBuilder(Tensor("x", (3,))), [low, low + 1, high]
+    codes = new.quantise(new.input, Coding(1.0, 0, low, high))
+    scores = dense(new, codes, coding=BYTES, scaling=Scaling(np.ones(1) / 999))
+    model = host_tools.split(GraphModel(new.graph(new.dequantise(scores))), ["a", "b"])
+    model.fill([x], ["a"], per_class=1)
+    kept = Packed(3, bits)
+    kept.lay_over(model.head.memory[4:])
+    assert (model.feature_bits, list(kept.read(0))) == (bits, x)
 
 
 def test_a_saved_head_goes_back_on_its_graph_and_on_no_other(tmp_path):
