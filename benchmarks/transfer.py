@@ -2,7 +2,8 @@
 
 Run `python benchmarks/transfer.py MODEL.tflite RECORDINGS.zip` with micronn installed. The zip file
 has the Free Spoken Digit Dataset's takes 0 to 19, as DIGIT_SPEAKER_TAKE.wav. It prints a Markdown
-table of held-out accuracy. With `--port`, a board does all the work from the MFCCs on.
+table of held-out accuracy. With `--port`, a board does all the work from the MFCCs on, and
+`--costs` then prints its times and RAM instead.
 """
 
 import argparse
@@ -102,7 +103,9 @@ def answers_here(
 
 
 _START = f"""
-import sys
+import gc, sys, time
+gc.collect()
+before = gc.mem_alloc()
 sys.path.insert(0, "{_FOLDER}")
 import words
 from binascii import a2b_base64
@@ -113,14 +116,45 @@ def heard(text):
     BytesIO(a2b_base64(text)).readinto(words.codes)
     return words.codes
 """
+_COSTS = """
+features = words.features(words.codes)
+for digit in range(10):
+    for _ in range(replay.per_class):
+        replay.add(words.codes, digit)
+gc.collect()
+print("| Bytes of RAM | %d |" % (gc.mem_alloc() - before))
+print("| Of which the store | %d |" % (4 * len(words.memory)))
+def timed(call):
+    action, start = eval("lambda digit: " + call), time.ticks_us()
+    for digit in range(10):  # labels that contradict each other, so every lesson takes a step
+        action(digit)
+    print("| `%s`, us | %.1f |" % (call, time.ticks_diff(time.ticks_us(), start) / 10))
+timed("words.predict(words.codes)")
+timed("words.learn(words.codes, digit)")
+timed("replay.learn(words.codes, digit)")
+timed("words.learn_features(features, digit)")
+timed("replay.rehearse(1)")
+"""
+
+
+def _heard(model: Transfer, xs: np.ndarray) -> list[str]:
+    """For each sample, an expression that fills the module's `codes`."""
+    codes = model.frozen.run(xs, model.frozen.graph.operations[0].output)
+    return [f"heard({b64encode(row.astype(np.uint8).tobytes())!r})" for row in codes]
+
+
+def costs_on(board: Board, model: Transfer, speaker: Speaker) -> str:
+    """The rows of a table, for the speaker's first recording."""
+    board.reset()
+    board.exec(_START + _heard(model, speaker.xs[:1])[0])
+    return board.exec(_COSTS)
 
 
 def answers_on(
     board: Board, model: Transfer, speaker: Speaker, lessons: np.ndarray, held: np.ndarray
 ) -> list[int]:
     """By the compiled module, from the model's input codes."""
-    codes = model.frozen.run(speaker.xs, model.frozen.graph.operations[0].output)
-    heard = [f"heard({b64encode(row.astype(np.uint8).tobytes())!r})" for row in codes]
+    heard = _heard(model, speaker.xs)
     board.reset()
     board.exec(_START)
     for row in lessons:
@@ -179,12 +213,18 @@ def main() -> None:
     parser.add_argument("--taught", nargs="+", choices=TAUGHT, default=["0-9"], help="which takes")
     parser.add_argument("--order", nargs="+", choices=ORDERS, default=ORDERS, help="of the lessons")
     parser.add_argument("--port", help="a board's, whose program is stopped")
+    parser.add_argument("--costs", action="store_true", help="time the board instead")
     options = parser.parse_args()
+    if options.costs and not options.port:
+        parser.error("--costs needs --port")
     model = host_tools.split(host_tools.import_model(options.model), DIGITS)
     speakers, table = speakers_in(options.recordings), defaultdict(list)
     trials = [(taught, order) for taught in options.taught for order in options.order]
     with ExitStack() as stack:
         board = stack.enter_context(board_with(model, options.port)) if options.port else None
+        if board and options.costs:
+            print(f"| Cost | |\n|---|--:|\n{costs_on(board, model, next(iter(speakers.values())))}")
+            return
         for speaker in speakers.values():
             for row, accuracy in scores(model, speaker, trials, board):
                 table[row].append(100 * accuracy)
