@@ -379,9 +379,10 @@ LEARN_BIT = 25  # of a learner's `given`, which asks for a step of learning
 
 @dataclass(frozen=True)
 class Learning:
-    """What a back end with DIRECT calling needs of a learner."""
+    """What a learner's entry needs."""
 
-    learns: Variable  # whether this call is a step, which that back end sets
+    learns: Variable  # whether this call is a step, which a DIRECT entry sets
+    numbers: Buffer  # all that it keeps but its weights
     lesson: Place  # for the right class, and then the loss or -1
     classes: int  # that a lesson may be, without targets
 

@@ -1,5 +1,6 @@
 """What a learner's module has beside a frozen one's: its numbers, `learn` and its checkpoints."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,8 @@ from host_tools.compiler.code import (
     LEARN_BIT,
     Buffer,
     Calling,
+    Given,
+    Learning,
     Storage,
     Type,
     find,
@@ -27,10 +30,14 @@ from host_tools.compiler.targets.target import Code, Target
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.tensors import Tensor
 from host_tools.notes import Notes
+from micronn import Model
 from micronn_gain import Gains
-from micronn_integer import IntegerNetwork
+from micronn_integer import IntegerNetwork, live_classes
 
 _HIGHEST_RATE = 1000
+
+# Loading leaves a hole of a file's size. Once that is filled, a small heap keeps one for `save`.
+OPENING = "import gc\n\ngc.collect()\n"
 
 _DATA = """\
 bits = 16
@@ -39,9 +46,8 @@ classes = {classes}
 {notes}memory = {memory}
 _numbers = memoryview{numbers}
 _weights = {weights}
-{fine_weights}_tail = {tail}
-rate = ldexp({mantissa}, {power})
-_rates = [None, rate, {most_rate!r}, array("H", [0, 0])]
+{fine_weights}rate = ldexp({mantissa}, {power})
+_rates = ["", {most_rate!r}, array("H", [0, 0])]
 """
 
 _ROOM = """\
@@ -64,22 +70,48 @@ def _is_scaled(y):
         return False
 """
 
-_LEARN = """\
+_LEARN_IN_BYTECODE = f"""\
 def learn(x, y):
     if rate is not _rates[0]:
         _take_rate()
     _aim(y)
-{run}
-    if _numbers[{lesson}] < 0:
-        {refuse}
-    return _numbers[{lesson}]
-"""
-_RUN_IN_BYTECODE = f"""\
     _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}
-    _run(_read(x) + call + {1 << LEARN_BIT:#x}, False)"""
-_RUN_BY_VIPER = (
-    f"    _run((x is inputs or _read(0, 0, x, _parts)) + {1 << LEARN_BIT:#x}, {{arguments}})"
-)
+    _run(_read(x) + call + {1 << LEARN_BIT:#x}, False)
+    if _numbers[{{lesson}}] < 0:
+        raise RuntimeError("the model is in use")
+    return _numbers[{{lesson}}]
+"""
+
+# It names no global, since that would slow each call.
+_LEARN_BY_VIPER = f"""\
+def _learner(needs):
+    @micropython.viper
+    def learn(x, y) -> int:
+        names, rates, classes, aim, numbers, inputs, read, run, _plan = needs
+        if names["rate"] is not rates[0]:
+            names["_take_rate"]()
+        lesson = int(ptr32(numbers)) + {{lesson}}
+        right = {{last_class}}
+        while right >= 0 and classes[right] is not y:
+            right -= 1
+        ptr32(lesson)[0] = right
+        if right < 0:
+            aim(y)
+        given = {Given.INPUTS.value}
+        if x is not inputs:
+            given = int(read(0, 0, x, _plan[-2]))
+        run(given + {1 << LEARN_BIT:#x}, {{arguments}})
+        loss = ptr32(lesson)[0]
+        if loss >> 30:
+            _plan[-1]()
+        return loss
+
+    return learn
+
+
+_learning = {{plan}} + (_parts, _refuse)
+learn = _learner((globals(), _rates, classes, _aim, _numbers, inputs, _read, _run, _learning))
+"""
 
 
 def check_can_learn(model: IntegerNetwork) -> None:
@@ -89,10 +121,8 @@ def check_can_learn(model: IntegerNetwork) -> None:
 
 def data(model: IntegerNetwork) -> str:
     """The module's facts and arrays, as they start."""
-    numbers, precise = [*model.state, *model.offsets, *model.shifts], model.precise
-    zeros = Memory(model).numbers.count - len(numbers)
-    fine = precise and precise.fine_weights
-    constant = b"".join(map(bytes, [model.paces, precise.spare_bits if precise else ()]))
+    numbers = [*model.state, *model.offsets, *model.shifts]
+    fine = model.precise and model.precise.fine_weights
     return _DATA.format(
         sizes=list(model.sizes),
         classes=literals.labels(model.classes) if model.classes else [],
@@ -100,49 +130,58 @@ def data(model: IntegerNetwork) -> str:
         mantissa=model.state[State.MANTISSA],
         power=-13 - model.state[State.HALVINGS],
         most_rate=_most_rate(model),
-        memory=_array(model.memory, Type.I32),
-        numbers=literals.bracketed([_array(numbers, Type.I32, zeros)]),
-        weights=_array(model.weights, Type.U16, SPARE_WEIGHTS),
-        fine_weights=f"_fine_weights = {_array(fine, Type.U16)}\n" if fine else "",
-        tail=f"({constant!r},{' _fine_weights' * bool(fine)})",
+        memory=_array(model.memory, Type.I32, len(model.memory)),
+        numbers=literals.bracketed([_array(numbers, Type.I32, Memory(model).numbers.count)]),
+        weights=_array(model.weights, Type.U16, len(model.weights) + SPARE_WEIGHTS),
+        fine_weights=f"_fine_weights = {_array(fine, Type.U16, len(fine))}\n" if fine else "",
     )
 
 
-def _array(numbers: object, kind: Type, zeros: int = 0) -> str:
-    contents = literals.packed(np.array(numbers), kind) + f"\n+ bytes({zeros * kind.size})" * bool(
-        zeros
-    )
+def _array(numbers: Sequence[int], kind: Type, count: int) -> str:
+    """With zeros up to `count`. A constant stays in RAM, so it leaves out a long run of those."""
+    start = np.trim_zeros(np.array(numbers, int), "b")
+    if 4 * len(start) >= 3 * count:
+        contents = literals.packed(np.pad(start, (0, count - len(start))), kind)
+    else:
+        contents = f"{literals.packed(start, kind)}\n+ bytes({(count - len(start)) * kind.size})"
     return "array" + literals.bracketed([f'"{kind.value}"', contents])
 
 
-def before(model: IntegerNetwork, target: Target) -> str:
+def before(model: IntegerNetwork, target: Target, head: str, is_for_a_board: bool) -> str:
     """The functions of runtime/ that this model needs, and what they work on."""
-    replacements: dict[str, Any] = {"_write": checkpoints.write, "_fault": checkpoints.fault}
-    replacements["scale_floats"] = "scale_floats"
+    constants = _for_lessons(model) | _for_checkpoints(model)
+    if is_for_a_board:
+        constants |= dict.fromkeys(["hasattr(os, 'replace')", "hasattr(os, 'fsync')"], False)
+    replacements = {
+        "_write": checkpoints.write,
+        "_fault": checkpoints.fault,
+        "scale_floats": "scale_floats",
+        "ldexp": "ldexp",
+    }
     functions: dict[str, Any] = {
         "__getattr__": lessons.steps_by_name,
         "class_of": lessons.class_of,
         "_take_rate": lessons.take_rate,
-        "_aim": lessons.aim_at_chances if is_chance(model) else lessons.aim_at_values,
-        "save": checkpoints.save,
+        "_aim": lessons.aim,
+        "save": Model.save,
         "restore": checkpoints.restore,
     }
     parts = [] if is_chance(model) else [_is_scaled(model, target)]
     if has_room(model):
-        replacements |= {"text": room.text, "takes": room.takes}
-        functions |= {"_aim_at_chances": lessons.aim_at_chances, "_aim": room.aim}
         functions |= {"_Last": room.Last, "_Module": room.Module}
         functions |= {"add_class": room.add_class, "last_inputs_of": room.last_inputs_of}
         parts.append(_room(model))
-    copier = Copier(_for_lessons(model) | _for_checkpoints(model), replacements)
+    copier = Copier(constants, replacements)
     for name, function in functions.items():
         copier.add(function, name)
-    return "\n\n".join([copier.text, *parts])
+    return "\n\n".join([copier.text(head), *parts])
 
 
 def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
     memory, last, targets = Memory(model), model.layers[-1], model.target_layer
-    return {
+    return ({"_is_scaled(y)": False} if is_chance(model) else {}) | {
+        "IS_CHANCE": is_chance(model),
+        "HAS_ROOM": has_room(model),
         "LESSON": memory.lesson.offset,
         "NO_STEP": NO_STEP,
         "CENTRES": memory.biases(targets).offset,
@@ -151,7 +190,7 @@ def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
         "HIGH": targets.high,
         "LOWEST": -1 if last.activation == "tanh" else 0,
         "IS_BOUNDED": last.is_bounded,
-        "IS_LINEAR": last.activation == "linear",
+        "HAS_CEILING": not (model.classes or last.activation == "linear"),
         "OUT_OF_BOUNDS": f"{last.activation} cannot reach %r: use output='linear'",
         "LAST": (last.first, last.size, last.first_weight, last.weight_bits),
     }
@@ -159,6 +198,7 @@ def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
 
 def _for_checkpoints(model: IntegerNetwork) -> dict[str, object]:
     memory, inputs, targets = Memory(model), model.input_layer, model.target_layer
+    precise = model.precise
     fields = [" ".join(map(str, model.sizes)), " ".join(model.activations), model.notes]
     names = [f"'{label}" if isinstance(label, str) else str(label) for label in model.classes]
     # All but the state and the biases, and any shifts that a new class may take.
@@ -170,9 +210,15 @@ def _for_checkpoints(model: IntegerNetwork) -> dict[str, object]:
         "FROZEN": model.frozen,
         "EXTRAS": model.header()[1] >> 26 & ~2,
         "FIXED": tuple(zip(offsets[::2], offsets[1::2], strict=True)),
-        "FIELDS": fields,
-        "TEXT": "\0".join(fields + names).encode(),
+        "FIELDS": _joined(fields),
+        "TEXT": _joined(fields + names[: live_classes(model.classes)]),
+        "TAIL": bytes(model.paces) + bytes(precise.spare_bits if precise else ()),
+        "HAS_FINE_WEIGHTS": bool(precise and precise.fine_weights),
     }
+
+
+def _joined(fields: list[str]) -> bytes:
+    return "".join(f"{field}\0" for field in fields).encode()
 
 
 def _room(model: IntegerNetwork) -> str:
@@ -222,14 +268,17 @@ def _is_scaled(model: IntegerNetwork, target: Target) -> str:
     )
 
 
-def after(model: IntegerNetwork, calling: Calling, code: Code) -> str:
+def after(learning: Learning, calling: Calling, code: Code) -> str:
     """`learn`."""
-    lesson = Memory(model).lesson.offset
-    if calling == Calling.DIRECT:
-        return "learn = _entry(outputs, 3, 1)\n"
-    if calling == Calling.BYTECODE:
-        refuse = 'raise RuntimeError("the model is in use")'
-        return _LEARN.format(run=_RUN_IN_BYTECODE, lesson=lesson, refuse=refuse)
-    plan = f"_learning = {code.plan.format(answers='outputs')} + (_parts, _refuse)\n"
-    run = _RUN_BY_VIPER.format(arguments=code.arguments.replace("_plan", "_learning"))
-    return f"{plan}\n\n" + _LEARN.format(run=run, lesson=lesson, refuse="_refuse()")
+    match calling:
+        case Calling.DIRECT:
+            return "learn = _entry(outputs, 3, 1)\n"
+        case Calling.BYTECODE:
+            return _LEARN_IN_BYTECODE.format(lesson=learning.lesson.offset)
+        case Calling.BY_VIPER:
+            return _LEARN_BY_VIPER.format(
+                lesson=4 * learning.lesson.offset,
+                last_class=learning.classes - 1,
+                arguments=code.arguments,
+                plan=code.plan.format(answers="outputs"),
+            )

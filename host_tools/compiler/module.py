@@ -58,9 +58,9 @@ def compile_model(
         function = lower(graph_of(model), target.value_type, calling)
     code = target.translate(function)
     parts = [_head(model, function, back_end), entries.before(model, calling, learn)]
-    parts += [learning_entries.before(model, target)] if learn else []
+    parts += [learning_entries.before(model, target, parts[0], bool(arch))] if learn else []
     parts += [code.text, entries.after(model, calling, code, learn)]
-    parts += [learning_entries.after(model, calling, code)] if learn else []
+    parts += [learning_entries.after(function.learning, calling, code)] if function.learning else []
     return "\n\n".join(parts)
 
 
@@ -70,7 +70,7 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         bits=model.bits,
         purpose=back_end.purpose,
         count=model.sizes[0],
-        opening=back_end.opening,
+        opening=back_end.opening + learning_entries.OPENING * bool(function.learning),
         labels=literals.labels(model.classes[: live_classes(model.classes)]),
         points=tuple(model.points),
         inputs=literals.zeros(model.sizes[0]),

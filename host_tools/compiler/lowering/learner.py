@@ -49,9 +49,8 @@ class _Learner(Lowering):
             self.code.assign(self.learns, self.given >> LEARN_BIT)
             self.code.assign(self.given, self.given & 2**LEARN_BIT - 1)
         classes = len(self.model.classes) if backprop.is_chance(self.model) else 0
-        return replace(
-            super().function(), learning=Learning(self.learns, self.memory.lesson, classes)
-        )
+        learning = Learning(self.learns, self.memory.numbers, self.memory.lesson, classes)
+        return replace(super().function(), learning=learning)
 
     def is_counted(self) -> bool:
         return True
@@ -91,7 +90,7 @@ class _Learner(Lowering):
         if not has_room(self.model):
             backprop.step(code, self.model, self.memory)
             return
-        with code.when(Load(lesson).differs_from(NO_STEP)):
+        with code.when(code.let("lesson", Load(lesson)).differs_from(NO_STEP)):
             backprop.step(code, self.model, self.memory)
         with code.otherwise():
             code.store(lesson, 0)

@@ -12,18 +12,22 @@ if TYPE_CHECKING:
 
     from micronn import Answer, Vector
 
+    labels: Any = ...
     classes: Any = ...  # the labels, and then any placeholders
     rate: float = 0
     _numbers: Any = ...  # a view: the state, offsets and shifts as in a file, then the lesson
-    _rates: Any = ...  # the one that `learn` has taken, the one stored, the highest, and a single
+    _rates: Any = ...  # the one that `learn` has taken, the highest, and room for a single
     _vector: Any = ...  # a list, with room for the targets
     _is_scaled: Any = ...  # scales the targets without allocating, if it can
+    _last_inputs: Any = ...
 
     LESSON = CENTRES = ZOOMS = 0  # their places among the numbers, the last two for the targets
     OUTPUTS = 0  # how many
     HIGH = 0  # where a target saturates
     LOWEST = 0  # that a bounded output gives
-    IS_BOUNDED = IS_LINEAR = False
+    NO_STEP = 0  # the lesson that only keeps the values
+    IS_CHANCE = False  # whether the outputs are the chances of classes
+    IS_BOUNDED = HAS_CEILING = HAS_ROOM = False
     OUT_OF_BOUNDS = ""
 
 SINGLE = int, bool, float, str  # the types of a y that is no vector
@@ -36,51 +40,50 @@ def steps_by_name(name: str) -> int:
     return _numbers[0]
 
 
-def store_rate() -> None:
-    """By way of a single's bits, which allocates nothing."""
-    if rate is not _rates[1]:
-        if not 1e-7 <= rate <= 1000:
-            raise ValueError("the learning rate must be from 1e-7 to 1000")
-        halves = _rates[3]
-        struct.pack_into("f", halves, 0, rate)
-        _numbers[2] = (halves[1] & 127 | 128) << 5 | halves[0] >> 11
-        _numbers[3] = 126 - (halves[1] >> 7)
-        _rates[1] = rate
-
-
-def take_rate() -> None:
-    """`learn` calls this until the rate is one that it has taken."""
-    store_rate()
-    if rate > _rates[2]:
-        raise ValueError(DIVERGED)
-    _rates[0] = rate
+def take_rate(is_for_a_step: bool = True) -> None:
+    """By way of a single's bits, which allocates nothing. `learn` calls it for each new rate."""
+    if not 9.99e-8 <= rate <= 1000:  # a saved 1e-7 comes back a little lower
+        raise ValueError("the learning rate must be from 1e-7 to 1000")
+    halves = _rates[2]
+    struct.pack_into("f", halves, 0, rate)
+    _numbers[2] = (halves[1] & 127 | 128) << 5 | halves[0] >> 11
+    _numbers[3] = 126 - (halves[1] >> 7)
+    _rates[0] = ""
+    if is_for_a_step:
+        if rate > _rates[1]:
+            raise ValueError(DIVERGED)
+        _rates[0] = rate
 
 
 def class_of(y: "Answer") -> int:
-    if y not in classes:
-        raise ValueError("%r is not one of the labels %s" % (y, classes))
+    if y not in (labels or ()):
+        raise ValueError("%r is not one of the labels %s" % (y, labels))
     return classes.index(y)
 
 
-def aim_at_chances(y: "Answer") -> None:
-    """Set the lesson that y stands for, where the outputs are the chances of classes."""
+def aim(y: "Any") -> None:
+    """Set the lesson that y stands for."""
+    if HAS_ROOM:  # noqa: SIM102 - the compiler decides this one
+        if y is _last_inputs:
+            _numbers[LESSON] = NO_STEP
+            return
     if isinstance(y, SINGLE) or getattr(y, "ndim", 1) == 0:
-        _numbers[LESSON] = class_of(y)
-    else:
-        aim_at(y)
-        _numbers[LESSON] = -1
-
-
-def aim_at_values(y: "Answer") -> None:
-    """The same, for any other outputs."""
-    if isinstance(y, SINGLE) or getattr(y, "ndim", 1) == 0:
-        y = as_vector(y)
-    if _is_scaled(y):
-        check_bounds(y)
-    else:
-        aim_at(y)
-    if not (classes or IS_LINEAR):
-        check_reach(y)
+        if IS_CHANCE:
+            _numbers[LESSON] = class_of(y)
+            return
+        else:
+            y = as_vector(y)
+    if not _is_scaled(y):
+        y = None if isinstance(y, (str, dict, set)) else y
+        zooms = _numbers[ZOOMS : ZOOMS + OUTPUTS]
+        scale_floats(y, _numbers[LESSON + 1 :], _numbers[CENTRES:], zooms, HIGH, "y")
+    if IS_BOUNDED:
+        for target in y:
+            if not LOWEST <= target <= 1:
+                raise ValueError(OUT_OF_BOUNDS % target)
+    if HAS_CEILING:
+        check_ceiling(y)
+    _numbers[LESSON] = -1
 
 
 def as_vector(y: "Answer") -> "Any":
@@ -95,22 +98,7 @@ def as_vector(y: "Answer") -> "Any":
     return _vector
 
 
-def aim_at(y: "Any") -> None:
-    """Any vector, slowly."""
-    y = None if isinstance(y, (str, dict, set)) else y
-    zooms = _numbers[ZOOMS : ZOOMS + OUTPUTS]
-    scale_floats(y, _numbers[LESSON + 1 :], _numbers[CENTRES:], zooms, HIGH, "y")
-    check_bounds(y)
-
-
-def check_bounds(y: "Vector") -> None:
-    if IS_BOUNDED:
-        for target in y:
-            if not LOWEST <= target <= 1:
-                raise ValueError(OUT_OF_BOUNDS % target)
-
-
-def check_reach(y: "Vector") -> None:
+def check_ceiling(y: "Vector") -> None:
     place = LESSON
     for target in y:
         place += 1

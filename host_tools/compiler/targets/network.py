@@ -54,6 +54,8 @@ class Network:
         self._arena, self._arena_at = plan_arena(function), Variable("arena")
         self.plan, self.result, self.leave = plan, Variable("result"), Label("leave")
         self._offsets, self._tables = dict(self._arena.offsets), b""
+        learning = function.learning  # whose numbers are used too often to look up each time
+        self._held = {learning.numbers: Variable("numbers")} if learning else {}
         self._alignment = 1  # that `_aligned` must give, if the plan needs it
 
     @property
@@ -72,6 +74,8 @@ class Network:
     def open(self, code: Builder) -> None:
         """Once the plan's pointer is set."""
         code.add(Point(self._arena_at, data_of(code, self.plan["_values"])))
+        for buffer, pointer in self._held.items():
+            code.add(Point(pointer, data_of(code, self.plan[buffer.name])))
 
     def run(self, code: Builder) -> None:
         """With an answer in `result`, it jumps to `leave`. Otherwise the result is `outputs`."""
@@ -135,7 +139,9 @@ class Network:
         match statement:
             case Point(pointer, Place(Buffer() as buffer, kind, offset)):
                 code, distance = Builder(), offset * kind.size
-                if (start := self._place_in_arena(buffer)) is not None:
+                if buffer in self._held:
+                    code.add(Point(pointer, Place(self._held[buffer], Type.U8, distance)))
+                elif (start := self._place_in_arena(buffer)) is not None:
                     distance += start
                     code.add(Point(pointer, Place(self._arena_at, Type.U8, distance)))
                 else:

@@ -152,7 +152,6 @@ class Viper:
         if fetch:
             writer.line(", ".join(kinds), " = kinds")
             writer.check_sequence(fetch.count)
-            writer.open_sequence()
         if quick.singles:
             with writer.suite("if ", writer.singles):
                 writer.line(f"return bool(singles_step({', '.join(ARGUMENTS.values())}))")
@@ -201,9 +200,8 @@ class _ReadWriter(Statements):
         self.check_sequence(function.values.count)
         if quick.wholes:
             self.parts["values"] = "_values"
-            with self.suite("if kind is list and wholes_step(given, values)"):
+            with self.suite("if ", self.items, " and wholes_step(given, values)"):
                 self.line("return ", function.given + Given.COPIED)
-        self.open_sequence()
         if quick.singles:
             self.parts |= {"values": "_values", "zooms": "zooms", "centres": "centres"}
             with self.suite(

@@ -28,7 +28,13 @@ from host_tools.compiler.code import (
     find,
 )
 from host_tools.compiler.singles import EXACT_EXPONENT, exponent_of
-from host_tools.compiler.targets.objects import FORMAT_WORD, TYPE_WORD, VALUE_WORD
+from host_tools.compiler.targets.objects import (
+    DATA_WORD,
+    FORMAT_WORD,
+    LENGTH_WORD,
+    TYPE_WORD,
+    VALUE_WORD,
+)
 from host_tools.compiler.targets.source import Part, SourceWriter
 from host_tools.compiler.targets.target import SINGLE, SINGLE_TYPE
 
@@ -49,6 +55,7 @@ class Statements(SourceWriter):
     def __init__(self, word_bits: int) -> None:
         super().__init__()
         self.word_bits, self.singles = word_bits, Variable("singles")
+        self.items = Variable("items")
 
     @abstractmethod
     def start_of(self, buffer: Buffer) -> tuple[Part, int]:
@@ -106,20 +113,30 @@ class Statements(SourceWriter):
         self.line(f"{name} = {thing} if one else 0")
 
     def check_sequence(self, count: int) -> None:
-        """Of `given`, once the KINDS are in their locals."""
+        """Of `given`, once the KINDS are in their locals. A list's `items` are read in place."""
+        self.line("one = 1")
+        self.own_word("word", "given")
+        self.own_word("list_word", "list")
+        self.own_word("single_word", "single_type")
+        self.assign(self.items, "0")
+        self.assign(self.singles, "0")
+        if self.word_bits > 32:
+            self._check_any_sequence(count)
+            return
+        with self.suite(f"if not word & 3 and ptr32(word)[{TYPE_WORD}] == list_word"):
+            self._refuse_if(f"ptr32(word)[{LENGTH_WORD}] != {count}")
+            self.assign(self.items, f"ptr32(word)[{DATA_WORD}]")
+        with self.suite("else"):
+            self._check_any_sequence(count)
+
+    def _check_any_sequence(self, count: int) -> None:
+        """It also finds where the numbers are, if they are an array of singles."""
         self.line("kind = type(given)")
         with self.suite("if kind is list or kind is array or kind is tuple or kind is memoryview"):
             self._refuse_if(f"int(len(given)) != {count}")
         with self.suite("elif not fits(given)"):
             self.refuse()
-
-    def open_sequence(self) -> None:
-        """Finds where the numbers are, if they are an array of singles."""
-        self.line("one = 1")
-        self.assign(self.singles, "0")
-        self.own_word("single_word", "single_type")
         with self.suite("if kind is array or kind is memoryview"):
-            self.own_word("word", "given")
             typecode = f"ptr8(word)[{FORMAT_WORD * self.word_bits // 8}] & 127"
             with self.suite(f"if {typecode} == {ord('f')}"):
                 self.assign(self.singles, "int(ptr8(given))")
@@ -131,8 +148,11 @@ class Statements(SourceWriter):
             self.assign(at, (index << 2) + self.singles)
             self.assign(number, Load(Place(at, Type.I32)))
         with self.suite("else"):
-            self.line("item = given[", index, "]")
-            self.own_word("word", "item")
+            with self.suite("if ", self.items):
+                self.line("word = ptr32(", (index << 2) + self.items, ")[0]")
+            with self.suite("else"):
+                self.line("item = given[", index, "]")
+                self.own_word("word", "item")
             with self.suite("if word & 1"):  # a small integer
                 self.assign(number, "word >> 1")
                 self.assign(fetch.is_float, "0")
@@ -142,6 +162,8 @@ class Statements(SourceWriter):
                 with self.suite(f"elif not word & 2 and ptr32(word)[{TYPE_WORD}] == single_word"):
                     self.assign(number, f"ptr32(word)[{VALUE_WORD}]")
             with self.suite("else"):
+                with self.suite("if ", self.items):
+                    self.line("item = given[", index, "]")
                 self._refuse_if("type(item) is not float and type(item) is not truth")
                 self.line("single[0] = item")
                 self.assign(at, "int(ptr8(single))")
