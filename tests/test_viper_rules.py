@@ -80,7 +80,7 @@ def lines_of(sources):
 @pytest.mark.parametrize("arch", ["xtensawin", "x64", "armv6m"])
 def test_generated_modules_keep_the_rules(arch):
     pytest.importorskip("numpy")
-    from host.compiler_cases import random_model
+    from host.compiler_cases import random_learner, random_model
 
     from host_tools.compiler.module import compile_model
 
@@ -88,6 +88,8 @@ def test_generated_modules_keep_the_rules(arch):
         source = compile_model(random_model(seed)[0], arch)
         assert "@micropython.viper" in source
         assert rules.offences(source) == [], seed
+        if seed < 5:
+            assert rules.offences(compile_model(random_learner(seed)[0], arch, learn=True)) == []
 
 
 @pytest.mark.parametrize("arch", ["xtensawin", "armv6m"])

@@ -114,6 +114,14 @@ class Builder:
         self.add(For(index, count, tuple(body)))
 
     @contextmanager
+    def until_zero(self, counter: Variable) -> Iterator[None]:
+        """Each turn must add 1 to the counter."""
+        zero = self.let("zero", 0)
+        with self._nested() as body:
+            yield
+        self.add(Until(counter, zero, 1, tuple(body)))
+
+    @contextmanager
     def over(self, shape: Sequence[int], *layouts: Sequence[int]) -> Iterator[list[Strides]]:
         """The fewest loops over a shape. A layout has a stride for each axis, and gets Strides."""
         with ExitStack() as loops:

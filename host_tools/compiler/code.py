@@ -375,6 +375,7 @@ class Given(int, Enum):
 # Each call advances `_calls`. If that has changed by its end, an interrupt has used the buffers.
 CALL_STEP, CALLS_MASK = 4, 0xFFFFFF
 LEARN_BIT = 25  # of a learner's `given`, which asks for a step of learning
+TRIES = 8  # of a step, which starts again if an interrupt has used the buffers
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from host_tools.compiler.code import (
     CALL_STEP,
     CALLS_MASK,
     LEARN_BIT,
+    TRIES,
     Buffer,
     Calling,
     Given,
@@ -74,12 +75,13 @@ _LEARN_IN_BYTECODE = f"""\
 def learn(x, y):
     if rate is not _rates[0]:
         _take_rate()
-    _aim(y)
-    _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}
-    _run(_read(x) + call + {1 << LEARN_BIT:#x}, False)
-    if _numbers[{{lesson}}] < 0:
-        raise RuntimeError("the model is in use")
-    return _numbers[{{lesson}}]
+    for _ in range({TRIES}):
+        _aim(y)
+        _calls[0] = call = _calls[0] + {CALL_STEP} & {CALLS_MASK:#x}
+        _run(_read(x) + call + {1 << LEARN_BIT:#x}, False)
+        if _numbers[{{lesson}}] >= 0:
+            return _numbers[{{lesson}}]
+    raise RuntimeError("the model is in use")
 """
 
 # It names no global, since that would slow each call.
@@ -87,30 +89,31 @@ _LEARN_BY_VIPER = f"""\
 def _learner(needs):
     @micropython.viper
     def learn(x, y) -> int:
-        names, rates, classes, aim, numbers, inputs, read, run, _plan = needs
+        names, rates, classes, aim, view, inputs, read, run, _plan = needs
         if names["rate"] is not rates[0]:
             names["_take_rate"]()
-        lesson = int(ptr32(numbers)) + {{lesson}}
-        right = {{last_class}}
-        while right >= 0 and classes[right] is not y:
-            right -= 1
-        ptr32(lesson)[0] = right
-        if right < 0:
-            aim(y)
-        given = {Given.INPUTS.value}
-        if x is not inputs:
-            given = int(read(0, 0, x, _plan[-2]))
-        run(given + {1 << LEARN_BIT:#x}, {{arguments}})
-        loss = ptr32(lesson)[0]
-        if loss >> 30:
-            _plan[-1]()
-        return loss
+        lesson = ptr32(view)
+        for _ in range({TRIES}):
+            right = {{last_class}}
+            while right >= 0 and classes[right] is not y:
+                right -= 1
+            lesson[0] = right
+            if right < 0:
+                aim(y)
+            given = {Given.INPUTS.value}
+            if x is not inputs:
+                given = int(read(0, 0, x, _plan[-2]))
+            run(given + {1 << LEARN_BIT:#x}, {{arguments}})
+            loss = lesson[0]
+            if not loss >> 30:
+                return loss
+        return int(_plan[-1]())
 
     return learn
 
 
-_learning = {{plan}} + (_parts, _refuse)
-learn = _learner((globals(), _rates, classes, _aim, _numbers, inputs, _read, _run, _learning))
+_learning, _lesson = {{plan}} + (_parts, _refuse), _numbers[{{lesson}}:]
+learn = _learner((globals(), _rates, classes, _aim, _lesson, inputs, _read, _run, _learning))
 """
 
 
@@ -192,7 +195,7 @@ def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
         "IS_BOUNDED": last.is_bounded,
         "HAS_CEILING": not (model.classes or last.activation == "linear"),
         "OUT_OF_BOUNDS": f"{last.activation} cannot reach %r: use output='linear'",
-        "LAST": (last.first, last.size, last.first_weight, last.weight_bits),
+        "LAST": (last.first, last.size, last.first_weight, last.weight_bits, last.dropped_bits),
     }
 
 
@@ -277,7 +280,7 @@ def after(learning: Learning, calling: Calling, code: Code) -> str:
             return _LEARN_IN_BYTECODE.format(lesson=learning.lesson.offset)
         case Calling.BY_VIPER:
             return _LEARN_BY_VIPER.format(
-                lesson=4 * learning.lesson.offset,
+                lesson=learning.lesson.offset,
                 last_class=learning.classes - 1,
                 arguments=code.arguments,
                 plan=code.plan.format(answers="outputs"),

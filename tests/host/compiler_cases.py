@@ -40,6 +40,39 @@ def random_model(seed):
     return model, ranges
 
 
+def random_learner(seed):
+    """The same, for one that can learn, with any rate, paces and frozen layers."""
+    draw = random.Random(seed)
+    model, ranges = random_model(draw.randrange(2**30))
+    while not model.learner:
+        model, ranges = random_model(draw.randrange(2**30))
+    model.frozen = draw.choice([0, 0, draw.randrange(len(model.layers))])
+    model.rate = 10 ** draw.uniform(-5, 0.5)
+    if draw.random() < 0.6:
+        model.paces = array("b")
+        for _ in model.layers:
+            model.paces.extend([draw.randint(-2, 9), draw.randint(0, 3), draw.random() < 0.1])
+        model.learner.write_plan()
+    return model, ranges
+
+
+def lessons(model, ranges, seed):
+    """(x, y) for each kind of x, with every kind of y that the model takes."""
+    draw, output = random.Random(seed), model.activations[-1]
+    top = [2.0**-point * 9000 for point in model.points]
+
+    def answer():
+        if model.labels and draw.random() < 0.7:
+            return draw.choice(model.labels)
+        if output in ("linear", "relu", "leaky_relu") and not model.labels:
+            y = array("f", [draw.random() * high for high in top]).tolist()
+        else:
+            y = [draw.choice([0, 1, 0.25]) for _ in top]
+        return y[0] if len(y) == 1 and not model.labels else y
+
+    return [(x, answer()) for x in whole_inputs(ranges, seed) + other_inputs(ranges, seed)]
+
+
 def _range(draw, wild):
     reach = 10 ** (draw.uniform(-8, 11) if wild else draw.uniform(1, 3))
     centre = reach * draw.choice([0, 1, -3, 2000 if wild else 5])

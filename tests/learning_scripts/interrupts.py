@@ -64,10 +64,14 @@ class Watcher:
             self.calls += self.learning
 
 
-def predict_while_learning(source, calls):
-    """The handler's wrong answers, and the files with and without it, after `calls` mid-step."""
+def predict_while_learning(source, calls, modules=()):
+    """The handler's wrong answers, and the files with and without it, after `calls` mid-step.
+
+    `modules` names two copies of a compiled learner, to take the engine's place.
+    """
     xs, ys, _, _ = iris()
-    disturbed, calm = (Replay(iris_model().fit(xs, ys, steps=200)) for _ in range(2))
+    fitted = (iris_model().fit(xs, ys, steps=200) for _ in range(2))
+    disturbed, calm = map(Replay, map(__import__, modules) if modules else fitted)
     watcher, steps = Watcher(disturbed.model), 0
     interrupts = {"alarm": Alarm, "scheduler": Scheduler}[source](watcher.handle)
     interrupts.start()

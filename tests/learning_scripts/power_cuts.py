@@ -12,11 +12,35 @@ _BLOCKS = {"VfsFat": 256, "VfsLfs1": 32, "VfsLfs2": 32}
 _OTHERS = {f"/disk/other{i}.txt": bytes([65 + i]) * (700 if i < 2 else 9) for i in range(6)}
 
 
+class _Learner:
+    """A copy of a compiled learner, which has had some lessons."""
+
+    def __init__(self, name, lessons):
+        self.module, self.x = __import__(name), [50] * __import__(name).sizes[0]
+        for _ in range(lessons):
+            self.module.learn(self.x, 0)
+        self.save = self.module.save
+
+    def parts(self):
+        return self.module.steps, list(self.module.forward_fixed(self.x))
+
+
 def _versions(sizes):
+    """Without sizes, they are compiled modules of these names, and `booted` restores them."""
     models = {}
     for seed, name in enumerate(("old", "new", "newer")):
-        models[name] = micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0], seed=seed)
+        if sizes:
+            models[name] = micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0], seed=seed)
+        else:
+            models[name] = _Learner(name, 1 + seed)
     return models
+
+
+def _booted(like):
+    if isinstance(like, _Learner):
+        __import__("booted").restore(PATH)
+        return _Learner("booted", 0)
+    return micronn.load(PATH)
 
 
 def _write(path, content):
@@ -51,7 +75,7 @@ def _cuts(filesystem, image, model, tear):
 def _loaded(models):
     """The name of the model that loads."""
     try:
-        parts = micronn.load(PATH).parts()
+        parts = _booted(models["old"]).parts()
     except (OSError, ValueError):
         return "none"
     return next((name for name in models if models[name].parts() == parts), "mixed")

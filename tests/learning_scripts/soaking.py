@@ -1,8 +1,9 @@
 """A long life on bad samples, and a return to good ones."""
 
 import gc
+from array import array
 
-from sampling import EXTREMES, IRIS_RANGES, SPECIES, Dice, iris, iris_model
+from sampling import EXTREMES, IRIS_RANGES, SPECIES, Dice, iris, iris_model, saved
 
 import micronn
 
@@ -30,19 +31,26 @@ def _soak(model, xs, ys, wrong_answers, steps, seed):
     return growth
 
 
-def soak(task, steps, seed=0):
-    """Heap growth, and held-out scores after the soak and after 4,000 clean samples."""
-    xs, ys, held_xs, held_ys = iris()
+def fresh_model(task, seed=0):
     if task == "classify":
-        model, wrong_answers = iris_model(seed), SPECIES
-    else:  # the petal's width from the other measurements
+        return iris_model(seed)
+    ranges, output_ranges = IRIS_RANGES[:3], IRIS_RANGES[3:]
+    return micronn.IntegerNetwork([3, 8, 1], ranges, seed=seed, output_ranges=output_ranges)
+
+
+def soak(task, steps, seed=0, module=None):
+    """Heap growth, and held-out scores after the soak and after 4,000 clean samples.
+
+    `module` names a compiled learner, to soak in place of a fresh model.
+    """
+    xs, ys, held_xs, held_ys = iris()
+    model, wrong_answers = __import__(module) if module else fresh_model(task, seed), SPECIES
+    if task != "classify":  # the petal's width from the other measurements
         ys, held_ys = [x.pop() for x in xs], [x.pop() for x in held_xs]
-        ranges, output_ranges = IRIS_RANGES[:3], IRIS_RANGES[3:]
-        model = micronn.IntegerNetwork([3, 8, 1], ranges, seed=seed, output_ranges=output_ranges)
-        wrong_answers = tuple(range(26)) + EXTREMES
+        wrong_answers = tuple(range(26)) + tuple(array("i", EXTREMES))  # none is a long
     outcome = {"growth": _soak(model, xs, ys, wrong_answers, steps, seed), "steps": model.steps}
-    model.save("soaked.unn")
-    model = micronn.load("soaked.unn")  # which checks the overflow bound
+    outcome["file"] = saved(model)
+    model = micronn.load("saved.unn")  # which checks the overflow bound
     outcome["soaked"] = model.score(held_xs, held_ys)
     outcome["recovered"] = model.fit(xs, ys, steps=500).score(held_xs, held_ys)
     return outcome

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Comment, Expression, Load, Place, Until, Variable
+from host_tools.compiler.code import Comment, Expression, Load, Place, Variable
 from host_tools.compiler.lowering.memory import Memory, State
 from micronn_backprop import GOLDEN
 from micronn_integer import IntegerNetwork, Layer
@@ -139,13 +139,11 @@ class _Descent:
         code = self.code
         longest = _DITHER_BITS - max(self.weight_shift, 0)
         room = code.let("room", longest - bias_shift)
-        with code.when(room < 0):
-            halve = Builder()
+        with code.when(room < 0), code.until_zero(room):
             coin = self.dither >> (bias_shift + self.weight_shift & 15) & 1
-            halve.assign(push, coin + push >> 1)
-            halve.assign(bias_shift, bias_shift - 1)
-            halve.assign(room, room + 1)
-            code.add(Until(room, code.let("none", 0), 1, halve.block))
+            code.assign(push, coin + push >> 1)
+            code.assign(bias_shift, bias_shift - 1)
+            code.assign(room, room + 1)
 
     def _through_row(
         self, row: Place, error: Variable, scale: Variable, push: Variable, shift: Variable

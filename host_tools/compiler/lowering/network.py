@@ -286,6 +286,8 @@ class Lowering:
             code.assign(total, total + share)
             code.store(shares.at(i), share)
         return shares
+        with code.when(total.equals(0)):  # only after an interrupt, but a division would crash
+            code.assign(total, 1)
 
     def _apply(self, operation: Operation, x: Expression, index: Variable) -> Expression:
         bits = operation.output.bits

@@ -29,7 +29,8 @@ def scale_floats(
                     single[0] = value  # which rounds it as a board does
                     value = floor(ldexp(single[0], zooms[i])) or -(single[0] < 0)  # on underflow
                 else:  # a whole number, which a board's float may have rounded
-                    value = int(reading) << 64 >> 64 - zooms[i]
+                    # Text makes it short again: the micro:bit v1 stores a negative long wrongly.
+                    value = int(str(int(reading) << 64 >> 64 - zooms[i]))
                 values[i] = max(~high, min(value - centres[i], high))
             i += 1
     except (TypeError, ValueError):

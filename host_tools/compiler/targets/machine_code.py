@@ -4,6 +4,7 @@ MicroPython calls each of those as it would a viper function, with its arguments
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from host_tools.compiler import literals
@@ -66,17 +67,10 @@ class MachineCode:
         plan.open(code, word(code.let("cell", firmware.argument(0)), VALUE_WORD))
         firmware.expect(code.let("count", plan["arguments"] >> 1))
         network.open(code)
-        if learning:
-            code.assign(learning.learns, plan["learns"] >> 1)
-            with code.when(learning.learns.differs_from(0)):
-                lessons.take(firmware, plan, learning)
-        code.add(*function.count)
-        _read(Sequence(firmware, plan, 1, function.values.count, self.narrows), function)
-        network.run(code)
-        if learning:
-            with code.when(learning.learns.differs_from(0)):
-                code.assign(network.result, lessons.loss(firmware, plan, learning))
-                code.add(Jump(network.leave))
+        with lessons.around(firmware, plan, learning, network) if learning else nullcontext():
+            code.add(*function.count)
+            _read(Sequence(firmware, plan, 1, function.values.count, self.narrows), function)
+            network.run(code)
         with code.when(plan["arguments"].differs_from(boxed(2))):
             _fill_with_floats(firmware, plan, network.result, function.results)
         code.add(network.leave)

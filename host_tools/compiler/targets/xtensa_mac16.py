@@ -12,6 +12,7 @@ from host_tools.compiler.code import (
     Buffer,
     Constant,
     Expression,
+    If,
     Integers,
     Label,
     Load,
@@ -25,6 +26,7 @@ from host_tools.compiler.code import (
     Variable,
     constants,
     expression,
+    find,
 )
 from host_tools.compiler.machine import MOST_PIXELS
 from host_tools.compiler.patches import Filters, Patch, cheapest_group
@@ -44,7 +46,7 @@ class Mac16(Xtensa):
     forms = FORMS | MAC16_FORMS
 
     def statement(self, statement: Statement) -> None:
-        if isinstance(statement, Until):  # which is a patch's inner loop
+        if isinstance(statement, Until) and not any(find(statement.body, If)):  # an inner loop
             turns = statement.end - statement.pointer >> statement.step.bit_length() - 1
             with self.repeated("loopnez", self.evaluate(turns)):
                 self.block(statement.body)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import runtimes
 import viper_rules
-from compiler_cases import random_model, small
+from compiler_cases import random_learner, random_model, small
 from learning_scripts import CPython
 from runtimes import BOARD_FILES, BOARD_PROGRAMS, missing
 
@@ -69,7 +69,7 @@ def thumb():
     return runtimes.find("unix-arm") or missing("the unix-arm port of MicroPython")
 
 
-@pytest.mark.parametrize("arch", [*COMPILABLE, None])
+@pytest.mark.parametrize("arch", [*(arch for arch in COMPILABLE if "-" not in arch), None])
 def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path):
     compiler("1.19")
     with_viper = [
@@ -80,6 +80,9 @@ def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path)
     for seed, model in enumerate(models):
         paths.append(tmp_path / f"model{seed}.py")
         paths[-1].write_text(compile_model(model, arch))
+    for seed, model in enumerate([small((9, 33, 4)), *(random_learner(s)[0] for s in range(4))]):
+        paths.append(tmp_path / f"learner{seed}.py")
+        paths[-1].write_text(compile_model(model, arch, learn=True))
     programs = [program for program in RELEASES if not arch or knows(program, arch)]
     complaints = {
         (program.parents[1].name, path.name): words

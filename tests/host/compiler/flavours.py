@@ -1,7 +1,7 @@
 """The ways to compile a model, and where the tests can run each."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType
 
 import emulation
 import pytest
@@ -26,33 +26,31 @@ class Flavour:
         """Also a name for its module."""
         return (self.arch or "portable").replace("-", "_") + "_binary" * self.is_binary
 
-    def source(self, model):
+    def source(self, model, learn=False):
         """It is compiled once for all the tests, so the model must not change afterwards."""
         if self.arch:
             pytest.importorskip("mpy_cross")
-        if (self, id(model)) not in _sources:
-            _sources[self, id(model)] = (
-                compile_model(model, self.arch, for_mpy=self.is_binary),
-                model,
-            )
-        return _sources[self, id(model)][0]
+        if (key := (self, id(model), learn)) not in _sources:
+            source = compile_model(model, self.arch, for_mpy=self.is_binary, learn=learn)
+            _sources[key] = source, model
+        return _sources[key][0]
 
-    def load(self, model, **options):
-        """The module's namespace on CPython. The options are those of `emulation.load`."""
-        return self.execute(self.source(model), **options)
+    def load(self, model, learn=False, **options):
+        """The module, on CPython. The options are those of `emulation.load`."""
+        return self.execute(self.source(model, learn), **options)
 
     def execute(self, source, **options):
         if self.arch is None:
-            exec(source, scope := {})
-            return SimpleNamespace(**scope)
+            exec(source, vars(module := ModuleType("model")))
+            return module
         return emulation.load(source, self.arch, **options)
 
-    def write(self, path, model, runtime=None, as_mpy=False, weights_file=False):
+    def write(self, path, model, runtime=None, as_mpy=False, weights_file=False, learn=False):
         """A module at `path`, with the right suffix added, for that runtime's sub-version."""
         if weights_file:
             compiled = compile_graph(model, self.arch, True, for_mpy=self.is_binary)
             path.with_suffix(".weights").write_bytes(compiled.weights)
-        source = compiled.source if weights_file else self.source(model)
+        source = compiled.source if weights_file else self.source(model, learn)
         sub_version = runtime.mpy >> 8 & 3 if runtime else None
         # mpy-cross's own machine code is only for its own sub-version.
         if self.is_binary or (as_mpy and (not self.arch or sub_version in (3, None))):
@@ -81,10 +79,10 @@ def flavours_of(runtime):
     return [PORTABLE, *map(Flavour, sources), *(Flavour(arch, True) for arch in binaries)]
 
 
-def run_each(runtime, folder, model, script):
+def run_each(runtime, folder, model, script, learn=False):
     """What `script` prints with `model` compiled in each flavour in turn."""
     results = []
     for flavour in flavours_of(runtime):
-        flavour.write(folder / str(flavour), model, runtime)
+        flavour.write(folder / str(flavour), model, runtime, learn=learn)
         results.append(runtime.run(f"import {flavour} as model\n{script}", folder))
     return results

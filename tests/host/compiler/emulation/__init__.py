@@ -7,8 +7,9 @@ in `unicorn_cores.py` and `xtensa.py`. Whatever would go wrong on a chip raises 
 
 import ast
 import builtins
+import os
 from functools import cache, partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 from runtimes import missing
 
@@ -21,10 +22,11 @@ __all__ = ["Fault", "Floats", "count", "load", "processor_of"]
 
 
 def load(source, arch, file="", **options):
-    """The module's namespace, in either flavour. The options are the fields of `Build`."""
+    """The module, in either flavour. The options are the fields of `Build`."""
     tree, build = ast.parse(source), Build(**options)
     firmware = Firmware(arch, processor_of(arch), build)
-    scope = {
+    scope = vars(module := ModuleType("model"))
+    scope |= {
         "__builtins__": vars(builtins)
         | {"__import__": partial(_import, build), "float": build.float_type},
         "machine_code": firmware.machine_code,
@@ -37,7 +39,7 @@ def load(source, arch, file="", **options):
             tree.body.remove(node)
             scope[node.name] = firmware.asm_thumb(node)
     exec(compile(tree, arch, "exec", optimize=1), scope)  # without the check of the processor
-    return SimpleNamespace(**scope)
+    return module
 
 
 def count(arch, function, *arguments):
@@ -64,5 +66,9 @@ def processor_of(arch):
 
 def _import(build, name, *arguments):
     if name == "os":
-        return SimpleNamespace(uname=lambda: SimpleNamespace(machine=build.machine))
+        return SimpleNamespace(
+            uname=lambda: SimpleNamespace(machine=build.machine), remove=os.remove
+        )
+    if name == "gc":  # CPython's is slow
+        return SimpleNamespace(collect=int)
     return __import__(name, *arguments)

@@ -12,7 +12,12 @@ class Floats(Enum):
     UNBOXED = auto()  # of 30 bits, in the object's own word: MICROPY_OBJ_REPR_C
 
 
-class Single:
+class _OfFloats(type):
+    def __instancecheck__(cls, thing):
+        return isinstance(thing, float)
+
+
+class Single(metaclass=_OfFloats):
     """The type `float`, where that has single precision. Its instances are CPython's floats."""
 
     def __new__(cls, number=0):

@@ -55,5 +55,6 @@ def _is_singles(x):
 _STAND_INS = {
     "_address": lambda module, data: 0,
     "_read": _read_for_a_network,
+    "_from_targets": _read_for_a_graph,
     "_from_sequence": _read_for_a_graph,
 }
