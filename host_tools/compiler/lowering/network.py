@@ -285,9 +285,9 @@ class Lowering:
             share = decayed(code, top - Load(self.buffers[x].at(i)))
             code.assign(total, total + share)
             code.store(shares.at(i), share)
-        return shares
         with code.when(total.equals(0)):  # only after an interrupt, but a division would crash
             code.assign(total, 1)
+        return shares
 
     def _apply(self, operation: Operation, x: Expression, index: Variable) -> Expression:
         bits = operation.output.bits

@@ -10,7 +10,7 @@ from compiler_cases import small
 pytest.importorskip("numpy")
 
 from emulation import Floats
-from flavours import ASSEMBLER, BINARY, run_each
+from flavours import ASSEMBLER, BINARY, PORTABLE, run_each
 from float_cases import codes_graph
 
 from host_tools.compiler.module import compile_model
@@ -228,3 +228,27 @@ def test_thumb_code_notices_a_call_between_the_reading_and_the_run(flavour):
     module.inputs.append(0)
     with pytest.raises(ValueError, match="x has 5 values"):
         module.predict(module.inputs)
+
+
+def test_an_interrupt_at_any_line_cannot_make_softmax_divide_by_zero():
+    model = small((1, 3))
+    for unit in range(3):  # every score falls far when the interrupt's x takes over
+        model.weights[4 * unit], model.shifts[4 + unit] = 32767, 4
+    compiled, outcomes = PORTABLE.load(model), set()
+    for line in range(300):
+        lines = iter(range(line, -999, -1))
+
+        def interrupt(frame, event, argument, lines=lines):
+            if next(lines) == 0:
+                compiled.predict([0])
+            return interrupt
+
+        tracer = sys.gettrace()
+        sys.settrace(interrupt)
+        try:
+            outcomes.add(tuple(compiled.forward([100])))
+        except RuntimeError:
+            outcomes.add("refused")
+        finally:
+            sys.settrace(tracer)
+    assert outcomes == {"refused", tuple(model.forward([100]))}
