@@ -219,7 +219,8 @@ class Learner:
         if isinstance(_address(errors), int) != model.native:
             addresses = _address(arena.words), _address(model.weights)
         unread = model.target_layer.slots_in(errors)  # somewhere for the outputs to go
-        parts: Any = model, forward.entry(forward.giving(unread)), aim, compare, _descend
+        self.forward = forward.entry(forward.giving(unread))
+        parts: Any = model, self.forward, aim, compare, _descend
         self.parts = parts + (_address(self.plan), self.work, forward.others) + addresses
 
     def write_plan(self) -> None:

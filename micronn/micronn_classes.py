@@ -1,10 +1,11 @@
-"""New classes for a trained classifier: room for them beforehand, and no allocation afterwards."""
+"""New classes for a trained classifier: room for them beforehand, and waking them."""
 
 # Room is ordinary classes that are dormant. Each has a placeholder for a label, and the lowest
 # score that there is, so it never wins, its probability is exactly 0, and learning passes it by.
 
 from micronn import require
 from micronn_integer import DORMANT, IntegerNetwork, live_classes, zeros
+from micronn_replay import ADDED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,13 +87,36 @@ def _set_score(model: "IntegerNetwork", unit: int, bias: int, shift: int) -> Non
 
 def _resized_store(memory: "Vector", classes: int, live: int, wanted: int) -> "Vector":
     # A replay store has two words, a count for each class, and then each class's samples.
-    words, rest = divmod(len(memory) - 2 - classes, classes)
-    if words < 1 or rest:
+    # Before there are slots for those, the counts already mark which classes are room.
+    words, rest = divmod(len(memory) - 2 - classes, classes) if memory else (0, 0)
+    if words < 0 or rest:
         return memory[:]
     new = zeros(2 + wanted + wanted * words)
-    _copy(new, 0, memory, 0, 2 + live)
-    _copy(new, 2 + wanted, memory, 2 + classes, live * words)
-    return new
+    if memory:
+        _copy(new, 0, memory, 0, 2 + live)
+        _copy(new, 2 + wanted, memory, 2 + classes, live * words)
+    for hot in range(live, wanted):
+        new[2 + hot] = ADDED
+    return new if max(new) else zeros(0)
+
+
+class Inside:
+    """What micronn_newcomers.py needs of the integer form, as a compiled learner has it."""
+
+    def __init__(self, model: "IntegerNetwork") -> None:
+        self.sizes, self.last = model.sizes, model.layers[-1]
+        self.offsets, self.shifts, self.weights = model.offsets, model.shifts, model.weights
+        self._forward, before = model.learner.forward, self.last.before
+        self._values = before.slots_in(memoryview(model.arena.words)[model.learner.work :])
+
+    def last_inputs_of(self, x: "Vector") -> "Vector":
+        """What the last layer reads for this x, without any fine bits."""
+        self._forward(x)
+        values, bits = self._values, self.last.before.fine_bits
+        if bits:
+            for i in range(len(values)):
+                values[i] = -(-values[i] >> bits)  # up, as in learning
+        return values
 
 
 def add_class(model: "IntegerNetwork", label: "Any") -> None:

@@ -190,7 +190,8 @@ class IntegerNetwork(Model):
 
     @rate.setter
     def rate(self, rate: float) -> None:
-        require(1e-7 <= rate <= 1000, "the learning rate must be from 1e-7 to 1000")
+        # 1e-7 itself reads back a little lower.
+        require(9.99e-8 <= rate <= 1000, "the learning rate must be from 1e-7 to 1000")
         is_risky = rate > 1.01 * self.rate or self.overshoots
         mantissa, power = frexp(array("f", [rate])[0])  # as a board has it
         self.state[_MANTISSA], self.state[_HALVINGS] = int(mantissa * 8192), -power

@@ -17,9 +17,14 @@ if TYPE_CHECKING:
 
 _SHAPE = const(0)  # the slots a class; and above _LOW, the bits of a packed value
 _ROUNDS = const(1)
-_COUNTS = const(2)
+_COUNTS = const(2)  # of each class; and above _LOW, these flags
+ADDED = const(0x10000)  # it is room, or was, and has yet to be fitted to enough samples
+_UNFITTED = const(0x20000)  # it is ADDED, and has samples that it has not been fitted to
 _LOW = const(0xFFFF)
 _MOST_PACKED = const(16)  # bits
+_ENOUGH = const(20)  # samples of a class, which is as many as a fit looks at
+
+_UNPROTECTED = "the store has no sample of %r, so a new class would take its place: add some first"
 
 _singles = add_on("micronn_singles")
 
@@ -68,6 +73,7 @@ class Replay:
     def learn(self, x: "Any", label: "Any") -> int:
         """Learn and store a sample, and rehearse one of every other class. Returns its loss."""
         taught = self._class_of(label)
+        self._protect_others_from(taught)
         if self._is_graph or self._bits:
             x = self._checked(x)
         loss = self._teach(x, label)
@@ -84,6 +90,7 @@ class Replay:
     def add(self, x: "Any", label: "Any") -> None:
         """Store a sample, over the oldest of its class, without learning it."""
         hot = self._class_of(label)
+        self._protect_others_from(hot)
         self._keep(self._checked(x), hot)
 
     def fill(self, xs: "Any", labels: "Any") -> None:
@@ -97,6 +104,7 @@ class Replay:
         for hot, samples in enumerate(classes):
             kept = min(len(samples), self.per_class)
             for i in range(kept):
+                self._protect_others_from(hot)
                 self._keep(self._checked(samples[(2 * i + 1) * len(samples) // (2 * kept)]), hot)
 
     def count(self, label: "Any") -> int:
@@ -106,13 +114,14 @@ class Replay:
     def forget(self, label: "Any") -> None:
         """Drop the stored samples of this class. The weights stay as they are."""
         hot = self._class_of(label)
-        self._memory[_COUNTS + hot] = 0
+        self._memory[_COUNTS + hot] &= ADDED
 
     # ---- The model's memory
 
     def _open(self) -> None:
         start = _COUNTS + len(self._classes)
-        if not self.model.memory:
+        memory = self.model.memory
+        if not memory or (len(memory) == start and max(memory) == ADDED):  # see with_room
             self._make(start)
         memory = self.model.memory
         per_class, bits = memory[_SHAPE] & _LOW, memory[_SHAPE] >> 16
@@ -123,14 +132,16 @@ class Replay:
         slots.lay_over(memoryview(memory)[start:])
         self._memory, self._shape, self._slots = memory, memory[_SHAPE], slots
         self.per_class, self._bits = per_class, bits
+        self._newcomers = self._fitter(max(memory[_COUNTS:start]) >= ADDED)
 
     def _make(self, start: int) -> None:
         bits = getattr(self.model, "feature_bits", 0)
         bits = bits if bits <= _MOST_PACKED else 0
         words = start + self.per_class * len(self._classes) * self._slots_of(bits).words
+        marks = self.model.memory
         memory = array("i", range(words))  # which is allocated once, with no second copy
         for i in range(words):
-            memory[i] = 0
+            memory[i] = marks[i] if i < len(marks) else 0
         memory[_SHAPE] = bits << 16 | self.per_class
         self.model.memory = memory
 
@@ -162,21 +173,48 @@ class Replay:
         return self.model.learn_features(x, label) if self._is_graph else self.model.learn(x, label)
 
     def _stored(self, hot: int) -> int:
-        count = self._memory[_COUNTS + hot]
+        count = self._memory[_COUNTS + hot] & _LOW
         return count if count < self.per_class else self.per_class  # a board is slow to find min
 
     def _keep(self, x: "Any", hot: int) -> None:
-        count = self._memory[_COUNTS + hot]
+        count = self._memory[_COUNTS + hot] & _LOW
         self._slots.write(hot * self.per_class + count % self.per_class, x)
         # The count stays below twice the slots, and at least the slots once they are full.
-        count += 1
-        self._memory[_COUNTS + hot] = count if count < 2 * self.per_class else self.per_class
+        self._memory[_COUNTS + hot] += 1 if count + 1 < 2 * self.per_class else 1 - self.per_class
+        if self._memory[_COUNTS + hot] & ADDED:
+            self._memory[_COUNTS + hot] |= _UNFITTED
 
     def _round(self, taught: int) -> None:
+        if self._newcomers:
+            self._fit_newcomers()
         self._memory[_ROUNDS] = (self._memory[_ROUNDS] + 1) & 0xFFFFFF
         for hot in range(len(self._classes)):
-            if hot != taught and self._memory[_COUNTS + hot]:
-                self._teach(self._recall(hot), self._classes[hot])
+            if hot != taught and self._memory[_COUNTS + hot] & _LOW:
+                self._teach(self.sample(hot, self._memory[_ROUNDS]), self._classes[hot])
 
-    def _recall(self, hot: int) -> "Any":
-        return self._slots.read(hot * self.per_class + self._memory[_ROUNDS] % self._stored(hot))
+    def sample(self, hot: int, turn: int) -> "Any":
+        """The stored sample whose turn it is in the class `hot`, or None if it has none."""
+        stored = self._stored(hot)
+        return self._slots.read(hot * self.per_class + turn % stored) if stored else None
+
+    # ---- Added classes
+
+    def _fitter(self, has_added: bool) -> "Any":
+        model = self.model
+        if has_added and hasattr(model, "layers"):
+            model = add_on("micronn_classes").Inside(model)
+        # A learner that was compiled with no room left goes on by gradient descent alone.
+        return hasattr(model, "last") and add_on("micronn_newcomers").Newcomers(model, self)
+
+    def _protect_others_from(self, hot: int) -> None:
+        if self._memory[_COUNTS + hot] & ADDED:
+            for other in range(hot):
+                if not self._memory[_COUNTS + other]:
+                    raise ValueError(_UNPROTECTED % self._classes[other])
+
+    def _fit_newcomers(self) -> None:
+        for hot in range(len(self._classes)):
+            if self._memory[_COUNTS + hot] & _UNFITTED:
+                self._newcomers.fit(hot, len(self.model.labels))
+                is_done = self._stored(hot) >= min(self.per_class, _ENOUGH)
+                self._memory[_COUNTS + hot] &= _LOW if is_done else _LOW | ADDED

@@ -5,10 +5,11 @@ from random import Random
 
 import pytest
 from extremes import extreme_inputs
+from learning_scripts import CPython, call
 
 import micronn
 from micronn import IntegerNetwork, Network
-from micronn_classes import add_class, with_room
+from micronn_classes import with_room
 from micronn_quantize import form
 from micronn_replay import Replay
 
@@ -67,8 +68,8 @@ def test_a_new_class_takes_no_answer_until_it_is_taught(outputs, output, precisi
         random = Random(seed)
         plain = trained(random, outputs, output, precision)
         grown = with_room(plain, 2)
-        add_class(grown, "new")
-        add_class(grown, 99)
+        grown.add_class("new")
+        grown.add_class(99)
         assert grown.labels == [*plain.labels, "new", 99] and grown.is_bounded()
         for x in any_inputs(random, plain):
             assert grown.predict(x) == plain.predict(x)
@@ -93,7 +94,7 @@ def small_model(**options):
 def test_a_bad_label_is_refused_and_changes_nothing(label, cause):
     model, untouched = with_room(small_model(), 1), with_room(small_model(), 1)
     with pytest.raises(ValueError, match=cause):
-        add_class(model, label)
+        model.add_class(label)
     assert (model.classes, model.parts()) == (untouched.classes, untouched.parts())
 
 
@@ -114,3 +115,72 @@ def test_room_is_not_among_the_labels(tmp_path):
 def test_without_room_it_says_how_to_get_some():
     with pytest.raises(ValueError, match=r"no room.*with_room"):
         small_model().add_class("new")
+
+
+def without(species, iris):
+    """A store of the other two species in a model that has room, and ten flowers of this one."""
+    xs, ys = zip(*((x, y) for x, y in zip(*iris[:2], strict=True) if y != species), strict=True)
+    replay = Replay(with_room(Network([4, 6, 2]).fit(xs, ys, steps=200).quantize(), 1))
+    replay.fill(xs, ys)
+    return replay, [x for x, y in zip(*iris[:2], strict=True) if y == species][:10]
+
+
+@pytest.mark.parametrize("species", ["setosa", "versicolor", "virginica"])
+def test_ten_examples_add_a_species_and_the_others_stay(species, iris):
+    replay, examples = without(species, iris)
+    replay.model.add_class(species)
+    for x in examples:
+        replay.learn(x, species)
+    held = zip(*iris[2:], strict=True)
+    missed = [y for x, y in held if replay.model.predict(x) != y]
+    assert missed.count(species) <= 3 and len(missed) - missed.count(species) <= 3
+
+
+def test_stored_examples_are_fitted_at_the_next_round_even_after_a_reset(iris, tmp_path):
+    replay, examples = without("virginica", iris)
+    replay.model.add_class("virginica")
+    replay.fill(examples, ["virginica"] * 10)
+    replay.model.save(tmp_path / "filled.unn")
+    resumed = Replay(micronn.load(tmp_path / "filled.unn"))
+    for each in replay, resumed:
+        each.rehearse()
+    assert resumed.model.parts() == replay.model.parts()
+    assert resumed.model.score(*iris[2:]) >= 0.9
+
+
+def test_a_new_class_is_refused_until_every_older_one_has_a_sample():
+    model = with_room(small_model(), 2)
+    model.add_class("new")
+    model.add_class("newer")
+    replay = Replay(model)
+    for older in "a", "b", 7:
+        untouched = deepcopy(model)
+        for teaching in replay.learn, replay.add, lambda x, y: replay.fill([x], [y]):
+            with pytest.raises(ValueError, match=f"no sample of {older!r}"):
+                teaching([90, 90], "newer")
+        assert model.parts() == untouched.parts()
+        replay.add([10, 10], older)
+    replay.learn([90, 90], "newer")
+    assert (model.predict([90, 90]), replay.count("newer")) == ("newer", 1)
+
+
+def test_more_room_keeps_the_store():
+    replay = Replay(small_model(), 2)
+    replay.fill([[1, 2], [3.5, 4], [5, 6]], ["a", "b", 7])
+    roomy = Replay(with_room(with_room(replay.model, 3), 1))
+    for each in replay, roomy:
+        each.rehearse(3)
+    assert with_room(roomy.model, 0).parts() == replay.model.parts()
+
+
+def test_any_model_takes_any_examples_without_allocating_and_alike_everywhere(runtime, flash):
+    cases = []
+    for seed in range(18):
+        random = Random(seed)
+        outputs, output = random.choice([(1, "sigmoid"), (3, "sigmoid"), (4, "softmax")])
+        model = with_room(trained(random, outputs, output, 1 + seed % 3), 2)
+        model.save(flash / f"{seed}.unn")
+        xs = [x for x in any_inputs(random, model) if all(abs(v) < 2**30 for v in x)]
+        cases.append((f"{seed}.unn", random.choices(xs, k=len(model.classes) + 3)))
+    expected = call(CPython(), flash, "rehearsals.add_classes", cases)
+    assert call(runtime, flash, "rehearsals.add_classes", cases) == expected

@@ -49,3 +49,19 @@ def resumed():
                 replay = Replay(micronn.load("checkpoint.unn"))
         files.append(saved(replay.model))
     return files
+
+
+def _grown(path, xs):
+    replay = Replay(micronn.load(path), 3)
+    for label in "new", "newer":
+        replay.model.add_class(label)
+    with LockedHeap():
+        labels = replay.model.labels
+        for i in range(len(xs)):
+            replay.learn(xs[i], labels[min(i, len(labels) - 1)])
+    return saved(replay.model)[-4:]
+
+
+def add_classes(cases):
+    """The checksum of each model, once it has learnt a sample a class and the rest as the last."""
+    return [_grown(path, xs) for path, xs in cases]

@@ -2,6 +2,7 @@
 
 import shutil
 from copy import deepcopy
+from textwrap import dedent
 from types import ModuleType
 
 import pytest
@@ -9,16 +10,19 @@ from runtimes import ENGINE
 
 pytest.importorskip("numpy")
 
+import numpy as np
 from flavours import flavours_of
-from transfer_cases import PITCHES, classifier, pitched
+from transfer_cases import PITCHES, classifier, pitched, waves
 
 import host_tools
 import micronn
 from host_tools.compiler.mpy import compile_mpy
 from micronn_classes import with_room
+from micronn_quantize import form
 from micronn_replay import Replay
+from micronn_sense import Sensor, Window
 
-HELPERS = "micronn_loader", "micronn_singles", "micronn_replay", "micronn_packing"
+HELPERS = "loader", "singles", "replay", "packing", "newcomers"
 
 LOCKED = """
 import micropython, learner
@@ -52,7 +56,7 @@ def compiled(model):
     return module
 
 
-def learnt_on(runtime, folder, model, making, loop, helpers=HELPERS):
+def learnt_on(runtime, folder, model, making, loop, helpers=()):
     """The checkpoint after `loop` has run with the heap locked, and with no engine to import."""
     flavour = flavours_of(runtime)[-1]
     source = source_of(model, flavour.arch, flavour.is_binary)
@@ -61,8 +65,8 @@ def learnt_on(runtime, folder, model, making, loop, helpers=HELPERS):
         (folder / "learner.mpy").write_bytes(data)
     else:
         (folder / "learner.py").write_text(source, encoding="utf-8")
-    for helper in helpers:
-        shutil.copy(ENGINE.with_stem(helper), folder)
+    for helper in *HELPERS, *helpers:
+        shutil.copy(ENGINE.with_stem(f"micronn_{helper}"), folder)
     runtime.run(LOCKED.format(making=making, loop=loop), folder)
     return micronn.load(folder / "learnt.unn")
 
@@ -147,10 +151,65 @@ def test_a_frozen_module_is_refused():
         Replay(module)
 
 
-def test_a_class_can_be_added(tmp_path):
-    engine = with_room(small_model(), 2)
-    module = compiled(engine)
-    for each in engine, module:
-        each.add_class("d")
-        assert each.labels == ["a", "b", "c", "d"]
-    assert saved(module, tmp_path).parts() == engine.parts()
+@pytest.mark.parametrize("precision", [1, 3])
+def test_an_added_class_gets_the_engines_bits_without_allocating(
+    runtime, tmp_path, iris, precision
+):
+    xs, ys = iris[0][::6], iris[1][::6]
+    net = micronn.Network([4, 5, 2], "tanh").fit(xs[:10], ys[:10], steps=20)
+    model = with_room(form(net, 16, precision)[0], 2)
+    making = f"xs, ys = {xs}, {ys}\nlearner.add_class(ys[-1])"
+    learnt = learnt_on(runtime, tmp_path, model, making, TEACH)
+    model.add_class(ys[-1])
+    teach(model, xs, ys)
+    assert (learnt.labels, learnt.parts()) == (model.labels, model.parts())
+    assert learnt.predict(xs[-1]) == ys[-1]
+
+
+def test_a_graph_gains_a_class_and_keeps_it_through_restore(tmp_path):
+    model = host_tools.split(classifier(), room=1)
+    module, later = compiled(model), compiled(model)
+    replay, resumed = Replay(module), Replay(later)
+    replay.fill(*pitched(10))
+    module.add_class("shrill")
+    shrill = waves([2.9] * 30, [400, 500, 600] * 10)
+    for x in shrill[:5]:
+        replay.learn(x, "shrill")
+    module.save(tmp_path / "half.unn")
+    later.restore(tmp_path / "half.unn")
+    for x in shrill[5:10]:
+        assert replay.learn(x, "shrill") == resumed.learn(x, "shrill")
+    assert later.labels == [*PITCHES, "shrill"]
+    assert saved(later, tmp_path).parts() == saved(module, tmp_path).parts()
+    xs, ys = pitched(20, seed=1)
+    assert sum(later.predict(x) == y for x, y in zip(xs, ys, strict=True)) >= 54
+    assert sum(later.predict(x) == "shrill" for x in shrill[10:]) >= 18
+
+
+SENSE = """\
+    for i in range(len(readings)):
+        if sensor.push(readings[i]):
+            answers[i] = sensor.predict()
+            replay.learn(sensor.features(), labels[i])"""
+
+
+def test_a_sensor_learns_from_its_window_and_answers_with_a_new_class(runtime, tmp_path):
+    labels = [label for label in PITCHES for _ in range(48)]
+    readings = waves(np.repeat(list(PITCHES.values()), 2), [500] * 6).reshape(-1, 1).tolist()
+    window = Window([1000], 12, 6)
+    xs = [list(window.features()) for reading in readings if window.push(reading)]
+    net = micronn.Network([7, 2]).fit(xs[:7] + xs[8:15], ["low"] * 7 + ["middle"] * 7, steps=50)
+    net.notes = window.recipe()
+    model = with_room(net.quantize(xs), 1)
+    making = f"""
+readings, labels, answers = {readings}, {labels}, [None] * {len(labels)}
+sensor = Sensor(learner, 0.5)
+learner.add_class("high")
+"""
+    importing, check = "from micronn_sense import Sensor", "\n    assert answers[-1] == labels[-1]"
+    helpers = "sense", "sense_kernels", "readings"
+    learnt = learnt_on(runtime, tmp_path, model, importing + making, SENSE + check, helpers)
+    scope = {"learner": model, "Sensor": Sensor, "replay": Replay(model, 3)}
+    exec(making + dedent(SENSE), scope)
+    assert learnt.parts() == model.parts()
+    assert scope["answers"][-1] == "high"
