@@ -5,7 +5,7 @@
 
 from micronn import require
 from micronn_integer import DORMANT, IntegerNetwork, live_classes, zeros
-from micronn_replay import ADDED
+from micronn_replay import ROOM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _resized_store(memory: "Vector", classes: int, live: int, wanted: int) -> "V
         _copy(new, 0, memory, 0, 2 + live)
         _copy(new, 2 + wanted, memory, 2 + classes, live * words)
     for hot in range(live, wanted):
-        new[2 + hot] = ADDED
+        new[2 + hot] = ROOM
     return new if max(new) else zeros(0)
 
 

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 _SHAPE = const(0)  # the slots a class; and above _LOW, the bits of a packed value
 _ROUNDS = const(1)
-_COUNTS = const(2)  # of each class; and above _LOW, these flags
-ADDED = const(0x10000)  # it is room, or was, and has yet to be fitted to enough samples
-_UNFITTED = const(0x20000)  # it is ADDED, and has samples that it has not been fitted to
+_COUNTS = const(2)  # of each class; and above _LOW, the next two for one that has been added
+_UNFITTED = const(0x10000)  # a flag: it has samples that it has not been fitted to
+_FIT = const(0x20000)  # times the number of samples to come that will each call for a fit
+ROOM = 20 * _FIT  # how the count of a dormant class starts
 _LOW = const(0xFFFF)
 _MOST_PACKED = const(16)  # bits
-_ENOUGH = const(20)  # samples of a class, which is as many as a fit looks at
 
 _UNPROTECTED = "the store has no sample of %r, so a new class would take its place: add some first"
 
@@ -114,14 +114,14 @@ class Replay:
     def forget(self, label: "Any") -> None:
         """Drop the stored samples of this class. The weights stay as they are."""
         hot = self._class_of(label)
-        self._memory[_COUNTS + hot] &= ADDED
+        self._memory[_COUNTS + hot] &= -_FIT
 
     # ---- The model's memory
 
     def _open(self) -> None:
         start = _COUNTS + len(self._classes)
         memory = self.model.memory
-        if not memory or (len(memory) == start and max(memory) == ADDED):  # see with_room
+        if not memory or (len(memory) == start and max(memory) == ROOM):  # see with_room
             self._make(start)
         memory = self.model.memory
         per_class, bits = memory[_SHAPE] & _LOW, memory[_SHAPE] >> 16
@@ -132,7 +132,7 @@ class Replay:
         slots.lay_over(memoryview(memory)[start:])
         self._memory, self._shape, self._slots = memory, memory[_SHAPE], slots
         self.per_class, self._bits = per_class, bits
-        self._newcomers = self._fitter(max(memory[_COUNTS:start]) >= ADDED)
+        self._newcomers = self._fitter(max(memory[_COUNTS:start]) > _LOW)
 
     def _make(self, start: int) -> None:
         bits = getattr(self.model, "feature_bits", 0)
@@ -181,8 +181,8 @@ class Replay:
         self._slots.write(hot * self.per_class + count % self.per_class, x)
         # The count stays below twice the slots, and at least the slots once they are full.
         self._memory[_COUNTS + hot] += 1 if count + 1 < 2 * self.per_class else 1 - self.per_class
-        if self._memory[_COUNTS + hot] & ADDED:
-            self._memory[_COUNTS + hot] |= _UNFITTED
+        if self._memory[_COUNTS + hot] >= _FIT:
+            self._memory[_COUNTS + hot] = (self._memory[_COUNTS + hot] - _FIT) | _UNFITTED
 
     def _round(self, taught: int) -> None:
         if self._newcomers:
@@ -207,7 +207,7 @@ class Replay:
         return hasattr(model, "last") and add_on("micronn_newcomers").Newcomers(model, self)
 
     def _protect_others_from(self, hot: int) -> None:
-        if self._memory[_COUNTS + hot] & ADDED:
+        if self._memory[_COUNTS + hot] >= _FIT:
             for other in range(hot):
                 if not self._memory[_COUNTS + other]:
                     raise ValueError(_UNPROTECTED % self._classes[other])
@@ -216,5 +216,4 @@ class Replay:
         for hot in range(len(self._classes)):
             if self._memory[_COUNTS + hot] & _UNFITTED:
                 self._newcomers.fit(hot, len(self.model.labels))
-                is_done = self._stored(hot) >= min(self.per_class, _ENOUGH)
-                self._memory[_COUNTS + hot] &= _LOW if is_done else _LOW | ADDED
+                self._memory[_COUNTS + hot] -= _UNFITTED
