@@ -11,6 +11,7 @@ from typing import Any
 import micronn
 from host_tools.graph import file as graph_file
 from host_tools.notes import Notes
+from micronn_replay import ROOM
 
 PLOT_TITLE = "Drawn by micronn train"  # for a picture's metadata
 WEIGHTS_SUFFIX, WEIGHTS_START = ".weights", b"\x89UNW"  # of the file beside a compiled graph
@@ -77,7 +78,9 @@ def reason_to_keep_model(data: bytes) -> str | None:
         return "it is not a model that this micronn can read"
     notes = Notes.of(model)
     has_learnt_normal = notes.modes and not notes.columns  # from no table, and it counts no steps
-    if model.steps or any(getattr(model, "memory", ())) or has_learnt_normal:
+    memory = getattr(model, "memory", ())
+    has_only_room = len(memory) == 2 + len(model.classes) and set(memory) <= {0, ROOM}
+    if model.steps or (any(memory) and not has_only_room) or has_learnt_normal:
         return "it is a model that has learnt"
     return None
 

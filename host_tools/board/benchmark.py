@@ -29,8 +29,9 @@ from host_tools.board.staging import STAGING, clear_staging, remove_staged, run_
 from host_tools.board.trials import code_of, verify
 from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.tensors import Reals
-from host_tools.models import Model, ModelSource, integer_form, model_bytes, open_model
-from micronn_integer import IntegerNetwork
+from host_tools.learners import BoardModel, open_whole, why_it_cannot_learn, without_room
+from host_tools.models import Model, ModelSource, integer_form, model_bytes
+from host_tools.transfer import Transfer, split
 
 STANDARD_SHAPES = ([4, 6, 3], [64, 32, 10])
 
@@ -71,20 +72,23 @@ def bench(
     progress: Callable[[str], None] | None = None,
     *,
     x: ArrayLike | None = None,
+    learn: bool = False,
     weights_file: bool | None = None,
     code: str | None = None,
 ) -> Benchmark:
     """Time each form of `model`, or of two standard shapes. The board's files stay as they are.
 
     `x` is the input, on which a graph's time depends; by default it is noise. Each integer form is
-    sent and verified as by `deploy`, given the same `weights_file` and `code`.
+    sent and verified as by `deploy`, given the same `weights_file` and `code`. A network that
+    can learn is timed as a compiled learner too, and a graph is if `learn` says so.
     """
     if x is not None and not model:
         raise ValueError("an input is for a model: name the model too")
-    models = [open_model(model)] if model else list(map(untrained, STANDARD_SHAPES))
+    models = [open_whole(model)] if model else list(map(untrained, STANDARD_SHAPES))
     check_weights_file(models[0], weights_file)
     check_code(code)
     integer = integer_form(models[0])
+    transfer = split(integer) if learn and isinstance(integer, GraphModel) else None
     row = None if x is None else as_rows([x], integer.sizes[0], "input")[0].astype(float)
     with connect(port) as board:
         board.reset()
@@ -93,7 +97,7 @@ def bench(
         try:
             board.exec(f"import os\nos.mkdir({STAGING!r})")
             if isinstance(integer, GraphModel):
-                session.time_graph(integer, row, weights_file)
+                session.time_graph(integer, transfer, row, weights_file)
             else:
                 for net in models:
                     session.time_network(net, row)
@@ -145,17 +149,30 @@ class _Session:
         self._floats = Attempts(board, self._facts, False, BYTECODE)
         self.result = Benchmark(board.port, self._facts)
 
-    def time_graph(self, model: GraphModel, x: Reals | None, weights_file: bool | None) -> None:
+    def time_graph(
+        self,
+        model: GraphModel,
+        transfer: Transfer | None,
+        x: Reals | None,
+        weights_file: bool | None,
+    ) -> None:
         plan = self._board.meanwhile(lambda: entries.of_graph(model, x))
-        self._time_integers(model, plan, True, weights_file)
+        self._time_integers(f"{model.bits}-bit compiled", model, plan, True, weights_file)
+        if transfer:
+            plan = entries.of_transfer(transfer, plan)
+            self._time_integers(f"{model.bits}-bit learner", transfer, plan, True, weights_file)
 
     def time_network(self, net: Model, x: Reals | None) -> None:
         if isinstance(net, micronn.Network):
             self._time_floats("float", partial(_float_form, net), entries.of_network(net, x))
         for bits in [net.bits] if net.bits else [16, 8]:
             integer = integer_form(net, bits)
-            for compiled in False, True:
-                self._time_integers(integer, entries.of_network(integer, x, compiled), compiled)
+            self._time_integers(f"{bits}-bit", integer, entries.of_network(integer, x), False)
+            plan = entries.of_network(integer, x, compiled=True)
+            self._time_integers(f"{bits}-bit compiled", without_room(integer), plan, True)
+            if not why_it_cannot_learn(integer):
+                plan = entries.of_learner(integer, x)
+                self._time_integers(f"{bits}-bit learner", integer, plan, True, learn=True)
         if isinstance(net, micronn.Network) and self._board.ask(_HAS_ULAB):
             plan = entries.of_ulab(net, x)
             self._time_floats("ulab", partial(_ulab_form, net, entries.sample(net, x)), plan)
@@ -167,14 +184,17 @@ class _Session:
 
     def _time_integers(
         self,
-        model: IntegerNetwork | GraphModel,
+        form: str,
+        model: BoardModel,
         plan: Plan,
         compiled: bool,
         weights_file: bool | None = None,
+        learn: bool = False,
     ) -> None:
         name = _MODULE if compiled else _MODEL_FILE
-        ways = partial(preparations, self._board, self._facts, model, name, compiled, weights_file)
-        form = f"{model.bits}-bit" + " compiled" * compiled
+        ways = partial(
+            preparations, self._board, self._facts, model, name, compiled, weights_file, learn=learn
+        )
         self._time(self._modules if compiled else self._engine, ways, form, plan, model)
 
     def _time(
@@ -183,7 +203,7 @@ class _Session:
         ways: Callable[[Flavour], Iterable[Preparation]],
         form: str,
         plan: Plan,
-        verified_against: IntegerNetwork | GraphModel | None,
+        verified_against: BoardModel | None,
     ) -> None:
         def attempt(prepare: Preparation) -> Benchmark:
             payload = prepare(self._shelf)

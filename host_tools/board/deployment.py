@@ -12,16 +12,23 @@ from typing import Any
 from host_tools.board import BoardError
 from host_tools.board.attempts import Attempts, Failure, Fallback, TooLarge, check_code
 from host_tools.board.facts import Facts
-from host_tools.board.flavours import BYTECODE
+from host_tools.board.flavours import BYTECODE, flavours
 from host_tools.board.footprint import footprint
 from host_tools.board.installation import FileProgress, Installation
 from host_tools.board.link import Board, connect
-from host_tools.board.payloads import Preparation, check_weights_file, preparations
+from host_tools.board.orphans import orphans
+from host_tools.board.payloads import (
+    Preparation,
+    check_weights_file,
+    module_needs,
+    module_source,
+    preparations,
+)
 from host_tools.board.trials import code_of, is_ram_short, verify
 from host_tools.board.usage import usage
 from host_tools.graph.model import GraphModel
-from host_tools.models import ModelSource, faithful_form, open_model
-from micronn_integer import IntegerNetwork
+from host_tools.learners import BoardModel, Labels, board_form, open_whole, why_it_cannot_learn
+from host_tools.models import ModelSource, faithful_form
 
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
 
@@ -45,6 +52,9 @@ class Deployment:
     code: str  # what was installed: "machine code for ARCH", "viper" or "bytecode"
     executable_ram: int  # the bytes of its machine code
     fallbacks: tuple[Fallback, ...]  # any faster code that was given up, each with the cause
+    checkpoint: str | None  # the file that a compiled learner is to restore and save
+    replay_ram: int  # the further bytes for Replay's code, if a program uses it with such a learner
+    orphans: tuple[str, ...]  # the board's files that have learnt, and the module cannot restore
 
 
 def deploy(
@@ -54,6 +64,11 @@ def deploy(
     name: str | None = None,
     bits: int | None = None,
     compiled: bool = False,
+    learn: bool = False,
+    room: int | None = None,
+    frozen: int | None = None,
+    labels: Labels | None = None,
+    head: ModelSource | None = None,
     weights_file: bool | None = None,
     code: str | None = None,
     force: bool = False,
@@ -70,32 +85,50 @@ def deploy(
     A graph is always compiled. Its weights go in a file of their own where RAM calls for that,
     unless `weights_file` says otherwise.
 
+    With `learn` the model is compiled, to a module that can learn. Its first checkpoint goes with
+    it as NAME.unn. `room`, `frozen`, `labels` and `head` are as in `export`.
+
     Code that fails on the board gives way to a slower kind. `code` is the kind to start from:
     "machine", "viper" or "bytecode".
     """
     stem = Path(model).stem if isinstance(model, str | Path) else "model"
-    model = open_model(model)
-    compiled = compiled or isinstance(model, GraphModel)
+    source, model = model, open_whole(model)
+    compiled = compiled or learn or isinstance(model, GraphModel)
     name = _module_name(name, stem) if compiled else name or f"{stem}.unn"
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")
     check_weights_file(model, weights_file)
     check_code(code)
-    integer = faithful_form(model, bits)
+    integer = board_form(
+        source if head else model,  # so that a refusal can name both files
+        bits,
+        compiled=compiled,
+        learn=learn,
+        room=room,
+        frozen=frozen,
+        labels=labels,
+        head=head,
+    )
     with connect(port) as board:
         board.reset()
         facts = board.facts()
         attempts = Attempts(board, facts, compiled, code)
         try:
             return attempts.first_to_work(
-                partial(preparations, board, facts, integer, name, compiled, weights_file),
-                partial(_install, board, facts, integer, attempts, force, progress),
+                partial(
+                    preparations, board, facts, integer, name, compiled, weights_file, learn=learn
+                ),
+                partial(_install, board, facts, integer, name, attempts, force, progress),
             )
         except Failure as failure:
             message = f"the model was not installed: {failure}"
             if isinstance(failure, TooLarge):
                 advice = _engine_advice(failure, facts, integer)
-                advice = advice or _smaller(model, integer.bits, compiled, weights_file)
+                if not compiled:
+                    advice = advice or _learner_advice(
+                        board, facts, integer, _module_name(None, stem)
+                    )
+                advice = advice or _smaller(model, bits, compiled, learn, weights_file)
                 message = f"{failure}; {advice}"
             others = (each for each in attempts.fallbacks if each.cause != str(failure))
             message += "".join(f". Earlier, with {each.code}: {each.cause}" for each in others)
@@ -105,7 +138,8 @@ def deploy(
 def _install(
     board: Board,
     facts: Facts,
-    model: IntegerNetwork | GraphModel,
+    model: BoardModel,
+    name: str,
     attempts: Attempts,
     force: bool,
     progress: FileProgress | None,
@@ -115,7 +149,9 @@ def _install(
     payload = prepare(installation)
     attempts.check_room(payload)
     installation.plan(payload.files, payload.retired)
-    with installation.staged(progress):
+    checkpoint = payload.checkpoint
+    left = orphans(board, model, name, payload) if installation.replaces(name) else ()
+    with installation.staged(progress, saves=len(checkpoint.data) if checkpoint else 0):
         with attempts.trial(payload):
             verdict = verify(board, facts, model, payload, installation.path_of)
             code = code_of(board, payload)
@@ -130,7 +166,7 @@ def _install(
         microseconds=verdict.microseconds,
         native=code != BYTECODE,
         slim=payload.slim,
-        lines=payload.opening(str) + usage(model),
+        lines=payload.opening(str) + usage(model, checkpoint.name if checkpoint else None),
         checks=verdict.passed,
         watchdog=board.has_watchdog,
         ram=payload.ram,
@@ -138,6 +174,9 @@ def _install(
         code=code,
         executable_ram=payload.executable_ram * (code != BYTECODE),
         fallbacks=tuple(attempts.fallbacks),
+        checkpoint=checkpoint.name if checkpoint else None,
+        replay_ram=payload.replay_ram,
+        orphans=left,
     )
 
 
@@ -163,11 +202,33 @@ def _engine_advice(failure: TooLarge, facts: Facts, model: Any) -> str:
     return ""
 
 
-def _smaller(model: ModelSource, bits: int, compiled: bool, weights_file: bool | None) -> str:
+def _learner_advice(board: Board, facts: Facts, model: Any, name: str) -> str:
+    """There is some if a network that the engine has no room for could learn without it."""
+    if why_it_cannot_learn(model):
+        return ""
+    flavour = flavours(facts.takes_mpy, facts.machine)[0]
+    with suppress(ValueError):  # the fastest code has limits of size
+        source = board.meanwhile(lambda: module_source(model, flavour, learn=True))
+        module = flavour.precompiled(name, source)
+        ram, _ = module_needs(model, flavour, module, True, facts.has_code_in_heap)
+        if ram <= facts.free_ram:
+            return (
+                f"try --compiled --learn, which learns without the engine in about {ram:,} bytes, "
+                "or --compiled alone if it need not learn"
+            )
+    return ""
+
+
+def _smaller(
+    model: Any, bits: int | None, compiled: bool, learn: bool, weights_file: bool | None
+) -> str:
     """What else might fit. 8 bits are advised only where deploy would accept them."""
     options = ["--compiled"] * (not compiled) + ["--weights-file"] * (weights_file is False)
+    is_graph = isinstance(model, GraphModel)
+    options += ["leaving out --learn"] * learn
     with suppress(ValueError):
-        if bits == 16 and faithful_form(model, 8):
+        is_wide = faithful_form(model, bits).bits == 16
+        if is_wide and (is_graph or not learn) and faithful_form(model, 8):
             options.append("--bits 8")
-    last = "a smaller input, or fewer channels" if isinstance(model, GraphModel) else "fewer units"
+    last = "a smaller input, or fewer channels" if is_graph else "fewer units"
     return "try " + ", or ".join([*options, last])

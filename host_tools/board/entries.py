@@ -14,6 +14,8 @@ from host_tools.graph.model import GraphModel
 from host_tools.graph.tensors import Reals
 from host_tools.models import Model, integer_form
 from host_tools.notes import Notes
+from host_tools.transfer import Transfer
+from micronn_integer import IntegerNetwork
 
 _SAMPLE_FILE = "sample"
 _MOST_ANSWERS = 10
@@ -21,6 +23,7 @@ _MOST_ANSWERS = 10
 # For each kind of input: what makes it of a timing.Sample, and what a user's program would pass.
 GIVEN = {
     "codes": ("", "model.codes"),
+    "features": ("x = model.features(model.codes)", "x"),
     "inputs": ("{0}.wholes_in(model.inputs)", "model.inputs"),
     "bytes": ("x = {0}.octets()", "x"),
     "integers": ("x = {0}.wholes_in([0] * {0}.count)", "x"),
@@ -81,10 +84,7 @@ def of_network(net: Model, x: Reals | None, compiled: bool = False) -> Plan:
     methods = ["predict", *["forward_fixed"] * bool(net.bits), "forward"]
     entries = [Entry(method, kind) for method in methods for kind in kinds]
     if not compiled and net.bits != 8 and "step" not in net.activations:
-        # The answers disagree, so that the error never dies away and lets a step skip its work.
-        integer = integer_form(net)
-        answers = net.labels or [integer.predict(row) for row in known_inputs(integer)[-3:]]
-        entries += [Entry("learn", kind, answers[:_MOST_ANSWERS]) for kind in kinds]
+        entries += [Entry("learn", kind, _answers(integer_form(net))) for kind in kinds]
     plan = Plan(
         shape="-".join(map(str, net.sizes)),
         entries=entries,
@@ -93,6 +93,19 @@ def of_network(net: Model, x: Reals | None, compiled: bool = False) -> Plan:
     )
     notes = Notes.of(net)
     return _with_window(plan, notes) if net.bits and notes.window else plan
+
+
+def of_learner(net: IntegerNetwork, x: Reals | None) -> Plan:
+    """`predict` and `learn`, for a compiled one."""
+    plan = of_network(net, x)
+    entries = [entry for entry in plan.entries if entry.method in ("predict", "learn")]
+    return replace(plan, entries=entries)
+
+
+def _answers(net: IntegerNetwork) -> list[object]:
+    """They disagree, so that the error never dies away and lets a step skip its work."""
+    answers = net.labels or [net.predict(row) for row in known_inputs(net)[-3:]]
+    return list(answers[:_MOST_ANSWERS])
 
 
 def _with_window(plan: Plan, notes: Notes) -> Plan:
@@ -128,3 +141,11 @@ def of_graph(model: GraphModel, x: Reals | None) -> Plan:
         files=[File(_SAMPLE_FILE, codes.tobytes())],
         setup=f"sample = timing.read('{STAGING}/{_SAMPLE_FILE}', model.codes, {scales}, {zeros})\n",
     )
+
+
+def of_transfer(model: Transfer, graph: Plan) -> Plan:
+    """From the input of its `graph`, and from that input's features."""
+    answers = _answers(model.head)
+    entries = [Entry("predict", "codes"), Entry("learn", "codes", answers)]
+    entries += [Entry("predict_features", "features"), Entry("learn_features", "features", answers)]
+    return replace(graph, entries=entries)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from host_tools.board.package import (
     EVERY_FORM,
     FORMS,
-    LEARNING_NORMAL,
     helpers,
+    loaded_helpers,
     precompiled,
     sources,
 )
@@ -24,7 +24,7 @@ _SLIM_SAVES = 5_000
 _PACKING_SAVES = 2_500  # by which the loader shrinks those holes, in a heap of up to _TIGHT bytes
 _TIGHT = 100_000
 _ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free again afterwards
-_KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
+KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
 _RAM_PER_INPUT = 16  # an input given as a float is an object
 _RAM_PER_OUTPUT = 48
 
@@ -64,9 +64,9 @@ def footprint(
     # Beside what is saved, a word for each value in each working buffer. Learning has its own.
     buffers = 4 if model.bits == 16 else 2
     model_ram = model_flash + 4 * buffers * (sum(model.sizes) + model.sizes[-1])
-    ram = _code_ram(loaded_for(model), arch) + _LOADING_RAM - _SLIM_SAVES * slim
+    ram = code_ram(loaded_for(model), arch) + _LOADING_RAM - _SLIM_SAVES * slim
     if as_source:
-        ram = max(ram + _KERNEL_SOURCE_RAM, _ENGINE_SOURCE_RAM * ("micronn" in as_source))
+        ram = max(ram + KERNEL_SOURCE_RAM, _ENGINE_SOURCE_RAM * ("micronn" in as_source))
     ram += model_ram + helpers_ram(model, arch)
     ram += _RAM_PER_INPUT * model.sizes[0] + _RAM_PER_OUTPUT * model.sizes[-1]
     if ram < _TIGHT and not as_source:
@@ -77,9 +77,9 @@ def footprint(
 def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False) -> int:
     """What the helpers that the model calls for take, with its window."""
     notes = Notes.of(model)
-    loaded = set(helpers(model, compiled)) - set(LEARNING_NORMAL)
+    loaded = loaded_helpers(model, compiled)
     loaded -= set() if compiled else set(loaded_for(model))
-    return _code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
+    return code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
 
 
 def loaded_for(model: IntegerNetwork) -> list[str]:
@@ -94,6 +94,7 @@ def loaded_for(model: IntegerNetwork) -> list[str]:
     return modules + ["micronn_curves"] * bool({"step", "sigmoid", "tanh"} & set(model.activations))
 
 
-def _code_ram(modules: Iterable[str], arch: str | None) -> int:
+def code_ram(modules: Iterable[str], arch: str | None) -> int:
+    """What these files of micronn/ take once they are imported."""
     size = sum(len(precompiled(module, text, arch)) for module, text in sources(modules).items())
     return round(_RAM_PER_MPY_BYTE * size)

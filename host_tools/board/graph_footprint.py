@@ -11,8 +11,10 @@ from host_tools.board.installation import File
 from host_tools.board.link import Board
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.mpy_file import machine_code_bytes
+from host_tools.compiler.transfer_module import compile_transfer
 from host_tools.graph.model import GraphModel
 from host_tools.ownership import WEIGHTS_SUFFIX
+from host_tools.transfer import Transfer
 
 _PROGRAMS_SHARE = 1 / 3  # of the free RAM, which weights in a module must leave to the user
 
@@ -36,14 +38,17 @@ class Build:
 
 
 def build(
-    model: GraphModel,
+    model: GraphModel | Transfer,
     name: str,
     flavour: Flavour,
     weights_file: bool,
     has_code_in_heap: bool = True,
 ) -> Build:
     """Unless the board `has_code_in_heap`, the estimate of RAM leaves out machine code."""
-    compiled = compile_graph(model, flavour.arch, weights_file, for_mpy=flavour.is_binary)
+    if isinstance(model, Transfer):
+        compiled = compile_transfer(model, flavour.arch, weights_file, for_mpy=flavour.is_binary)
+    else:
+        compiled = compile_graph(model, flavour.arch, weights_file, for_mpy=flavour.is_binary)
     module = flavour.file(name, compiled.source)
     constants = _constants(compiled.source)
     stored = sum(map(len, constants))
@@ -78,7 +83,7 @@ def builds(
     board: Board,
     facts: Facts,
     flavour: Flavour,
-    model: GraphModel,
+    model: GraphModel | Transfer,
     name: str,
     weights_file: bool | None,
 ) -> Iterator[Build]:

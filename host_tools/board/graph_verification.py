@@ -70,8 +70,14 @@ class GraphTrial:
     quick ones, so that a watchdog can be fed in between. It is fed during a long input too.
     """
 
-    def __init__(self, board: Board, model: GraphModel, open_model: Callable[[], None]) -> None:
-        self._board, self._model, self._open_model = board, model, open_model
+    def __init__(
+        self,
+        board: Board,
+        model: GraphModel,
+        open_model: Callable[[], None],
+        method: str = "forward_fixed",  # which gives the graph's output codes
+    ) -> None:
+        self._board, self._model, self._open_model, self._method = board, model, open_model, method
         self._checks = board.meanwhile(lambda: list(_checks(model)))
 
     def run(self) -> Verdict:
@@ -90,6 +96,11 @@ class GraphTrial:
         for check in checks:
             self._compare(*check)
         return Verdict(1 + len(checks), ("predictions",), microseconds)
+
+    def first_pattern(self) -> np.ndarray:
+        """Leave its codes in the open module's `codes`, and return the whole input."""
+        self._compare(*self._checks[0])
+        return patterns.repeated(self._model, self._checks[0][2][None])[0]
 
     def _time(self, readings: np.ndarray) -> float:
         """Of `predict`, whose label is checked too. `codes` holds these readings."""
@@ -110,7 +121,7 @@ class GraphTrial:
         for program in sending("pattern", pattern):
             self._board.exec(f"{program}\ngc.collect()")
         codes = model.forward_fixed(patterns.repeated(model, readings[None])[0])
-        answer = self._board.exec(f"show(model.forward_fixed({given}))\ngc.collect()")
+        answer = self._board.exec(f"show(model.{self._method}({given}))\ngc.collect()")
         compare(" ".join(map(str, codes)), answer, f"an input of {what}")
 
 

@@ -7,12 +7,13 @@ from typing import Any
 from host_tools.board.flavours import Flavour, flavours
 from host_tools.board.footprint import footprint
 from host_tools.board.graph_footprint import build
-from host_tools.board.payloads import kernels_code, module_code
+from host_tools.board.payloads import kernels_code, module_needs, module_source
 from host_tools.graph import operations as ops
 from host_tools.graph.file import NAME_OF
 from host_tools.graph.model import GraphModel
 from host_tools.graph.running import multiply_adds
 from host_tools.graph.tensors import Operation, Tensor
+from host_tools.learners import open_whole, room_in, why_it_cannot_learn, without_room
 from host_tools.models import ModelSource, integer_form, open_model
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
@@ -24,20 +25,31 @@ _ESP32S = [flavours(_NEWEST | number << 10)[0] for number in (10, 11)]
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
-    """What `inspect --json` prints: the `summary`, and the executable RAM on each kind of ESP32."""
-    model = open_model(model)
+    """What `inspect --json` prints: the `summary`, and what it needs once it is compiled."""
+    model = open_whole(model)
     facts = summary(model)
     if facts["flash"] is None:
-        return facts | {"executable_ram": None}
+        return facts | {"executable_ram": None, "learner": None}
     integer = integer_form(model)
-    return facts | {"executable_ram": {each.arch: _code(integer, each) for each in _ESP32S}}
+    learns = isinstance(integer, IntegerNetwork) and not why_it_cannot_learn(integer)
+    return facts | {
+        "executable_ram": {each.arch: _code(integer, each) for each in _ESP32S},
+        "learner": _module(integer, _CORTEX_M3, learn=True) if learns else None,
+    }
+
+
+def _module(model: IntegerNetwork, flavour: Flavour, learn: bool) -> dict[str, int]:
+    module = flavour.precompiled("model", module_source(model, flavour, learn))
+    ram, code = module_needs(model, flavour, module, learn)
+    return {"flash": len(module), "ram": ram, "executable_ram": code}
 
 
 def _code(model: IntegerNetwork | GraphModel, flavour: Flavour) -> dict[str, int]:
     if isinstance(model, GraphModel):
         return {"compiled": build(model, "model", flavour, weights_file=True).executable_ram}
     engine = kernels_code(model, flavour, compiled=False)
-    return {"compiled": module_code(model, flavour), "engine": engine}
+    compiled = _module(without_room(model), flavour, learn=False)["executable_ram"]
+    return {"compiled": compiled, "engine": engine}
 
 
 def summary(model: ModelSource) -> dict[str, Any]:
@@ -54,6 +66,7 @@ def summary(model: ModelSource) -> dict[str, Any]:
         "task": notes.task or ("classify" if model.labels else "regress"),
         "sizes": model.sizes,
         "labels": model.labels,
+        "room": room_in(model),
         "columns": notes.columns,
         "words": notes.words,
         "targets": notes.targets,
@@ -71,6 +84,7 @@ def _of_network(model: Any) -> dict[str, Any]:
         "activations": model.activations,
         "parameters": sum((inputs + 1) * units for inputs, units in pairwise(model.sizes)),
         "steps": model.steps,
+        "frozen": model.frozen,
         "precision": integer.precision if integer else None,
         **(asdict(footprint(integer, slim=True)) if integer else {}),
     }

@@ -170,18 +170,26 @@ class Installation:
                         "from your programs: remove it, or use --force"
                     )
 
+    def replaces(self, module: str) -> bool:
+        """Whether the plan replaces an earlier version of this module."""
+        return any(name in self._old for name in _names_of(module))
+
     def path_of(self, name: str) -> str:
         """Where a file is while the installation is staged."""
         return f"{STAGING}/{name}" if any(file.name == name for file in self.changed) else name
 
     @contextmanager
-    def staged(self, progress: FileProgress | None = None) -> Iterator[None]:
-        """Send the files to STAGING, and move them into place if the block succeeds."""
+    def staged(self, progress: FileProgress | None = None, saves: int = 0) -> Iterator[None]:
+        """Send the files to STAGING, and move them into place if the block succeeds.
+
+        The block `saves` a checkpoint of that many bytes there.
+        """
         clear_staging(self._board)
         try:
-            if self.changed:
-                self._make_room()
+            if self.changed or saves:
+                self._make_room(saves)
                 self._board.exec(f"import os\nos.mkdir({STAGING!r})")
+            if self.changed:
                 listing = File(SENT_LIST, json.dumps(sorted(self._sent)).encode())
                 send(self._board, listing)
                 for file in self.changed:
@@ -194,13 +202,14 @@ class Installation:
                 self._board.reset()
                 clear_staging(self._board)
 
-    def _make_room(self) -> None:
+    def _make_room(self, saves: int) -> None:
         free, block = self._board.flash()
 
         def stored(size: int) -> int:
             return -(-size // (block - _BLOCK_OVERHEAD)) * block
 
         needed = sum(stored(len(file.data)) for file in self.changed) + _SLACK_BLOCKS * block
+        needed += 2 * stored(saves)  # with its spare
         if needed <= free:
             return
         message = f"the board's flash is too full: {needed:,} bytes are needed, {free:,} are free"

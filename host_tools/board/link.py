@@ -43,6 +43,7 @@ globals().clear()
 """
 _OPEN = "from binascii import a2b_base64 as _decoded\nf = open({path!a}, 'wb')"
 _FLASH_IS_FULL = "the board's flash is full: delete some of its files"
+_TIGHT_RAM = 24_000  # in which the pieces of a free heap may all be smaller than a chunk's program
 _ASIDE = "micronn-link"  # in sys.modules, where a value can stay without taking a global's name
 
 
@@ -122,7 +123,7 @@ class Board:
     """An open serial link. Only `lines` works before `stop` or `reset` has been called."""
 
     def __init__(self, port: str) -> None:
-        self.port = port
+        self.port, self._chunk_bytes = port, CHUNK_BYTES
         self.patience = 0.0  # more seconds for each program, where a prediction is slow
         self._platform = ""
         try:
@@ -250,7 +251,9 @@ class Board:
 
     def facts(self) -> Facts:
         """The firmware's version and architecture, and the RAM that is free now."""
-        return Facts.of(self.ask(QUESTION))
+        facts = Facts.of(self.ask(QUESTION))
+        self._chunk_bytes = CHUNK_BYTES // 4 if facts.free_ram < _TIGHT_RAM else CHUNK_BYTES
+        return facts
 
     def flash(self) -> tuple[int, int]:
         """The free bytes and the block size of the filesystem that holds the current folder."""
@@ -280,13 +283,13 @@ class Board:
 
     def put(self, path: str, data: bytes, progress: Progress | None = None) -> None:
         """Write a file in place. mpremote's own way sends twice as much as base64 does."""
-        opening = _OPEN.format(path=path)
+        opening, size = _OPEN.format(path=path), self._chunk_bytes
         with self._talking():
-            if len(data) < 2 * CHUNK_BYTES or not self._transport.succeeds(opening):
-                return self._transport.fs_writefile(path, data, CHUNK_BYTES, progress)
+            if len(data) < 2 * size or not self._transport.succeeds(opening):
+                return self._transport.fs_writefile(path, data, size, progress)
         try:
-            for start in range(0, len(data), 2 * CHUNK_BYTES):
-                chunk = data[start : start + 2 * CHUNK_BYTES]
+            for start in range(0, len(data), 2 * size):
+                chunk = data[start : start + 2 * size]
                 self.exec(f"f.write(_decoded({b64encode(chunk)!r}))")
                 if progress:
                     progress(start + len(chunk), len(data))

@@ -8,8 +8,10 @@ from pathlib import Path
 from host_tools.compiler.mpy import compile_mpy, strip
 from host_tools.compiler.targets import architectures
 from host_tools.files import check_output, replacing
+from host_tools.learners import room_in
 from host_tools.notes import Notes
 from host_tools.ownership import sealed, source_name
+from host_tools.transfer import fingerprint_in
 from micronn_integer import IntegerNetwork
 
 SLIM = "micronn_slim"  # frees the float network's code
@@ -30,11 +32,13 @@ EVERY_FORM = (
     "micronn_quantize",
 )
 _SENSING = "micronn_loader", "micronn_readings", "micronn_sense", "micronn_sense_kernels"
-LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
+_LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
+_ADDING_CLASSES = "micronn_classes", "micronn_newcomers"
+_REPLAYING = "micronn_loader", "micronn_singles", "micronn_replay"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {
-    "micronn_sense": (*_SENSING, *LEARNING_NORMAL),
-    "micronn_replay": ("micronn_replay",),
+    "micronn_sense": (*_SENSING, *_LEARNING_NORMAL),
+    "micronn_replay": ("micronn_replay", *_ADDING_CLASSES),
     "micronn_words": ("micronn_words",),
 }
 
@@ -60,16 +64,30 @@ def sources(modules: Iterable[str]) -> dict[str, str]:
 
 
 def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
-    """The modules beside the engine for a window, an anomaly score, words or a replay store."""
+    """The modules beside the engine for a window, an anomaly score, words, a store or room."""
     modules: list[str] = []
     notes = Notes.of(model)
     if notes.words:
         modules += HELPERS["micronn_words"]
     if notes.window or notes.modes:
         modules += _SENSING if compiled else HELPERS["micronn_sense"]
-    if model.memory and not compiled:
+    if (model.memory or room_in(model)) and not compiled:
         modules += HELPERS["micronn_replay"]
     return modules
+
+
+def loaded_helpers(model: IntegerNetwork, compiled: bool = False) -> set[str]:
+    """Those of the `helpers` that the usual program imports."""
+    unused = {*_LEARNING_NORMAL, *_ADDING_CLASSES * (not room_in(model))}
+    return set(helpers(model, compiled)) - unused
+
+
+def for_replay(model: IntegerNetwork) -> list[str]:
+    """The modules that Replay needs with a compiled learner."""
+    if not model.classes:
+        return []
+    modules = [*_REPLAYING, *["micronn_packing"] * bool(fingerprint_in(model))]
+    return modules + ["micronn_newcomers"] * bool(room_in(model))
 
 
 def package(module: str, source: str, mpy: int) -> tuple[str, bytes]:

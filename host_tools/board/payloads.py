@@ -1,21 +1,22 @@
 """The ways to run a model on a board: the files of each, and the RAM that it needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
 from host_tools.board.facts import Facts
 from host_tools.board.flavours import Flavour
-from host_tools.board.footprint import footprint, helpers_ram, loaded_for, modules_for
+from host_tools.board.footprint import code_ram, footprint, helpers_ram, loaded_for, modules_for
 from host_tools.board.graph_footprint import Build, builds
 from host_tools.board.installation import File
 from host_tools.board.link import Board
 from host_tools.board.package import (
     HELPERS,
-    LEARNING_NORMAL,
     SLIM,
+    for_replay,
     helpers,
+    loaded_helpers,
     precompiled,
     sources,
 )
@@ -23,7 +24,9 @@ from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy_file import machine_code_bytes
 from host_tools.compiler.targets.architectures import safe_for
 from host_tools.graph.model import GraphModel
+from host_tools.learners import BoardModel, room_in
 from host_tools.models import model_bytes
+from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
 RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
@@ -33,6 +36,10 @@ RAM_TO_SPARE = 10_000  # a heap's holes can cost this much beyond the estimate
 _LOADING_RAM = 2_600
 _RAM_PER_MPY_BYTE = 1.1
 _RAM_PER_INPUT, _RAM_PER_OUTPUT = 16, 40
+# Likewise for a learner that restores, learns and saves on littlefs, beside those.
+_LEARNERS_RAM = 2_500  # more names, and an open file
+_ROOMS_RAM = 2_400  # the names and classes of add_class
+_RAM_PER_ARRAY_BYTE = 1.15  # of the copy that changes
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Payload:
     native: str = "model.native"  # an expression: whether it runs as machine code
     learns: bool = False
     weights_file: str | None = None
+    checkpoint: File | None = None  # among the files of a compiled learner: its model as it starts
+    replay_ram: int = 0  # for the code of Replay, if a program uses that with a compiled learner
 
     @property
     def modules(self) -> list[str]:
@@ -74,43 +83,60 @@ def check_weights_file(model: object, weights_file: bool | None) -> None:
 def preparations(
     board: Board,
     facts: Facts,
-    model: IntegerNetwork | GraphModel,
+    model: BoardModel,
     name: str,
     compiled: bool,
     weights_file: bool | None,
     flavour: Flavour,
+    learn: bool = False,
 ) -> Iterator[Preparation]:
-    """The best first. Each later one needs less RAM."""
-    if isinstance(model, GraphModel):
+    """The best first. Each later one needs less RAM. `learn` is for a compiled network."""
+    if not isinstance(model, IntegerNetwork):
         for build in builds(board, facts, flavour, model, name, weights_file):
-            yield partial(_graph, flavour=flavour, build=build)
+            graph = partial(_graph, flavour=flavour, build=build)
+            yield (
+                partial(_learner, graph, model.head, name) if isinstance(model, Transfer) else graph
+            )
     elif compiled:
-        source = board.meanwhile(lambda: module_source(model, flavour))
-        yield partial(_module, facts=facts, flavour=flavour, model=model, name=name, source=source)
+        source = board.meanwhile(lambda: module_source(model, flavour, learn))
+        module = partial(_module, facts, flavour, model, name, source, learn)
+        yield partial(_learner, module, model, name) if learn else module
     else:
         yield partial(_engine_and_model, facts=facts, flavour=flavour, model=model, name=name)
 
 
-def module_source(model: IntegerNetwork, flavour: Flavour) -> str:
-    return compile_model(model, flavour.arch, for_mpy=flavour.is_binary)
+def module_source(model: IntegerNetwork, flavour: Flavour, learn: bool = False) -> str:
+    return compile_model(model, flavour.arch, for_mpy=flavour.is_binary, learn=learn)
 
 
 def kernels_code(model: IntegerNetwork, flavour: Flavour, compiled: bool) -> int:
     """The bytes of machine code in the files of micronn/ that a program with this model loads."""
-    modules = {*helpers(model, compiled), *([] if compiled else loaded_for(model))}
-    texts, arch = sources(modules - set(LEARNING_NORMAL)), safe_for(flavour.mpy)
+    modules = {*loaded_helpers(model, compiled), *([] if compiled else loaded_for(model))}
+    texts, arch = sources(modules), safe_for(flavour.mpy)
     return sum(machine_code_bytes(precompiled(name, text, arch)) for name, text in texts.items())
 
 
-def module_code(model: IntegerNetwork, flavour: Flavour) -> int:
-    """The same for a compiled network, with its helpers."""
-    module = flavour.precompiled("model", module_source(model, flavour))
-    return machine_code_bytes(module) + kernels_code(model, flavour, compiled=True)
+def module_needs(
+    model: IntegerNetwork,
+    flavour: Flavour,
+    module: bytes,
+    learn: bool,
+    has_code_in_heap: bool = True,
+) -> tuple[int, int]:
+    """The RAM and the executable RAM for a compiled network's .mpy, with its helpers."""
+    code = machine_code_bytes(module)
+    ram = module_ram(model, len(module) - code * (not has_code_in_heap), learn)
+    ram += helpers_ram(model, safe_for(flavour.mpy), compiled=True)
+    return ram, code + kernels_code(model, flavour, compiled=True)
 
 
-def module_ram(model: IntegerNetwork, size: int) -> int:
+def module_ram(model: IntegerNetwork, size: int, learn: bool = False) -> int:
     """The heap for a compiled network, of whose .mpy `size` bytes go there."""
     buffers = _RAM_PER_INPUT * model.sizes[0] + _RAM_PER_OUTPUT * model.sizes[-1]
+    if learn:
+        arrays = sum(memoryview(part).nbytes for part in model.parts())
+        buffers += round(_RAM_PER_ARRAY_BYTE * arrays)
+        buffers += _LEARNERS_RAM + _ROOMS_RAM * bool(room_in(model))
     return _LOADING_RAM + round(_RAM_PER_MPY_BYTE * size) + buffers
 
 
@@ -138,22 +164,22 @@ def _engine_and_model(
 
 
 def _module(
-    destination: Destination,
     facts: Facts,
     flavour: Flavour,
     model: IntegerNetwork,
     name: str,
     source: str,
+    learn: bool,
+    destination: Destination,
 ) -> Payload:
     module = flavour.precompiled(name, source)
-    code = machine_code_bytes(module)
-    ram = module_ram(model, len(module) - code * (not facts.has_code_in_heap))
+    ram, code = module_needs(model, flavour, module, learn, facts.has_code_in_heap)
     helping = destination.module_files(sources(helpers(model, compiled=True)), flavour.mpy)
     return Payload(
         flavour=flavour,
         files=[flavour.file(name, source), *helping],
-        ram=ram + helpers_ram(model, safe_for(flavour.mpy), compiled=True),
-        executable_ram=code + kernels_code(model, flavour, compiled=True),
+        ram=ram,
+        executable_ram=code,
         native=str(bool(flavour.arch)),
         opening=lambda _: _importing(name),
     )
@@ -168,6 +194,22 @@ def _graph(destination: Destination, flavour: Flavour, build: Build) -> Payload:
         native=str(bool(flavour.arch)),
         opening=lambda _: _importing(build.name),
         weights_file=build.weights_file,
+    )
+
+
+def _learner(
+    prepare: Preparation, model: IntegerNetwork, name: str, destination: Destination
+) -> Payload:
+    """With its first checkpoint, so that `restore` always has one, and an old one is not missed."""
+    payload, checkpoint = prepare(destination), File(f"{name}.unn", model_bytes(model))
+    modules = [module for module in for_replay(model) if module not in payload.modules]
+    replaying = destination.module_files(sources(modules), payload.flavour.mpy)
+    return replace(
+        payload,
+        files=[*payload.files, *replaying, checkpoint],
+        learns=True,
+        checkpoint=checkpoint,
+        replay_ram=code_ram(modules, safe_for(payload.flavour.mpy)),
     )
 
 

@@ -12,11 +12,12 @@ from host_tools.graph import file as graph_file
 from host_tools.graph.model import GraphModel
 from host_tools.models import AnyModel
 from host_tools.ownership import WEIGHTS_SUFFIX, model_in
+from host_tools.transfer import fingerprint_in
 
 _COMPILED = ".mpy", ".py", WEIGHTS_SUFFIX
 _NO_WAY_BACK = (
     "A graph, like any compiled model, is on the board as a module that does not change: "
-    "use the .unn file that you deployed"
+    "use the .unn file that you deployed, or pull the .unn file in which a learner has saved"
 )
 
 
@@ -27,6 +28,11 @@ class Pulled:
     name: str  # on the board
     path: Path
     model: AnyModel
+
+    @property
+    def is_head(self) -> bool:
+        """Whether it is only the last layer of a graph, which `export` takes as its `head`."""
+        return bool(fingerprint_in(self.model))
 
 
 def pull(
@@ -42,13 +48,22 @@ def pull(
     As on the board, its spare is taken if the file itself is missing or damaged. A different file
     at `output` is replaced only with `force`. The board's program is stopped, and its variables
     are left as they are.
+
+    A graph's head never replaces a graph. Where its own name would, it is saved as NAME_head.unn.
     """
     if name and name.endswith(_COMPILED):
         raise ValueError(f"{name} is not a .unn file. {_NO_WAY_BACK}")
     with connect(port) as board, board.aside():
         name = name or _only_model(board)
         path = Path(output or Path(name.removesuffix(SPARE)).name)
-        name, data, model = _fetch(board, name, progress)
+        name, data, model = fetch(board, name, progress)
+    if fingerprint_in(model) and _is_graph(path):
+        if output:
+            raise FileExistsError(
+                f"{path} is a graph, and the board's {name} is only a graph's last layer, "
+                "which is no use without it: choose another name with -o"
+            )
+        path = path.with_stem(f"{path.stem}_head")
     check_output(path, (".unn",), force=True)  # the stricter rule is below
     if path.exists() and path.read_bytes() != data and not force:
         raise FileExistsError(
@@ -60,11 +75,20 @@ def pull(
     return Pulled(name, path, model)
 
 
-def _only_model(board: Board) -> str:
+def _is_graph(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(graph_file.START)
+
+
+def models_on(board: Board) -> list[str]:
+    """The names of the .unn files in its top folder, and of any that has only its spare."""
     names = {name.removesuffix(SPARE) for name in board.names()}
-    models = sorted(name for name in names if name.endswith(".unn"))
+    return sorted(name for name in names if name.endswith(".unn"))
+
+
+def _only_model(board: Board) -> str:
+    models = models_on(board)
     if not models:
-        has_modules = any(name.endswith(_COMPILED) for name in names)
+        has_modules = any(name.endswith(_COMPILED) for name in board.names())
         raise BoardError(
             "the board has no .unn file in its top folder: name the model to pull"
             + f". {_NO_WAY_BACK}" * has_modules
@@ -74,7 +98,9 @@ def _only_model(board: Board) -> str:
     return models[0]
 
 
-def _fetch(board: Board, name: str, progress: FileProgress | None) -> tuple[str, bytes, AnyModel]:
+def fetch(
+    board: Board, name: str, progress: FileProgress | None = None
+) -> tuple[str, bytes, AnyModel]:
     """The name, contents and model of the first of a file and its spare that loads."""
     problems = []
     for candidate in filter(board.stat, (name, name + SPARE)):

@@ -36,12 +36,25 @@ try:
     _room = None
     gc.collect()
 """
+# Saving a file takes a larger piece. Collecting all along leaves nearly all the free heap in one.
+_OPEN_PACKED = """
+_room = gc.threshold()
+gc.threshold(256)
+try:
+{opening}finally:
+    sys.path.pop(0)
+    gc.threshold(_room)
+    gc.collect()
+"""
 
 
-def run_staged(board: Board, program: str, modules: Iterable[str] = ()) -> None:
+def run_staged(
+    board: Board, program: str, modules: Iterable[str] = (), packs: bool = False
+) -> None:
     """Run a program that imports from STAGING first, and imports these modules afresh."""
     board.exec(_PREFER_STAGED.format(modules=" ".join(modules), staging=STAGING))
-    board.exec(_OPEN.format(opening=indent(program, "    ")))  # apart, so that it is small
+    opening = _OPEN_PACKED if packs and board.ask("print(hasattr(gc, 'threshold'))") else _OPEN
+    board.exec(opening.format(opening=indent(program, "    ")))  # apart, so that it is small
 
 
 def clear_staging(board: Board) -> None:

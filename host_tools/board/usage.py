@@ -8,50 +8,71 @@ from host_tools.board.verification import input_ranges
 from host_tools.channels import Frame, lengths
 from host_tools.compiler.program import MOST_INPUTS
 from host_tools.graph.model import GraphModel
+from host_tools.learners import BoardModel, room_in
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
+from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
 _MOST_INPUTS_SHOWN = 8
+_ADDING = """\
+# model.add_class(label) adds a class. Teach it through micronn_replay.Replay(model),
+# once that has a sample of each older class.
+"""
 
 
-def usage(model: IntegerNetwork | GraphModel) -> str:
-    """Code that gets an answer from the variable `model`."""
-    warning = "".join(f"# {line}\n" for line in not_bytes(model))
-    return warning + (_of_graph(model) if isinstance(model, GraphModel) else _of_network(model))
+def usage(model: BoardModel, checkpoint: str | None = None) -> str:
+    """Code that gets an answer from the variable `model`, and teaches a compiled learner."""
+    first, last = (model.frozen, model.head) if isinstance(model, Transfer) else (model, model)
+    warning = "".join(f"# {line}\n" for line in not_bytes(first))
+    lines, x = _of_graph(first) if isinstance(first, GraphModel) else _of_network(first)
+    if not checkpoint:
+        return warning + lines + _ADDING * bool(room_in(last))
+    return (
+        f"model.restore({checkpoint!a})  # what it has learnt so far\n{warning}{lines}"
+        f"right_answer = model.predict({x})  # put your own here\n"
+        f"model.learn({x}, right_answer)\n{_ADDING * bool(room_in(last))}"
+        f"model.save({checkpoint!a})\n"
+    )
 
 
-def _of_network(model: IntegerNetwork) -> str:
+def _of_network(model: IntegerNetwork) -> tuple[str, str]:
+    """The lines, and the expression for the model's input once they have run."""
     notes = Notes.of(model)
     readings = f"readings = {_example(model, notes)}\n"
     if notes.window or notes.modes:
         opening = "import micronn_sense\nsensor = micronn_sense.Sensor(model)\n"
         turn = f"{readings}if sensor.push(readings):\n    print(sensor.predict())\n"
-        return f"{opening}for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
+        loop = f"for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
+        return opening + loop, "sensor.features()"
     if notes.words:
         opening = "import micronn_words\nwords = micronn_words.Words(model)\n"
-        return f"{opening}{readings}print(model.predict(words.encode(readings)))\n"
-    return f"{readings}print(model.predict(readings))\n"
+        return _predicting(opening + readings, "words.encode(readings)")
+    return _predicting(readings)
 
 
-def _of_graph(model: GraphModel) -> str:
+def _predicting(lines: str, x: str = "readings") -> tuple[str, str]:
+    return f"{lines}print(model.predict({x}))\n", x
+
+
+def _of_graph(model: GraphModel) -> tuple[str, str]:
     shape, order = " x ".join(map(str, model.shape)), _order(model.shape)
     if model.sizes[0] <= MOST_INPUTS:
         remark = f"  # {shape}, {order}" * (len(model.shape) > 1)
         readings = _example(model, Notes(columns=Notes.of(model).columns))
-        return f"readings = {readings}{remark}\nprint(model.predict(readings))\n"
+        return _predicting(f"readings = {readings}{remark}\n")
     (scale, *others), (zero, *_) = scales_and_zeros(model)
     if others:  # a list of so many would seldom fit
         readings = f"bytearray({model.sizes[0]})  # or any sequence: {shape}, {order}"
-        return f"readings = {readings}\nprint(model.predict(readings))\n"
+        return _predicting(f"readings = {readings}\n")
     coding = quantiser(model).output.codes
     code = "reading" if scale == 1 else f"round(reading / {scale:.7g})"
     code += f" {'-' if zero < 0 else '+'} {abs(zero)}" * bool(zero)
-    return (
+    return _predicting(
         f"# predict takes any sequence of {shape} readings, {order}, such as a bytearray.\n"
         "# It is quickest, and takes no more RAM, to fill model.codes with\n"
-        f"# {code}, kept from {coding.low} to {coding.high}.\n"
-        "print(model.predict(model.codes))\n"
+        f"# {code}, kept from {coding.low} to {coding.high}.\n",
+        "model.codes",
     )
 
 

@@ -1,7 +1,8 @@
 """Checking that the model on a board gives the desktop's bits, and timing it there.
 
 Each check is a call that runs both here and on the board, and must print the same. The functions
-go first, as a board with little RAM cannot compile much once the model is open.
+go first, as a board with little RAM cannot compile much once the model is open. For the same
+reason the calls are not nested: a parser's stack then has to grow.
 """
 
 import copy
@@ -19,6 +20,7 @@ from host_tools.board import BoardError
 from host_tools.board.link import Board
 from host_tools.board.patterns import reading_limits
 from host_tools.graph.model import GraphModel
+from host_tools.learners import room_in
 from host_tools.models import input_limits
 from host_tools.notes import Notes
 from micronn_integer import IntegerNetwork
@@ -49,14 +51,18 @@ def predict(x):
         print(model.labels.index(model.predict(x)))
 """
 # Machine code reads each kind of sequence in its own way, and raises through its own frame.
-_OTHER_ENTRIES = """
-from math import ldexp
+_OTHER_SEQUENCES = """
 def held(kind, x):
     try:
         spare = bytearray(1024)
-        return kind(x)
+        x = kind(x)
     except MemoryError:
-        return x
+        pass
+    spare = None
+    show(model.forward_fixed(x))
+"""
+_OTHER_ENTRIES = """
+from math import ldexp
 def in_reals(method, x):
     results = method(x)
     fixed = model.forward_fixed(x)
@@ -83,12 +89,14 @@ def stream(start, stop, rows, channels):
             print(i)
             show(sensor.features())
 """
-_LEARNING = """
+LEARNING = """
 def learn(x, y):
     try:
         print(model.learn(x, y))
     except ValueError:
         print("refused")
+"""
+_CHECKSUMS = """
 def checksums():
     for part in model.parts():
         total = 0
@@ -178,6 +186,9 @@ class Verdict:
     microseconds: float  # for one prediction, from the module's or the model's own buffer
 
 
+Stage = tuple[str, Callable[[], None]]  # the functions that a check calls, and the check
+
+
 class Trial:
     """Compares a model on the board with one here. `passed` names what has agreed.
 
@@ -205,22 +216,29 @@ class Trial:
         return bool(self._notes.window or self._notes.modes)
 
     def run(self) -> Verdict:
-        predicting = _PREDICTING + _SENSING * self._senses
-        stages = [
-            (predicting, self._compare_answers),
-            (_OTHER_ENTRIES, self._compare_other_entries),
-        ]
-        stages += [(TIMING, self._time)]
-        stages += [(_LEARNING, self._compare_learning)] * self._learns
+        self._go_through(
+            [
+                (_PREDICTING + _SENSING * self._senses, self._compare_answers),
+                (_OTHER_SEQUENCES, self._compare_other_sequences),
+                (_OTHER_ENTRIES, self._compare_other_entries),
+                (TIMING, self._time),
+                *self._learning_stages(),
+            ]
+        )
+        return Verdict(len(self.inputs), tuple(self.passed), self._microseconds)
+
+    def _learning_stages(self) -> list[Stage]:
+        return [(LEARNING + _CHECKSUMS, self._compare_learning)] * self._learns
+
+    def _go_through(self, stages: list[Stage]) -> None:
         # A board with little RAM has room for the functions of only one stage at a time.
         for group in [[stage] for stage in stages] if self._is_ram_short else [stages]:
             self._board.reset()  # earlier work has left the heap in pieces, as main.py will not
             self._run(SENDING + "".join(functions for functions, _ in group))
+            self._run(f"floats = array('f', range({self._model.sizes[0]}))")
             self._open_model()
-            self._run("floats = array('f', model.inputs)")
             for _, check in group:
                 check()
-        return Verdict(len(self.inputs), tuple(self.passed), self._microseconds)
 
     def _time(self) -> None:
         self._given(self.inputs[-1])
@@ -243,13 +261,16 @@ class Trial:
             for reading in rows or map(self._given, self.inputs):
                 self._run(f"sense({reading})", "anomaly scores")
 
-    def _compare_other_entries(self) -> None:
+    def _compare_other_sequences(self) -> None:
         """Each call has a new input, or one that read nothing would pass."""
-        self._run("refuse()", "predictions")
         floats, wholes = self.inputs[:TYPICAL_INPUTS], self.inputs[-TYPICAL_INPUTS:]
         for kind, *pair in zip(("list", "tuple", "memoryview"), floats, wholes, strict=False):
             for x in map(self._given, pair):
-                self._run(f"show(model.forward_fixed(held({kind}, {x})))", "predictions")
+                self._run(f"held({kind}, {x})", "predictions")
+
+    def _compare_other_entries(self) -> None:
+        self._run("refuse()", "predictions")
+        self._given(self.inputs[0])
         for method in ["forward", *["predict"] * (not self._model.labels)]:
             self._run(f"in_reals(model.{method}, floats)", "predictions")
 
@@ -269,6 +290,18 @@ class Trial:
         self._run("sensor = reals = wholes = None")
 
     def _compare_learning(self) -> None:
+        self._teach()
+        self._compare_state("learning")
+        if room_in(self._model):
+            label = min({*range(len(self._model.classes) + 1)} - {*self._model.classes})
+            self._run(f"model.add_class({label})")
+            self._run(f"learn(floats, {label})", "a new class")
+            self._compare_state("a new class")
+
+    def _compare_state(self, what: str) -> None:
+        self._run("checksums()", what)
+
+    def _teach(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""
         model = self._model
         for row in self.inputs[0], self.inputs[-1]:  # which fills `floats` and `inputs`
@@ -281,7 +314,6 @@ class Trial:
                 self._send(y, array("f", map(_on_every_board, target)))
             x = "model.inputs" if i % 2 else "floats"
             self._run(f"learn({x}, {y})", "learning")
-        self._run("checksums()", "learning")
 
     def _given(self, x: array) -> str:
         """Put an input in the buffer for its kind of number, and return that buffer's name."""
@@ -297,6 +329,9 @@ class Trial:
     def _run(self, program: str, what: str = "") -> None:
         self._desktop["print"] = partial(print, file=(printed := io.StringIO()))
         exec(program, self._desktop)
-        compare(printed.getvalue(), self._board.exec(program + self._tidy), what or "inputs")
+        self._expect(printed.getvalue(), program, what)
+
+    def _expect(self, expected: str, program: str, what: str = "") -> None:
+        compare(expected, self._board.exec(program + self._tidy), what or "inputs")
         if what and what not in self.passed:
             self.passed.append(what)

@@ -1,5 +1,6 @@
 """The commands that talk to a board. Each imports what it needs, so that --help is quick."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from host_tools.terminal import harmless, say
 
 if TYPE_CHECKING:
     from host_tools.board.attempts import Fallback
+    from host_tools.board.deployment import Deployment
     from host_tools.board.facts import Facts
 
 Port = Annotated[
@@ -39,6 +41,33 @@ Code = Annotated[
         help="The fastest kind of code to try. One that fails gives way to the next.",
     ),
 ]
+Room = Annotated[
+    int | None, Option(metavar="N", help="Leave room to add this many classes on the board.")
+]
+Frozen = Annotated[
+    int | None,
+    Option(metavar="N", help="Keep this many of a network's first layers from learning."),
+]
+NewLabels = Annotated[
+    str | None,
+    Option(metavar="a,b,c", help="New labels for a graph, which it learns from nothing."),
+]
+Head = Annotated[
+    Path | None,
+    Option(metavar="HEAD.unn", help="A graph's last layer as a board learnt it, from `pull`."),
+]
+
+
+def label_list(text: str | None) -> list[str | int] | None:
+    """The labels that an option gives."""
+    if text is None:
+        return None
+    from host_tools.data.samples import typed
+
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise ValueError(f"--labels takes names between commas, like yes,no, not {text!r}")
+    return list(typed(names))
 
 
 def deploy(
@@ -50,8 +79,15 @@ def deploy(
     ] = None,
     bits: Annotated[int | None, Option(metavar="8|16", help="For a float model.")] = None,
     compiled: Annotated[
-        bool, Option("--compiled", help="Send a compiled module: faster, but it cannot learn.")
+        bool, Option("--compiled", help="Send a compiled module: faster and smaller.")
     ] = False,
+    learn: Annotated[
+        bool, Option("--learn", help="Send a compiled module that can learn.")
+    ] = False,
+    room: Room = None,
+    frozen: Frozen = None,
+    labels: NewLabels = None,
+    head: Head = None,
     weights_file: WeightsFile = None,
     code: Code = None,
     force: Force = False,
@@ -64,6 +100,11 @@ def deploy(
             name=name,
             bits=bits,
             compiled=compiled,
+            learn=learn,
+            room=room,
+            frozen=frozen,
+            labels=label_list(labels),
+            head=head,
             weights_file=weights_file,
             code=code,
             force=force,
@@ -87,6 +128,7 @@ def deploy(
     say(f"A prediction takes {done.microseconds:,.1f} us in {installed}.")
     if done.executable_ram:
         say(f"That code takes {done.executable_ram:,} bytes of executable RAM.")
+    _explain_learning(done)
     restart = ", or wait for its watchdog," * done.watchdog
     say(f"The board is stopped: reset it{restart} to run its main.py. To use the model there:")
     say("", done.lines.rstrip("\n"))
@@ -102,6 +144,9 @@ def bench(
         Option("--input", metavar="DATA", help="Time its first sample; by default, noise."),
     ] = None,
     pixels: Pixels = None,
+    learn: Annotated[
+        bool, Option("--learn", help="Time a graph's learner too. A network's always is.")
+    ] = False,
     weights_file: WeightsFile = None,
     code: Code = None,
 ) -> None:
@@ -116,7 +161,9 @@ def bench(
             raise ValueError("--input is for a model: name the model too")
         x = inputs_for(model, sample, pixels)[0]
     with _status("Connecting") as show:
-        done = host_tools.bench(model, port, show, x=x, weights_file=weights_file, code=code)
+        done = host_tools.bench(
+            model, port, show, x=x, learn=learn, weights_file=weights_file, code=code
+        )
     _introduce(done.port, done.facts)
     _explain(done.fallbacks)
     if done.timings:
@@ -160,6 +207,13 @@ def pull(
             name, output, port, force=force, progress=_transfer("Fetching", show)
         )
     say(f"Saved the board's {pulled.name} as {pulled.path}")
+    if pulled.is_head:
+        head = f"--head {shlex.quote(str(pulled.path))}"
+        say(
+            "That is a graph's last layer. With the graph that you deployed as GRAPH.unn:",
+            f"  micronn export GRAPH.unn {head} -o WHOLE.unn  # a model for eval and predict",
+            f"  micronn deploy GRAPH.unn {head} --learn  # to go on learning",
+        )
 
 
 def record(
@@ -206,6 +260,19 @@ def _introduce(port: str, facts: "Facts") -> None:
 def _explain(fallbacks: Iterable["Fallback"]) -> None:
     for fallback in fallbacks:
         say(f"Fell back from {fallback.code} to slower code: {fallback.cause}.")
+
+
+def _explain_learning(done: "Deployment") -> None:
+    if done.checkpoint:
+        replay = f", and Replay about {done.replay_ram:,} more and its store" * bool(
+            done.replay_ram
+        )
+        say(f"It needs about {done.ram:,} bytes of RAM to learn{replay}.")
+    for name in done.orphans:
+        say(
+            f"The board's {name} has learnt, and the new module cannot restore it. "
+            "It is still there, for `micronn pull`."
+        )
 
 
 @contextmanager

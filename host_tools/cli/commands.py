@@ -15,7 +15,7 @@ from typer import Argument, Option
 import host_tools
 from host_tools import interrupts
 from host_tools.cli import board_commands
-from host_tools.cli.board_commands import Force, Pixels
+from host_tools.cli.board_commands import Force, Frozen, Head, NewLabels, Pixels, Room, label_list
 from host_tools.progress import Progress
 from host_tools.terminal import say
 
@@ -189,15 +189,31 @@ def export(
     weights_file: Annotated[
         bool, Option("--weights-file", help="Keep a graph's weights in a file, to save RAM.")
     ] = False,
+    learn: Annotated[bool, Option("--learn", help="Compile a module that can learn.")] = False,
+    room: Room = None,
+    frozen: Frozen = None,
+    labels: NewLabels = None,
+    head: Head = None,
     force: Force = False,
 ) -> None:
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
     from host_tools.cli import reports
 
     integer = host_tools.export(
-        model, output, bits, arch, firmware=firmware, weights_file=weights_file, force=force
+        model,
+        output,
+        bits,
+        arch,
+        firmware=firmware,
+        weights_file=weights_file,
+        learn=learn,
+        room=room,
+        frozen=frozen,
+        labels=label_list(labels),
+        head=head,
+        force=force,
     )
-    say(*reports.describe_export(integer, output, arch, weights_file))
+    say(*reports.describe_export(integer, output, arch, weights_file, learn))
 
 
 @app.command("import")
@@ -231,10 +247,9 @@ def import_model(
     from host_tools import files, models
     from host_tools.board.inspection import summary
     from host_tools.cli import reports
-    from host_tools.data import samples
 
     files.check_output(output, (".unn",), source, calibrate, force=force)
-    names = None if labels is None else samples.typed([name.strip() for name in labels.split(",")])
+    names = label_list(labels)
     remarks: list[str] = []
     with _progress("Importing") as progress:
         model = host_tools.import_model(

@@ -17,17 +17,19 @@ from rich.progress import Progress as ProgressBar
 import micronn
 from host_tools.board.entries import GIVEN
 from host_tools.board.inspection import summary
-from host_tools.board.package import helpers
+from host_tools.board.package import for_replay, helpers
 from host_tools.compiler.export import RELEASES, RISC_V_RELEASES, executable_ram
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
+from host_tools.learners import room_in
 from host_tools.models import REMEDY_FOR_A_GRAPH, described_loss
 from host_tools.notes import Notes
 from host_tools.ownership import WEIGHTS_SUFFIX
 from host_tools.progress import Progress
 from host_tools.terminal import harmless
 from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
+from host_tools.transfer import Transfer
 from micronn_quantize import ALLOWED_LOSS
 
 if TYPE_CHECKING:
@@ -168,9 +170,19 @@ def describe_model(facts: dict[str, Any]) -> str:
             f"Form: {form}{learnt if facts['bits'] else ''}",
             *_shape(facts),
             describe_needs(facts),
+            *_learner(facts),
             *_executable(facts),
         ]
     )
+
+
+def _learner(facts: dict[str, Any]) -> list[str]:
+    if not (needs := facts.get("learner")):
+        return []
+    flash, ram = _kb(needs["flash"]), _kb(needs["ram"])
+    return [
+        f"Compiled with --learn for a Cortex-M3, it needs {flash} and about {ram}, with no engine."
+    ]
 
 
 def _executable(facts: dict[str, Any]) -> list[str]:
@@ -221,7 +233,9 @@ def next_steps(facts: dict[str, Any], path: Path) -> list[str]:
     return [f"Next: micronn deploy {shlex.quote(str(path))}"]
 
 
-def describe_export(integer: Any, output: Path, arch: str | None, weights_file: bool) -> list[str]:
+def describe_export(
+    integer: Any, output: Path, arch: str | None, weights_file: bool, learn: bool
+) -> list[str]:
     is_compiled, size = output.suffix.lower() != ".unn", output.stat().st_size
     purpose = f"for {arch}" if arch else "to portable Python (--arch makes it much faster)"
     lines = [
@@ -231,20 +245,36 @@ def describe_export(integer: Any, output: Path, arch: str | None, weights_file: 
     ]
     if is_compiled and arch:
         lines += _machine_code(output, arch)
-    if not isinstance(integer, GraphModel):
-        if needed := ", ".join(f"{name}.py" for name in helpers(integer, is_compiled)):
-            lines.append(f"Copy these from micronn/ to the board too: {needed}")
-    elif weights_file:
+    is_graph = isinstance(integer, GraphModel | Transfer)
+    if not is_graph and (needed := helpers(integer, is_compiled)):
+        lines.append(f"Copy these from micronn/ to the board too: {_sources(needed)}")
+    if learn and is_compiled:
+        lines += _learning(integer.head if is_graph else integer, is_graph)
+    if weights_file:
         weights = output.with_suffix(WEIGHTS_SUFFIX)
         lines.append(
             f"It reads {weights.stat().st_size:,} bytes of weights from a file: copy both."
         )
         return [*lines, f"Saved {output} and {weights}"]
-    elif is_compiled and size > _LARGE_MODULE:
+    elif is_graph and is_compiled and size > _LARGE_MODULE:
         lines.append(
             "A board holds all of a module in RAM: --weights-file leaves the weights in flash."
         )
     return [*lines, f"Saved {output}"]
+
+
+def _sources(modules: Iterable[str]) -> str:
+    return ", ".join(f"{name}.py" for name in modules)
+
+
+def _learning(model: Any, is_head: bool) -> list[str]:
+    layers = len(model.layers)
+    where = f" in {layers - model.frozen} of its {layers} layers" * bool(model.frozen)
+    labels = f" {_labels(model.labels, room_in(model))}." if model.labels else ""
+    lines = [f"It can learn{' in its last layer' if is_head else where}.{labels}"]
+    if needed := for_replay(model):
+        lines.append(f"For Replay, copy these from micronn/ to the board: {_sources(needed)}")
+    return lines
 
 
 def _machine_code(module: Path, arch: str) -> list[str]:
@@ -301,7 +331,11 @@ def _as_text(label: str) -> str:
 
 def _shape(facts: dict[str, Any]) -> list[str]:
     sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
-    return [*_task(facts), f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters"]
+    frozen = f", {counted(facts['frozen'], 'layer')} frozen" * bool(facts["frozen"])
+    return [
+        *_task(facts),
+        f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters{frozen}",
+    ]
 
 
 def _layers(facts: dict[str, Any]) -> list[str]:
@@ -335,7 +369,7 @@ def _task(facts: dict[str, Any]) -> list[str]:
     of_targets = f" of {listed(facts['targets'])}" if facts["targets"] else ""
     lines = [f"Task: {_inert(tidy(task))}{of_targets}"]
     if facts["labels"]:
-        lines.append(f"Labels: {listed(facts['labels'])}")
+        lines.append(_labels(facts["labels"], facts["room"]))
     if facts["columns"]:
         lines.append(f"Inputs, in order: {listed(facts['columns'])}")
     for column, words in zip(facts["columns"], facts["words"], strict=False):
@@ -345,6 +379,10 @@ def _task(facts: dict[str, Any]) -> list[str]:
     if facts["threshold"]:
         lines.append(f"Threshold: {facts['threshold']}")
     return lines
+
+
+def _labels(labels: Sequence[str | int], room: int) -> str:
+    return f"Labels: {listed(labels)}" + f", and room for {room:,} more" * bool(room)
 
 
 def _headline(scores: Any) -> str:

@@ -9,10 +9,12 @@ from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy import compile_mpy
 from host_tools.compiler.mpy_file import machine_code_bytes
 from host_tools.compiler.targets.architectures import named
+from host_tools.compiler.transfer_module import compile_transfer
 from host_tools.files import check_output, replacing
-from host_tools.graph.model import GraphModel
-from host_tools.models import ModelSource, faithful_form, model_bytes
+from host_tools.learners import BoardModel, Labels, board_form
+from host_tools.models import ModelSource, model_bytes
 from host_tools.ownership import WEIGHTS_SUFFIX, sealed, sealed_mpy
+from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
 _SUFFIXES = ".unn", ".py", ".mpy"
@@ -30,8 +32,13 @@ def export(
     *,
     firmware: str | None = None,
     weights_file: bool = False,
+    learn: bool = False,
+    room: int | None = None,
+    frozen: int | None = None,
+    labels: Labels | None = None,
+    head: ModelSource | None = None,
     force: bool = False,
-) -> IntegerNetwork | GraphModel:
+) -> BoardModel:
     """Write the integer form of a model to `output`, and return it.
 
     A .unn file is for the engine. A .py or .mpy file is a compiled module, for the processor that
@@ -40,8 +47,15 @@ def export(
     module reads its weights from a .weights file beside it, a layer at a time.
 
     An .mpy of machine code is for MicroPython 1.23 and later, or for the version in `firmware`.
+
+    With `learn`, a module can learn, as a network's .unn file always can. `room` is for that many
+    more classes, and the first `frozen` layers of a network do not learn. In a graph only the last
+    dense layer learns, from nothing if it is given new `labels`. `head` is that layer as a board
+    saved it, and takes its place with or without `learn`.
     """
-    check_output(output, _SUFFIXES, model, force=True)  # whose file it is can wait for the contents
+    check_output(
+        output, _SUFFIXES, model, head, force=True
+    )  # whose it is can wait for the contents
     suffix = Path(output).suffix.lower()
     if suffix == ".unn" and arch is not None:
         raise ValueError("a .unn file suits every board: --arch is for a .py or .mpy file")
@@ -50,13 +64,22 @@ def export(
     if suffix != ".mpy" and firmware is not None:
         raise ValueError(f"a {suffix} file suits every version: --firmware is for an .mpy file")
     sub_version = None if firmware is None else _sub_version(firmware, arch)
-    integer = faithful_form(model, bits)
-    if weights_file and (suffix == ".unn" or not isinstance(integer, GraphModel)):
+    integer = board_form(
+        model,
+        bits,
+        compiled=suffix != ".unn",
+        learn=learn,
+        room=room,
+        frozen=frozen,
+        labels=labels,
+        head=head,
+    )
+    if weights_file and (suffix == ".unn" or isinstance(integer, IntegerNetwork)):
         raise ValueError("only a graph, compiled to a .py or .mpy file, can have a file of weights")
     files = (
         {Path(output): model_bytes(integer)}
-        if suffix == ".unn"
-        else _compiled(integer, Path(output), arch, sub_version, weights_file)
+        if suffix == ".unn" and not isinstance(integer, Transfer)
+        else _compiled(integer, Path(output), arch, sub_version, weights_file, learn)
     )
     for path, data in files.items():
         check_output(path, (path.suffix.lower(),), force=force, contents=data)
@@ -99,18 +122,24 @@ def _sub_version(firmware: str, arch: str | None) -> int | None:
 
 
 def _compiled(
-    model: IntegerNetwork | GraphModel,
+    model: BoardModel,
     output: Path,
     arch: str | None,
     sub_version: int | None,
     weights_file: bool,
+    learn: bool,
 ) -> dict[Path, bytes]:
     files, for_mpy = {}, output.suffix.lower() == ".mpy"
-    if isinstance(model, GraphModel) and weights_file:
-        compiled = compile_graph(model, arch, weights_file, for_mpy=for_mpy)
-        source, files[output.with_suffix(WEIGHTS_SUFFIX)] = compiled.source, compiled.weights
+    if isinstance(model, IntegerNetwork):
+        source = compile_model(model, arch, for_mpy=for_mpy, learn=learn)
     else:
-        source = compile_model(model, arch, for_mpy=for_mpy)
+        if isinstance(model, Transfer):
+            compiled = compile_transfer(model, arch, weights_file, for_mpy=for_mpy)
+        else:
+            compiled = compile_graph(model, arch, weights_file, for_mpy=for_mpy)
+        source = compiled.source
+        if weights_file:
+            files[output.with_suffix(WEIGHTS_SUFFIX)] = compiled.weights
     if not for_mpy:
         return files | {output: sealed(source)}
     # Frozen into firmware, a module is named after the source that its .mpy records.

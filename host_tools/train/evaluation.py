@@ -27,7 +27,8 @@ from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.data.windows import some_windows
 from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.quantising.losses import Results
-from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form, open_model
+from host_tools.learners import open_whole, without_room
+from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
 from host_tools.progress import Progress, quietly
@@ -69,7 +70,7 @@ def evaluate(
     `target` is needed only if it differs from the training table's, and `pixels` only for images
     whose scale the model does not know.
     """
-    model = open_model(model)
+    model = without_room(open_whole(model))
     if stacked := _read_stacked(model, data, pixels):
         return _evaluate_stacked(model, stacked, progress)
     notes, target = Notes.of(model), as_columns(target)
@@ -105,7 +106,7 @@ def predict(
     With several files, a column names each row's. `attrs["remarks"]` lists what was left out.
     Images and arrays get a prediction for each sample.
     """
-    model = open_model(model)
+    model = without_room(open_whole(model))
     if stacked := _read_stacked(model, data, pixels):
         return _predict_stacked(model, stacked, progress)
     notes = Notes.of(model)
@@ -128,7 +129,7 @@ def predict(
 
 def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None) -> np.ndarray:
     """[row, input] in the model's units, from any data that `predict` takes."""
-    model = open_model(model)
+    model = without_room(open_whole(model))
     if stacked := _read_stacked(model, data, pixels):
         return np.concatenate(list(stacked.blocks()))
     notes = Notes.of(model)

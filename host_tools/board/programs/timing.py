@@ -45,8 +45,8 @@ def _garbage(work: "Work") -> "tuple[int, bool]":
 
 def report(works: "list[Work]") -> None:
     # The mean over `works` in turn, collections included, less the cost of an empty lambda.
-    garbage, fills_heap = _garbage(works[0])
     rounds, spent = 1, _spent(works, 1)
+    garbage, fills_heap = _garbage(works[0])  # not before: a first call may set something up
     while rounds * len(works) < _MOST_CALLS and spent < _LEAST_MICROSECONDS:
         rounds *= 4
         spent = _spent(works, rounds)

@@ -20,11 +20,12 @@ def test_every_form_is_timed_and_the_board_is_left_as_it_was(pty_board):
     device = pty_board()
     (device.folder / "model.unn").write_text("the user's")
     done = bench(untrained([3, 4, 2]), device.port)
-    forms = ["float", "16-bit", "16-bit compiled", "8-bit", "8-bit compiled"]
+    forms = ["float", "16-bit", "16-bit compiled", "16-bit learner", "8-bit", "8-bit compiled"]
     assert list(dict.fromkeys(timing.form for timing in done.timings)) == forms
     for form in forms:
         methods = ["predict", *["forward_fixed"] * (form != "float"), "forward"]
         methods += ["learn"] * (form in ("float", "16-bit"))
+        methods = ["predict", "learn"] if "learner" in form else methods
         kinds = (WHOLE + REAL)[form == "float" :]
         works = [t.work for t in done.timings if t.form == form]
         assert works == [f"{method}({kind})" for method in methods for kind in kinds]
@@ -34,6 +35,8 @@ def test_every_form_is_timed_and_the_board_is_left_as_it_was(pty_board):
         elif timing.given in WHOLE:
             assert timing.garbage == 0
         assert timing.ram > 0
+    left = {(t.form, t.given): t.garbage for t in done.timings if t.method == "forward"}
+    assert left["16-bit", "inputs"] == left["16-bit", "integers"], "a first call's does not count"
     assert [path.name for path in device.folder.iterdir()] == ["model.unn"]
     assert (device.folder / "model.unn").read_text() == "the user's"
 

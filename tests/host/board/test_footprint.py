@@ -3,14 +3,15 @@ import pytest
 pytest.importorskip("mpy_cross")
 pytest.importorskip("numpy")
 
-from runtimes import ScriptError
+from runtimes import ROOT, ScriptError
 
 import micronn
 from host_tools.board.flavours import flavours
 from host_tools.board.footprint import footprint
 from host_tools.board.package import EVERY_FORM, package, sources
-from host_tools.board.payloads import module_ram, module_source
+from host_tools.board.payloads import module_needs, module_ram, module_source
 from host_tools.compiler.targets.architectures import safe_for
+from micronn_classes import with_room
 
 ARMV7M = 6 | 3 << 8 | 5 << 10
 RUN = "import micronn\nq = micronn.load('m.unn')\nq.predict(q.inputs)\nprint(q.native)"
@@ -56,3 +57,27 @@ def test_the_ram_of_a_compiled_network_is_near_what_a_board_needs(runtime_32, tm
     assert runtime_32.run(script, tmp_path, free=round(ram * (1.5 if is_board else 1.15)))
     with pytest.raises(ScriptError, match="MemoryError"):
         runtime_32.run(script, tmp_path, free=ram * 2 // 3)
+
+
+@pytest.mark.parametrize(("sizes", "room"), [([4, 6, 3], 2), ([64, 32, 10], 0)])
+def test_the_ram_of_a_learner_is_near_what_a_board_needs(runtime_32, tmp_path, sizes, room):
+    model = with_room(micronn.IntegerNetwork(sizes, [(0, 100)] * sizes[0]), room)
+    is_board = runtime_32.name == "board"
+    flavour = flavours(runtime_32.mpy)[0 if is_board else -1]
+    file = flavour.file("m", module_source(model, flavour, learn=True))
+    (tmp_path / file.name).write_bytes(file.data)
+    ram = module_ram(model, len(file.data), learn=True)
+    script = "import m\nm.learn(m.inputs, 0)\nm.save('m.unn')\nm.restore('m.unn')\nprint(m.steps)"
+    assert runtime_32.run(script, tmp_path, free=round(ram * (1.5 if is_board else 1.15))) == "1\n"
+    with pytest.raises(ScriptError, match="MemoryError"):
+        runtime_32.run(script, tmp_path, free=ram * 3 // 5)
+
+
+@pytest.mark.parametrize("number", [4, 5, 7, 11], ids=["armv6m", "armv7m", "armv7emsp", "rv32imc"])
+def test_an_iris_learner_is_let_into_12_kb(number):
+    model, flavour = (
+        micronn.load(ROOT / "firmware/iris/iris.unn"),
+        flavours(6 | 3 << 8 | number << 10)[0],
+    )
+    module = flavour.precompiled("iris", module_source(model, flavour, learn=True))
+    assert module_needs(model, flavour, module, learn=True)[0] <= 12 * 1024
