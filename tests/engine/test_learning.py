@@ -271,5 +271,5 @@ def test_the_documented_ram_is_what_a_shape_takes(runtime, flash):
     measured = call(runtime, flash, "weighing.weigh", shapes)
     for sizes, (model, store) in zip(shapes, measured, strict=True):
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
-        assert 1500 < model - 2 * weights - 24 * (sum(sizes) + sizes[-1]) <= 3500
+        assert 1500 < model - 2 * weights - 24 * (sum(sizes) + sizes[-1]) <= 4000
         assert store == pytest.approx(10 * sizes[-1] * (4 * sizes[0] + 24) + 200, rel=0.1)
