@@ -12,6 +12,7 @@ from transfer_cases import classifier, pitched, regressor  # noqa: E402
 import host_tools  # noqa: E402
 from host_tools.compiler.mpy import compile_mpy  # noqa: E402
 from host_tools.compiler.renaming import defined_names, renamed  # noqa: E402
+from host_tools.models import model_bytes  # noqa: E402
 from micronn_replay import Replay  # noqa: E402
 
 XS, YS = pitched(2, seed=1)
@@ -64,11 +65,13 @@ for codes, y in {lessons!r}:
     for i in range(len(codes)):
         model.codes[i] = codes[i]
     print(teach(y))
+model.save("head.unn")
 """
 
 
-def test_a_board_learns_from_codes_without_allocating(runtime, flash):
+def test_a_board_learns_from_codes_without_allocating_and_saves_the_engines_file(runtime, flash):
     model = host_tools.split(classifier(), LABELS)
+    model.fill(XS[:1], YS[:1])
     codes = model.frozen.run(XS, model.frozen.graph.operations[0].output).tolist()
     replay, answers = Replay(head := deepcopy(model.head)), []
     for features, y in zip(model.features(XS).tolist(), YS, strict=True):
@@ -87,6 +90,8 @@ def test_a_board_learns_from_codes_without_allocating(runtime, flash):
         else:
             path.with_suffix(".py").write_text(made.source, encoding="utf-8")
         assert runtime.run(f"import {flavour} as model\n{script}", flash).split() == answers
+        assert (flash / "head.unn").read_bytes() == model_bytes(head), flavour
+        (flash / "head.unn").unlink()
 
 
 def test_restore_takes_its_own_head_and_refuses_another_graphs(tmp_path):

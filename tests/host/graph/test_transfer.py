@@ -28,7 +28,6 @@ from host_tools.graph.model import GraphModel  # noqa: E402
 from host_tools.graph.overflow import check_for_a_board  # noqa: E402
 from host_tools.graph.scaling import Scaling  # noqa: E402
 from host_tools.graph.tensors import Coding, Tensor  # noqa: E402
-from micronn_classes import add_class  # noqa: E402
 from micronn_packing import Packed  # noqa: E402
 from micronn_replay import Replay  # noqa: E402
 
@@ -191,14 +190,15 @@ def test_a_saved_head_goes_back_on_its_graph_and_on_no_other(tmp_path):
     floats.save(tmp_path / "graph.unn")
     for labels, bits in (None, 8), (["a", "b"], 16):
         model = host_tools.split(floats, labels, room=2, bits=bits)
-        add_class(model.head, "new")
-        xs, _ = pitched(1)
-        teach(model, xs, [model.head.labels[0], model.head.labels[1], "new"])
+        old = model.head.labels
+        model.head.add_class("new")
+        xs = waves([*list(PITCHES.values())[: len(old)], 2.9], 500)
+        teach(model, xs, [*old, "new"])
         model.head.save(tmp_path / "head.unn")
         back = host_tools.attach(tmp_path / "graph.unn", tmp_path / "head.unn")
         assert (outputs_of(back, xs) == outputs_of(model, xs)).all()
         assert back.joined().labels == [*(labels or PITCHES), "new"]
-        assert back.joined().predict(xs[2]) == "new"
+        assert back.joined().predict(xs[-1]) == "new"
         assert Replay(back.head).count("new") == 1
 
     other = deepcopy(floats.integer_form(16))
