@@ -40,6 +40,7 @@ class Notes:
     modes: list[list[int]] = field(default_factory=list)
     gains: list[int] = field(default_factory=list)
     threshold: int = 0
+    front_end: dict = field(default_factory=dict)  # the fields of a sound model's FrontEnd
 
     @classmethod
     def of(cls, model: Any) -> "Notes":
@@ -62,7 +63,7 @@ class Notes:
     @property
     def has_recipe(self) -> bool:
         """Whether a board needs micronn_sense to use the model."""
-        return bool(self.window or self.modes or self.words)
+        return bool(self.window or self.modes or self.words or self.front_end)
 
     def readings(self, model: Any) -> int:
         """How many columns the model takes."""

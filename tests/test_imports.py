@@ -18,12 +18,13 @@ OURS = {path.stem for path in BOARD_FILES} | {"micronn_slim"}
 MAY_IMPORT = {
     "": {"graph"},
     "graph": set(),
-    "data": set(),
+    "sound": set(),
+    "data": {"sound"},
     "importers": {"graph"},
-    "compiler": {"graph"},
-    "train": {"data", "graph", "importers"},
-    "board": {"compiler", "graph"},
-    "cli": {"board", "compiler", "data", "graph", "train"},
+    "compiler": {"graph", "sound"},
+    "train": {"data", "graph", "importers", "sound"},
+    "board": {"compiler", "graph", "sound"},
+    "cli": {"board", "compiler", "data", "graph", "sound", "train"},
 }
 
 

@@ -1,0 +1,1 @@
+"""Sound: the front end that turns a frame of samples into features."""
