@@ -9,11 +9,13 @@ from host_tools.compiler import graph_entries, literals
 from host_tools.compiler.code import Step, Type
 from host_tools.compiler.lowering.entrance import CHECKED_BYTES, adler, code_type
 from host_tools.compiler.program import MOST_INPUTS, Constants, Program
+from host_tools.compiler.sound_module import front_end_parts
 from host_tools.compiler.targets import architectures
 from host_tools.compiler.targets.python import ARENA_NAMES
 from host_tools.compiler.targets.target import ALIGNED, FITS, Routine
 from host_tools.graph.model import GraphModel
 from host_tools.graph.overflow import check_for_a_board
+from host_tools.notes import Notes
 from host_tools.ownership import WEIGHTS_START, WEIGHTS_SUFFIX
 
 _UNNAMED = "_unnamed"
@@ -150,7 +152,9 @@ class GraphModule:
         helpers.append(FITS.format(count=program.first.count))
         self.calls = calls | {"layers": literals.indent(layers)}
         running = graph_entries.running(self.model, program, self.calls, self._first_array())
-        source = "\n\n".join([data, *helpers, *self.functions, running])
+        notes = [f"notes = {self.model.notes!a}\n"] * Notes.of(self.model).has_recipe
+        front_end = front_end_parts(self.model, self.target)
+        source = "\n\n".join([data, *helpers, *self.functions, running, *notes, *front_end])
         return Compiled(source, weights, sum(program.arenas.values()), sum(self.allocated))
 
     def _head(self) -> str:

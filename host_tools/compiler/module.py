@@ -5,6 +5,7 @@ from host_tools.compiler.code import Function
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.lowering.learner import lower_learner
 from host_tools.compiler.lowering.network import lower
+from host_tools.compiler.sound_module import front_end_parts
 from host_tools.compiler.targets import architectures
 from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
@@ -61,7 +62,7 @@ def compile_model(
     parts += [learning_entries.before(model, target, parts[0], bool(arch))] if learn else []
     parts += [code.text, entries.after(model, calling, code, learn)]
     parts += [learning_entries.after(function.learning, calling, code)] if function.learning else []
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *front_end_parts(model, target)])
 
 
 def _head(model: IntegerNetwork, function: Function, back_end: architectures.BackEnd) -> str:

@@ -55,9 +55,9 @@ def halved(z: Complex) -> Complex:
     return z[0] >> 1, z[1] >> 1
 
 
-def turned_and_halved(z: Complex, turn: Complex, half: Any, keep: Keep) -> Complex:
+def turned_and_halved(z: Complex, turn: Complex, half: Any) -> Complex:
     """`half` is HALF. Without rounding, the errors would add up in the lowest bins."""
-    return _turned((keep(z[0]), keep(z[1])), turn, half, TURN_BITS + 1)
+    return _turned(z, turn, half, TURN_BITS + 1)
 
 
 def _turned(z: Complex, turn: Complex, start: Any, bits: int) -> Complex:

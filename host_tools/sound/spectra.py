@@ -60,7 +60,7 @@ def _twiddled(design: Design, z: Complex, length: int, leg: int) -> Complex:
     if not leg:
         return arithmetic.halved(z)
     cosine, sine = design.turns[:: design.points // length, leg - 1].T.astype(np.int32)
-    return arithmetic.turned_and_halved(z, (cosine[:, None], sine[:, None]), HALF, _same)
+    return arithmetic.turned_and_halved(z, (cosine[:, None], sine[:, None]), HALF)
 
 
 def _magnitudes(design: Design, points: np.ndarray) -> np.ndarray:
