@@ -35,14 +35,22 @@ class Samples:
     notes: Notes
     rows: np.ndarray  # where each sample is in the table
     recordings: np.ndarray | None = None  # files and captures, whatever the groups are
+    copies: np.ndarray | None = None  # [sample, copy, input]: variations, to learn but not score
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, rows: np.ndarray) -> "Samples":
-        groups, recordings = (c if c is None else c[rows] for c in (self.groups, self.recordings))
-        x, y = self.x[rows], self.y[rows]
-        return Samples(x, y, self.labels, groups, self.notes, self.rows[rows], recordings)
+        parts = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **{name: part[rows] for name, part in parts.items()})
+
+    def with_copies(self) -> "Samples":
+        """The samples, and after them each of their copies as a sample."""
+        if self.copies is None:
+            return self
+        sources = np.tile(np.arange(len(self)), 1 + self.copies.shape[1])
+        x = np.vstack([self.x, *self.copies.swapaxes(0, 1)])
+        return replace(replace(self, copies=None).take(sources), x=x)
 
 
 def as_columns(columns: Column | Sequence[Column]) -> list[Column]:

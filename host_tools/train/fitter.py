@@ -69,8 +69,9 @@ class Fitter:
         scaling = Scaling.of(samples.x, () if notes.window else input_names(notes))
         x = scaling.apply(samples.x)
         plain = View(scaling, reaches(x))
-        self.views = [plain, *magnifying_views(plain, samples.x)]
-        if parted_by != "row" and not notes.window:
+        is_event = samples.copies is not None  # whose inputs are alike, and already normalised
+        self.views = [plain, *([] if is_event else magnifying_views(plain, samples.x))]
+        if parted_by != "row" and not notes.window and not is_event:
             recordings = samples.groups if parted_by == "group" else None
             drift = Drift.of(samples.x, samples.y, scaling, recordings)
             self.views += steady_views(plain, samples.x, drift)
@@ -199,7 +200,10 @@ class Fitter:
         return lbfgs(shape, start, batch, penalty, int(iterations * effort), watch)
 
     def _batch(self, recipe: Recipe, part: np.ndarray, most: int) -> Batch:
-        """At most about `most` samples of a part. Only the common kinds of row are thinned."""
+        """At most about `most` samples of a part. Only the common kinds of row are thinned.
+
+        A sample's copies come with it, and together they count for one row.
+        """
         counts = np.ones(len(part))
         if len(part) > most:
             sizes = np.bincount(self._kinds[part])
@@ -209,7 +213,9 @@ class Fitter:
             shares = shares.clip(max=1)[self._kinds[part]]
             chosen = np.random.default_rng(self.seed).random(len(part)) < shares
             part, counts = part[chosen], 1 / shares[chosen]
-        return self._scaled(recipe, self.samples.take(part), counts)
+        rows = self.samples.take(part).with_copies()
+        versions = len(rows) // max(len(part), 1) or 1
+        return self._scaled(recipe, rows, np.tile(counts, versions) / versions)
 
     def _scaled(self, recipe: Recipe, samples: Samples, counts: np.ndarray | float = 1) -> Batch:
         dtype = np.float32 if samples.labels else float

@@ -14,6 +14,7 @@ from host_tools.train.fitter import MANY_WEIGHTS, Fitter, Recipe
 _CLASS_PENALTIES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.01, 1e-3, 1e-4)
 _VALUE_PENALTIES = (3000, 1000, 300, 100, 30, 10, 3, 1, 0.1, 1e-3, 1e-5, 1e-7)
 _CLOSE_PENALTIES = {"classify": 0.01, "regress": 1e-5}
+_PENALTY_WITH_COPIES = 1.0
 _MOST_WEIGHTS_TO_WIDEN = 1000
 _FEWEST_ROWS_TO_WIDEN = 100
 _CLOSE_ENOUGH = 1e-6  # a row's loss, with errors of about a thousandth of the spread
@@ -55,6 +56,9 @@ class Selection:
         self._losses: dict[Recipe, np.ndarray] = {}
         self._is_nested = not self._is_gestures and _needs_nesting(folds)
         self._pair_losses: dict[Recipe, np.ndarray] = {}
+        if samples.copies is not None:  # they do a penalty's job, and make every trial slow
+            self._untried = Recipe(usual, _PENALTY_WITH_COPIES)
+            return
         if not len(folds):
             return
         penalty = (0.1 if samples.notes.window else 1) * self._thinning
