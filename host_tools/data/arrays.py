@@ -15,7 +15,7 @@ import numpy as np
 
 from host_tools.channels import in_order
 from host_tools.data.cells import listed, tidy
-from host_tools.data.folders import labels_of
+from host_tools.data.naming import naming_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
 
 # What NumPy's parser of headers, and zipfile, raise on damage.
@@ -61,7 +61,7 @@ def read_arrays(
     answers = [_answers_to(*pair, others) for pair in zip(inputs, counts, strict=True)]
     if all(answers) and len(set(answers)) == len(inputs):
         stack.answers = np.concatenate([np.atleast_1d(array.values) for array in answers if array])
-    elif labels := labels_of(paths, known):
+    elif labels := naming_of(paths, known).labels:
         stack.answers = np.repeat(np.array(labels, object), counts)
     if len(set(paths)) > 1:
         stack.files = np.repeat(list(map(str, paths)), counts).tolist()

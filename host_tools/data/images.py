@@ -11,7 +11,7 @@ import numpy as np
 
 from host_tools.channels import Frame
 from host_tools.data.cells import counted, tidy
-from host_tools.data.folders import labels_of
+from host_tools.data.naming import naming_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
 from host_tools.progress import Progress, quietly
 
@@ -47,7 +47,7 @@ def read_images(
         if not paths:
             raise ValueError(f"{first} cannot be read as an image")
         remarks.append(f"Left out {counted(len(damaged), 'unreadable image')} (first: {first}).")
-    labels = labels_of(paths, known)
+    labels = naming_of(paths, known).labels
     rows = np.array([row for row in read if row is not None])
     answers = None if labels is None else np.array(labels, object)
     return Stack(files.source, rows, answers, list(map(str, paths)), True, remarks)

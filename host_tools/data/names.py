@@ -16,6 +16,7 @@ _TIMES = {
 }
 _CLOCKS = {*_ROWS, *_NUMBERING, *_TIMES, "count", "counter", "frame", "line", "sample", "seq"}
 _RECORDINGS = {"participant", "recording", "session", "subject", "subj", "trial", "volunteer"}
+_PEOPLE = {"participant", "patient", "person", "subj", "subject", "user", "volunteer"}
 # These also name readings: a motor's run, the persons in a room, the user's share of a processor.
 _PERHAPS_RECORDINGS = {
     *("batch", "capture", "clip", "episode", "exp", "experiment", "file", "filename", "flight"),
@@ -73,6 +74,10 @@ def names_recordings(name: str) -> bool:
     is_numbered = bool(words & _PERHAPS_RECORDINGS) and names_identifiers(name)
     allowed = _RECORDINGS | _PERHAPS_RECORDINGS | _NUMBERING | {"name", "code"}
     return (is_numbered or bool(words & _RECORDINGS)) and words <= allowed
+
+
+def names_people(name: str) -> bool:
+    return names_recordings(name) and set(words_of(name)) <= _PEOPLE | _NUMBERING | {"name", "code"}
 
 
 def may_name_recordings(name: str) -> bool:

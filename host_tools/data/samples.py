@@ -150,7 +150,7 @@ def make_samples(
 
 def _default_target(table: Table, inputs: list[int]) -> int:
     if table.added_labels is not None:
-        table.remarks.append("Took the names of the files, or of their folders, as the labels.")
+        table.remarks.append(table.naming.label_remark)
         return table.added_labels
     spare = [column for column in table.own_columns if column not in inputs]
     others = [c for c in spare if not names_remarks(table.names[c])] or spare or table.own_columns

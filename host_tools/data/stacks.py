@@ -1,16 +1,14 @@
 """Samples that come whole, as images and arrays do, and not as the columns of a table."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from host_tools.data.cells import counted, tidy
-from host_tools.data.folders import other_files, table_files
+from host_tools.data.cells import tidy
+from host_tools.data.folders import TABLE_SUFFIXES, list_files
 
 IMAGE_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"),
@@ -43,16 +41,14 @@ def stack_files(data: object) -> StackFiles | None:
     given: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not all(isinstance(path, str | os.PathLike) for path in given):
         return None
-    files = list({f.resolve(): f for path in given for f in _files_of(Path(path))}.values())
+    listing = list_files(given, IMAGE_SUFFIXES + ARRAY_SUFFIXES + TABLE_SUFFIXES)
+    files = listing.paths
     images, arrays = (_ending_in(kind, files) for kind in (IMAGE_SUFFIXES, ARRAY_SUFFIXES))
-    paths, tables = max(arrays, images, key=len), _tables_among(given)
+    paths, tables = max(arrays, images, key=len), list({*files} - {*images, *arrays})
     # A plot may lie beside its table, and a text of annotations beside each image.
     if len(paths) <= len(tables) - len(_ending_in((".txt",), tables)) * (len(paths) > 1):
         return None
-    remarks = []
-    if others := sorted(set(files) - set(paths)):
-        count, first = counted(len(others), "other file"), tidy(str(others[0]))
-        remarks.append(f"Passed over {count} (first: {first}).")
+    remarks = replace(listing, others=sorted({*files, *listing.others} - {*paths})).remarks
     source = tidy(str(given[0])) if len(given) == 1 else "the data"
     return StackFiles(source, paths, paths is images, remarks)
 
@@ -62,18 +58,6 @@ def check_size(source: str, size: int) -> None:
         raise ValueError(
             f"{source} is over the limit of {MAX_STACK_BYTES:,} bytes: use a part of it"
         )
-
-
-def _files_of(path: Path) -> list[Path]:
-    return [*other_files(path), *_tables_among([path])] if path.is_dir() else [path]
-
-
-def _tables_among(paths: Sequence[Any]) -> list[Path]:
-    tables = []
-    for path in paths:
-        with suppress(ValueError):  # a folder may have none
-            tables += table_files(path)
-    return list(set(tables) - set(_ending_in(IMAGE_SUFFIXES + ARRAY_SUFFIXES, tables)))
 
 
 def _ending_in(suffixes: tuple[str, ...], files: list[Path]) -> list[Path]:

@@ -17,9 +17,10 @@ from numpy.dtypes import StringDType
 from host_tools.data import cells, rows
 from host_tools.data.captures import in_captures
 from host_tools.data.cells import counted, listed, name_key, quoted, tidy
-from host_tools.data.folders import labels_of, other_files, table_files
+from host_tools.data.folders import TABLE_SUFFIXES, list_files
 from host_tools.data.layout import NoRows
-from host_tools.data.names import TARGETS, names_classes, names_recordings
+from host_tools.data.names import TARGETS, names_classes, names_people, names_recordings
+from host_tools.data.naming import Naming, naming_of, part_of_names
 from host_tools.data.numerals import Ambiguous, Habit, Numerals, sample_of
 from host_tools.data.sheets import Sheet, aligned, from_file, from_frame
 
@@ -47,9 +48,12 @@ class Table:
     separators: list[str]  # of each file
     file_of_row: np.ndarray
     remarks: list[str] = field(default_factory=list)
-    # Columns that no file has: labels from the files' names, and a number for each capture.
+    # Columns that no file has: what the files' names say, and a number for each capture.
+    added: int = 0
+    naming: Naming = field(default_factory=Naming)
     added_labels: int | None = None
     added_recordings: int | None = None
+    people: int | None = None  # the column of those who made several files, added or not
     steady_clocks: list[int] = field(default_factory=list)  # left out for their even pace alone
     # What the user has said: each column's values for no reading, and where not to look for more.
     missing: dict[int, list[float]] = field(default_factory=dict)
@@ -62,8 +66,7 @@ class Table:
     @property
     def own_columns(self) -> range:
         """The columns that the files have. Added ones come after them."""
-        added = {self.added_labels, self.added_recordings} - {None}
-        return range(len(self.names) - len(added))
+        return range(len(self.names) - self.added)
 
     def find(self, name: str | int) -> int:
         """The column of this name, whatever its case and spaces, or else of this number from 1."""
@@ -255,11 +258,8 @@ def read_table(
     table = _joined(name, [sheet for sheet, _ in parted], remarks)
     _declare_missing(table, missing)
     captures = np.concatenate([captures for _, captures in parted])
-    of_files = labels_of(paths, labels) if paths else None
-    is_asked_for = "label" in map(name_key, expected) and not table.columns_named("label")
-    if of_files and (is_asked_for or not _has_own_labels(table)):
-        table = _with_column(table, "label", np.array(of_files, StringDType())[table.file_of_row])
-        table.added_labels = len(table.names) - 1
+    if paths:
+        table = _with_names(table, paths, expected, labels)
     if len(sheets) > 1 or captures.any():
         table = _with_recordings(table, captures)
     return table
@@ -269,7 +269,11 @@ def _read_files(given: list[Path], expected: list[str]) -> tuple[dict[Path, Shee
     if not given:
         raise ValueError("there is no data: give a file or a folder")
     sheets, faults, size = {}, {}, 0
-    for path in table_files(given):
+    listing = list_files(given)
+    if not listing.paths:
+        suffixes = ", ".join(TABLE_SUFFIXES)
+        raise ValueError(f"{tidy(str(given[0]))} holds no tables: those end in {suffixes}")
+    for path in listing.paths:
         try:
             sheets[path] = from_file(path, expected)
         except NoRows as error:  # a logger that was stopped at once leaves such a file
@@ -280,15 +284,11 @@ def _read_files(given: list[Path], expected: list[str]) -> tuple[dict[Path, Shee
             raise ValueError(f"the files are over the limit of {rows.MAX_CELLS:,} cells")
     if not sheets:
         raise next(iter(faults.values()))
-    skipped = {
-        "without rows of numbers": list(faults),
-        "of another kind": [file for p in given if p.is_dir() for file in other_files(p)],
-    }
-    return sheets, [
-        f"Skipped {counted(len(files), 'file')} {reason} (first: {tidy(str(files[0]))})."
-        for reason, files in skipped.items()
-        if files
-    ]
+    remarks = listing.remarks
+    if faults:
+        count, first = counted(len(faults), "file"), tidy(str(next(iter(faults))))
+        remarks.insert(0, f"Skipped {count} without rows of numbers (first: {first}).")
+    return sheets, remarks
 
 
 def _joined(source: str, sheets: list[Sheet], remarks: list[str]) -> Table:
@@ -314,7 +314,38 @@ def _joined(source: str, sheets: list[Sheet], remarks: list[str]) -> Table:
 
 
 def _with_column(table: Table, name: str, texts: np.ndarray) -> Table:
-    return replace(table, names=[*table.names, name], cells=np.column_stack([table.cells, texts]))
+    cells = np.column_stack([table.cells, texts])
+    return replace(table, names=[*table.names, name], cells=cells, added=table.added + 1)
+
+
+def _with_column_of_files(table: Table, name: str, texts: list[str]) -> Table:
+    return _with_column(table, name, np.array(texts, StringDType())[table.file_of_row])
+
+
+def _with_names(
+    table: Table, paths: list[Path], expected: list[str], known: Sequence[str | int]
+) -> Table:
+    """Columns for the labels, for the people, and for any part of the names that is `expected`."""
+    table.naming = naming = naming_of(paths, known)
+    lacking = [
+        key for key in dict.fromkeys(map(name_key, expected)) if not table.columns_named(key)
+    ]
+    if naming.labels and ("label" in lacking or not _has_own_labels(table)):
+        table = _with_column_of_files(table, "label", naming.labels)
+        table.added_labels = len(table.names) - 1
+    if len(paths) == 1:
+        return table
+    for key in lacking:
+        part = part_of_names(paths, key)
+        if part and (not known or set(map(name_key, known)) & set(map(name_key, part))):
+            table = _with_column_of_files(table, key, part)
+    own = (column for column in table.own_columns if names_people(table.names[column]))
+    table.people = next(own, None)
+    if table.people is None and naming.people:
+        name = "file person" if table.columns_named("person") else "person"
+        table = _with_column_of_files(table, name, naming.people)
+        table.people = len(table.names) - 1
+    return table
 
 
 def _has_own_labels(table: Table) -> bool:
@@ -335,10 +366,11 @@ def _has_own_labels(table: Table) -> bool:
 
 def _with_recordings(table: Table, captures: np.ndarray) -> Table:
     """Each capture of each file is a recording, unless the table itself numbers them."""
-    own = [column for column, name in enumerate(table.names) if names_recordings(name)]
+    own = [column for column in table.own_columns if names_recordings(table.names[column])]
     own = [column for column in own if 2 * len(table.categories(column)[1]) <= len(captures)]
     if own and len(table.files) == 1:
         return table
+    own.sort(key=lambda column: column == table.people)  # a person may have several in a file
     within_file = table.categories(own[0])[0] + 1 if own else captures
     numbers = pd.factorize(table.file_of_row * (within_file.max() + 1) + within_file)[0] + 1
     name = "file recording" if table.columns_named("recording") else "recording"

@@ -8,13 +8,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import micronn
-from host_tools.data.columns import recording_column
 from host_tools.data.folders import table_files
 from host_tools.data.folds import Folds, can_hold_out_groups
+from host_tools.data.groups import default_group, with_people
 from host_tools.data.holdout import split, split_normal, unscored
 from host_tools.data.order import in_order_of_time
 from host_tools.data.recipes import with_recipe
-from host_tools.data.samples import Column, Samples, as_columns, find_all, make_samples, names_among
+from host_tools.data.samples import Column, Samples, as_columns, make_samples, names_among
 from host_tools.data.scaling import Scaling
 from host_tools.data.splits import some_rows
 from host_tools.data.tables import Table, TableSource, counted, read_table
@@ -99,11 +99,14 @@ def train(
 
     target, ignore, keep = as_columns(target), as_columns(ignore), as_columns(keep)
     inputs = as_columns(inputs)
-    table = read_table(data, names_among([*target, *inputs, *ignore, *keep]), missing)
-    recordings = _recordings(table, [*target, *inputs, *keep]) if group is None else group
+    named = [*target, *inputs, *ignore, *keep, *([] if group is None else [group])]
+    table = read_table(data, names_among(named), missing)
+    recordings = default_group(table, [*target, *inputs, *keep]) if group is None else group
     samples = make_samples(
         table, target, ignore, keep, task, recordings, inputs, window is not None
     )
+    if group is None:
+        samples = with_people(samples, table)
     if window is None and task != "anomaly":
         samples = _without_glitches(samples, table)
     if group is not None and holdout != 0 and window is None and task != "anomaly":
@@ -173,12 +176,6 @@ def _try_normal(
         return None
     scored = unseen.take(some_rows(len(unseen), _COMPARED_ROWS))
     return model, scored, "the end of each stretch of time" if is_log else "a fifth held out"
-
-
-def _recordings(table: Table, taken: list[Column]) -> Column | None:
-    """The column that tells recordings apart, unless the user has given it another role."""
-    column = recording_column(table)
-    return None if column is None or column in find_all(table, taken) else table.names[column]
 
 
 def _check_groups(samples: Samples) -> None:

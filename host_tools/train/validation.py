@@ -7,8 +7,8 @@ import numpy as np
 
 import micronn
 from host_tools.data.folds import Folds
+from host_tools.data.groups import counted_groups
 from host_tools.data.samples import Samples
-from host_tools.data.tables import counted
 from host_tools.progress import Progress
 from host_tools.train.fitter import Curve, Fitter
 from host_tools.train.results import Results, run
@@ -69,6 +69,7 @@ def _described(folds: Folds, scored_folds: int, scored: int) -> str:
         groups, is_scored = np.asarray(folds.samples.groups), folds.numbers >= 0
         pieces = np.unique(groups[is_scored] * len(folds) + folds.numbers[is_scored])
         count, parted = len(np.unique(groups)), np.sum(np.bincount(pieces // len(folds)) > 1)
-        whole = f"{f'{count - parted:,}' if parted else 'each'} of {counted(count, 'recording')}"
+        kept = f"{count - parted:,}" if parted else "each"
+        whole = f"{kept} of {counted_groups(count, folds.samples.notes)}"
         return f"{scored_folds}-fold cross-validation that keeps {whole} whole"
     return f"{scored_folds}-fold cross-validation" if scored_folds > 1 else "a fifth held out"

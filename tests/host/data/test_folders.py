@@ -9,7 +9,7 @@ np = pytest.importorskip("numpy")
 
 from host_tools import evaluate, predict, train  # noqa: E402
 from host_tools.data.columns import recording_column  # noqa: E402
-from host_tools.data.folders import labels_of  # noqa: E402
+from host_tools.data.naming import naming_of  # noqa: E402
 from host_tools.data.samples import make_samples  # noqa: E402
 from host_tools.data.tables import read_table  # noqa: E402
 
@@ -54,7 +54,7 @@ def recordings(source):
     ],
 )
 def test_labels_from_names(files, labels):
-    assert labels_of(files.split()) == (labels and labels.split())
+    assert naming_of(files.split()).labels == (labels and labels.split())
 
 
 @pytest.mark.parametrize("gap", ["\n", "-,-,-\n", "\n\n-,-\n", "-----\n", ",\n"])

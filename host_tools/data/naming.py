@@ -1,0 +1,267 @@
+"""The labels and the people that the names of files and folders give."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from host_tools.data.cells import listed, name_key, tidy
+from host_tools.data.vocabulary import is_action, is_common, is_given_name
+
+_TAKE_NUMBER = re.compile(
+    r"[-_ .(]*((take|rec|trial|sample)[-_ ]?|(?<=[-_ ])([tTrR]|rep|session))?\d[-_ .()\dTZ]*$"
+)
+# Names that tell when, or by whom, a file was made, and not what it shows.
+_NO_LABEL = re.compile(
+    r"((data(set)?|log(ger)?|file|part|chunk|batch|export|output|sample|reading|measurement|rec"
+    r"|recording|capture|session|take|trial|person|subject|user|participant|day|week|month|year"
+    r"|sheet|table|train(ing)?|test(ing)?|val(id(ation)?)?|raw|csv|old|new)s?[-_ .]*)+[a-z]?"
+    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?|(mon|tues|wednes|thurs|fri|satur|sun)day|"
+)
+_DATE = re.compile(r"[-_ .\dt]{6,}|(19|20)\d\d")
+_NUMBERED_PERSON = re.compile(
+    r"(?<![a-z])(?P<who>(person|sub(j(ect)?)?|user|participant|proband|speaker|spk|volunteer"
+    r"|patient|actor)[-_ ]?\d+)|^(?P<hash>\w+?)_nohash",  # the second as in Speech Commands
+    re.I,
+)
+_LETTERED_PERSON = re.compile(r"(?<![a-z\d])(?P<who>(s[ae]?|p|u)\d+)(?![a-z\d])", re.I)
+_PART = re.compile(r"(folder|word)([1-9])|folder|name|file")
+_SEPARATORS = "-_ "
+_CROWD = 4  # so many unknown words, each under several labels, are taken for people
+_FEW_PEOPLE = 5
+
+Names = list[str]  # one for each file
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What each file shows, and who made it, where the names tell."""
+
+    labels: Names | None = None
+    labels_from: str = ""  # such as "the folders' names"
+    people: Names | None = None  # a file that names nobody stands for a person of its own
+    people_from: str = ""
+
+    @property
+    def label_remark(self) -> str:
+        return f"Took the labels from {self.labels_from}: {_distinct(self.labels)}."
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The files' own names, or those of their folders at one depth."""
+
+    names: Names
+    place: str
+
+
+def naming_of(files: Sequence[Path], known: Sequence[str | int] = ()) -> Naming:
+    """Labels come from the first level of names that says anything, once people are taken out.
+
+    A name that is among a model's `known` labels comes first.
+    """
+    root, parts = _parts(files)
+    levels = [_level(parts, depth) for depth in range(max(map(len, parts)))]
+    naming = next(_with_people(levels), None) or _labelled(levels)
+    if naming.people and not are_spread(naming.people, naming.labels):
+        naming = Naming(naming.labels, naming.labels_from)
+    keys = set(map(name_key, known))
+    if not keys or (naming.labels and keys.issuperset(map(name_key, naming.labels))):
+        return naming
+    found = [_first_known([*own, root.name], keys) for own in parts]
+    if not any(found):
+        return naming
+    others = naming.labels or [own[0] for own in parts]
+    labels = [label or tidy(other) for label, other in zip(found, others, strict=True)]
+    is_in_file = any(_first_known(own[-1:], keys) for own in parts)
+    return replace(naming, labels=labels, labels_from=_place(not is_in_file))
+
+
+def part_of_names(files: Sequence[Path], part: str) -> Names | None:
+    """What --target or --group means by file, name, folder, folder2 or word2, or else None."""
+    if not (match := _PART.fullmatch(name_key(part))):
+        return None
+    if match[0] == "file":
+        return [tidy(str(file)) for file in files]
+    if match[0] == "folder":
+        return [tidy(Path(os.path.abspath(file)).parent.name) for file in files]
+    if match[0] == "name":
+        return [_without_number(tidy(_stem(Path(file)))) for file in files]
+    pieces = [own[:-1] if match[1] == "folder" else _words(own[-1]) for own in _parts(files)[1]]
+    at = int(match[2]) - 1
+    names = [tidy(own[at]) if at < len(own) else "" for own in pieces]
+    return names if any(names) else None
+
+
+def people_remarks(people: Sequence[str], place: str) -> list[str]:
+    """What a report says when these people, found in `place`, are held out."""
+    count = len(set(people))
+    remarks = [
+        f"Found {count:,} people in {place} ({_distinct(people, 3)}), and held each out whole. "
+        "--group recording holds out recordings instead."
+    ]
+    if count < _FEW_PEOPLE:
+        remarks.append(
+            f"With {count} people, the score is only a rough guide to a new person. "
+            "It does not tell how the model does for these people."
+        )
+    return remarks
+
+
+def are_spread(people: Sequence[object], labels: Sequence[object] | None) -> bool:
+    """Whether people can be held out: most labels are from more than one of them."""
+    pairs = set(zip(people, labels or [""] * len(people), strict=True))
+    counts = Counter(label for _, label in pairs).values()
+    return 2 * sum(count > 1 for count in counts) > len(counts)
+
+
+def _parts(files: Sequence[Path]) -> tuple[Path, list[list[str]]]:
+    """The folder that holds them all, and each file's folders below that, then its own name."""
+    paths = [Path(os.path.abspath(file)) for file in files]
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    return root, [[*path.parts[len(root.parts) : -1], _stem(path)] for path in paths]
+
+
+def _level(parts: list[list[str]], depth: int) -> _Level:
+    names = [tidy(own[min(depth, len(own) - 1)]) for own in parts]
+    return _Level(names, _place(2 * sum(depth < len(own) - 1 for own in parts) > len(parts)))
+
+
+def _place(are_folders: bool) -> str:
+    return "the folders' names" if are_folders else "the files' names"
+
+
+def _labelled(levels: list[_Level]) -> Naming:
+    for level in levels:
+        if labels := _as_labels(level.names):
+            return Naming(labels, level.place)
+    return Naming()
+
+
+def _with_people(levels: list[_Level]) -> Iterator[Naming]:
+    """The readings of the names that find people in them, the surest first."""
+    yield from _with_numbered_people(levels, _NUMBERED_PERSON)
+    # Without other labels, p1 and p2 may as well be those.
+    yield from (n for n in _with_numbered_people(levels, _LETTERED_PERSON) if n.labels)
+    guesses = [
+        (naming, is_below)
+        for depth in reversed(range(len(levels)))
+        for naming, is_below in _with_named_people(levels, depth)
+        if naming.labels and _are_crossed(naming)
+    ]
+    yield from (naming for naming, _ in guesses if _has_given_names(naming))
+    yield from (naming for naming, is_below in guesses if _may_be_people(naming, is_below))
+
+
+def _with_numbered_people(levels: list[_Level], pattern: re.Pattern[str]) -> Iterator[Naming]:
+    for level in levels:
+        matches = [pattern.search(name) for name in level.names]
+        if 3 * sum(map(bool, matches)) < 2 * len(matches):
+            continue
+        rest = [replace(v, names=[_without(pattern, name) for name in v.names]) for v in levels]
+        people = [
+            match[match.lastgroup or 0] if match else name
+            for match, name in zip(matches, level.names, strict=True)
+        ]
+        yield replace(_labelled(rest), people=_spelled_alike(people), people_from=level.place)
+
+
+def _with_named_people(levels: list[_Level], depth: int) -> Iterator[tuple[Naming, bool]]:
+    """A level's last word, or its first, as the person, and whether the labels lie above it."""
+    level = levels[depth]
+    bare = [_without_number(name) for name in level.names]
+    words = [_words(name) or [""] for name in bare]
+    is_below = _labelled(levels[:depth]).labels is not None
+    for end in -1, 0:
+        people = [own[end] for own in words]
+        cut = str.removesuffix if end else str.removeprefix
+        rest = [cut(name, who).strip(_SEPARATORS) for name, who in zip(bare, people, strict=True)]
+        naming = _labelled([*levels[:depth], replace(level, names=rest), *levels[depth + 1 :]])
+        yield replace(naming, people=_spelled_alike(people), people_from=level.place), is_below
+
+
+def _are_crossed(naming: Naming) -> bool:
+    """Whether most of the people are under several labels, as the words of a label are not."""
+    return are_spread(naming.labels or (), naming.people)
+
+
+def _has_given_names(naming: Naming) -> bool:
+    people = set(naming.people or ())
+    return 4 * sum(map(is_given_name, people)) >= len(people)
+
+
+def _may_be_people(naming: Naming, is_below: bool) -> bool:
+    people, labels = set(naming.people or ()), set(naming.labels or ())
+    if len(people) < 2 or not all(map(_may_be_person, people)):
+        return False
+    are_whole_labels = 2 * sum(is_action(n) or n.isdecimal() for n in labels) > len(labels)
+    return is_below or are_whole_labels or len(people) >= max(_CROWD, len(labels))
+
+
+def _may_be_person(word: str) -> bool:
+    is_word = len(word) > 1 and word.isalpha()
+    return is_word and not is_common(word) and not _NO_LABEL.fullmatch(word.lower())
+
+
+def _spelled_alike(people: Names) -> Names:
+    """Subject_01 is subject1."""
+    spellings: dict[str, str] = {}
+    keys = (re.sub(r"[-_]|(?<!\d)0+(?=\d)", "", name_key(person)) for person in people)
+    return [spellings.setdefault(key, person) for key, person in zip(keys, people, strict=True)]
+
+
+def _stem(path: Path) -> str:
+    """Edge Impulse puts a key after the label and a dot."""
+    stem = (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
+    return re.split(r"(?<!\d)\.", stem)[0] or stem
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(f"[^{_SEPARATORS}]+", name)
+
+
+def _without(pattern: re.Pattern[str], name: str) -> str:
+    pieces = [name[: m.start()], name[m.end() :]] if (m := pattern.search(name)) else [name]
+    return "_".join(filter(None, (piece.strip(_SEPARATORS) for piece in pieces)))
+
+
+def _without_number(name: str) -> str:
+    """walk_02 is a take of walk, and 7_02 of 7."""
+    return _TAKE_NUMBER.sub("", name) or re.split(r"(?<=\d)[-_ ]", name)[0]
+
+
+def _as_labels(names: Names) -> Names | None:
+    bare = [_without_number(name) for name in names]
+    if not all(names) or all(
+        _NO_LABEL.fullmatch(b.lower()) or _DATE.fullmatch(n.lower())
+        for b, n in zip(bare, names, strict=True)
+    ):
+        return None
+    numbered = {name_key(b) for b, name in zip(bare, names, strict=True) if b != name}
+    # fan1, fan2 and off are three labels, but fan1, fan2, off1 and off2 are two.
+    are_takes = len(numbered) > 1 or bool(numbered & set(map(name_key, names)))
+    labels = bare if are_takes else names
+    return labels if len(set(map(name_key, labels))) > 1 else None
+
+
+def _first_known(names: list[str], keys: set[str]) -> str | None:
+    spellings = (spelling for name in names for spelling in _spellings(tidy(name)))
+    return next((spelling for spelling in spellings if name_key(spelling) in keys), None)
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """A name, then that name without its take, and without what may be a person."""
+    yield from (name, _without_number(name))
+    yield (bare := _without_number(_without(_LETTERED_PERSON, _without(_NUMBERED_PERSON, name))))
+    first, *_, last = (_words(bare) or [""]) * 2
+    if _may_be_person(last):
+        yield bare.removesuffix(last).strip(_SEPARATORS)
+    if is_given_name(first):
+        yield bare.removeprefix(first).strip(_SEPARATORS)
+
+
+def _distinct(names: Sequence[str] | None, most: int = 6) -> str:
+    return listed(list({name_key(name): name for name in names or ()}.values()), most)
