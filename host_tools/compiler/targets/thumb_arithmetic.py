@@ -16,6 +16,7 @@ from host_tools.compiler.targets.thumb_encodings import with_shift
 _MNEMONICS = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "<<": "lsl", ">>": "asr"}
 _ACCUMULATING = {
     "mla": (0xFB00, 0),
+    "mls": (0xFB00, 16),
     "smlad": (0xFB20, 0),
     "smmla": (0xFB50, 0),
     "smmlar": (0xFB50, 16),
@@ -97,6 +98,9 @@ def _in_one_instruction(asm: Assembler, expression: Binary, result: Variable) ->
         ):
             addend = evaluate(asm, other)
             accumulate(asm, "mla", result, *_sides(asm, product), addend)
+        case Binary("-", other, Binary("*") as product):
+            minuend = evaluate(asm, other)
+            accumulate(asm, "mls", result, *_sides(asm, product), minuend)
         case Binary("+", left, Binary("<<" | ">>" as shift, right, Constant(bits))) if bits:
             sides = _sides(asm, Binary("+", left, right))
             add_shifted(asm, result, *sides, _MNEMONICS[shift], bits)
