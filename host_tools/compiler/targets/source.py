@@ -66,7 +66,7 @@ class SourceWriter(ABC):
                 case Assign(variable, value):
                     self.assign(variable, value)
                 case If(condition, then, otherwise):
-                    with self.suite("if ", condition):
+                    with self.suite("if ", *_tested(condition)):
                         self.block(then)
                     if otherwise:
                         with self.suite("else"):
@@ -135,3 +135,11 @@ class SourceWriter(ABC):
                 text = f" {operator} ".join(sides)
                 return text if rank >= least_precedence else f"({text})"
         raise NotImplementedError(expression)
+
+
+def _tested(condition: Binary) -> tuple[Part, ...]:
+    """A number's own truth is quicker than a comparison with 0."""
+    match condition:
+        case Binary("==" | "!=" as operator, left, Constant(0)):
+            return ("not ", left) if operator == "==" else (left,)
+    return (condition,)

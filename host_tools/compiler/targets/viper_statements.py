@@ -113,33 +113,38 @@ class Statements(SourceWriter):
         self.line(f"{name} = {thing} if one else 0")
 
     def check_sequence(self, count: int) -> None:
-        """Of `given`, once the KINDS are in their locals. A list's `items` are read in place."""
+        """Of `given`, once the KINDS are in their locals. It finds any `items` or `singles`."""
         self.line("one = 1")
-        self.own_word("word", "given")
-        self.own_word("list_word", "list")
-        self.own_word("single_word", "single_type")
+        for name, thing in ("word", "given"), ("single_word", "single_type"):
+            self.own_word(name, thing)
         self.assign(self.items, "0")
         self.assign(self.singles, "0")
         if self.word_bits > 32:
             self._check_any_sequence(count)
             return
-        with self.suite(f"if not word & 3 and ptr32(word)[{TYPE_WORD}] == list_word"):
-            self._refuse_if(f"ptr32(word)[{LENGTH_WORD}] != {count}")
-            self.assign(self.items, f"ptr32(word)[{DATA_WORD}]")
-        with self.suite("else"):
+        self.own_word("list_word", "list")
+        self.own_word("array_word", "array")
+        self.line(f"type_word = 0 if word & 3 else ptr32(word)[{TYPE_WORD}]")
+        with self.suite("if type_word - list_word and type_word - array_word"):
             self._check_any_sequence(count)
+        with self.suite(f"elif ptr32(word)[{LENGTH_WORD}] - {count}"):
+            self.refuse()
+        with self.suite("elif type_word == list_word"):
+            self.assign(self.items, f"ptr32(word)[{DATA_WORD}]")
+        with self.suite(f"elif {self._has_singles()}"):
+            self.assign(self.singles, f"ptr32(word)[{DATA_WORD}]")
+
+    def _has_singles(self) -> str:
+        return f"ptr8(word)[{FORMAT_WORD * self.word_bits // 8}] & 127 == {ord('f')}"
 
     def _check_any_sequence(self, count: int) -> None:
-        """It also finds where the numbers are, if they are an array of singles."""
         self.line("kind = type(given)")
         with self.suite("if kind is list or kind is array or kind is tuple or kind is memoryview"):
             self._refuse_if(f"int(len(given)) != {count}")
         with self.suite("elif not fits(given)"):
             self.refuse()
-        with self.suite("if kind is array or kind is memoryview"):
-            typecode = f"ptr8(word)[{FORMAT_WORD * self.word_bits // 8}] & 127"
-            with self.suite(f"if {typecode} == {ord('f')}"):
-                self.assign(self.singles, "int(ptr8(given))")
+        with self.suite(f"if (kind is array or kind is memoryview) and {self._has_singles()}"):
+            self.assign(self.singles, "int(ptr8(given))")
 
     def _fetch(self, fetch: Fetch) -> None:
         number, index, at = fetch.variable, fetch.index, Variable("at")
@@ -159,7 +164,7 @@ class Statements(SourceWriter):
                 if self.word_bits > 32:
                     self._refuse_if((number >> 30) + 1 >> 1)
             if self.word_bits == 32:
-                with self.suite(f"elif not word & 2 and ptr32(word)[{TYPE_WORD}] == single_word"):
+                with self.suite(f"elif not (word & 2 or ptr32(word)[{TYPE_WORD}] - single_word)"):
                     self.assign(number, f"ptr32(word)[{VALUE_WORD}]")
             with self.suite("else"):
                 with self.suite("if ", self.items):
