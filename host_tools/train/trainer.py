@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def train(
         check_output(output, (".unn",), *table_files(data), force=force)
     if plot:
         check_output(plot, (".png", ".svg", ".pdf"), *table_files(data), force=force)
-        from host_tools.train import plots  # an extra, whose absence should show before the wait
+        import_module("host_tools.train.plots")  # an extra, whose absence should show now
 
     target, ignore, keep = as_columns(target), as_columns(ignore), as_columns(keep)
     inputs = as_columns(inputs)
@@ -117,7 +118,35 @@ def train(
 
     if window is not None:
         samples = with_recipe(samples, window, hop)
-    is_log = log is not None
+    return train_samples(
+        samples,
+        remarks,
+        output,
+        is_log=log is not None,
+        hidden=hidden,
+        activation=activation,
+        holdout=holdout,
+        seed=seed,
+        plot=plot,
+        progress=progress,
+    )
+
+
+def train_samples(
+    samples: Samples,
+    remarks: list[str],
+    output: str | Path | None = None,
+    *,
+    is_log: bool = False,
+    hidden: Sequence[int] | None = None,
+    activation: str | None = None,
+    holdout: float | None = None,
+    seed: int = 0,
+    plot: str | Path | None = None,
+    progress: Progress = quietly,
+) -> Training:
+    """The rest of `train`, once it has checked its options and read its data."""
+    task = samples.notes.task
     training, held_out = split(samples, is_log, holdout or 0, seed, remarks, progress)
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
@@ -135,8 +164,9 @@ def train(
             scores = score_results(fitted.results, scored)
             remarks += unscored(scored) if validation else []
             leave_room(model, folds)
-            targets = np.concatenate([training.y, held_out.y])
-            calibrate(model, np.vstack([training.x, held_out.x]), widen=True, y=targets)
+            learnt = training.with_copies()
+            targets = np.concatenate([learnt.y, held_out.y])
+            calibrate(model, np.vstack([learnt.x, held_out.x]), widen=True, y=targets)
 
     integer = integer_form(model)
     shown = held_out if len(held_out) else training
@@ -156,9 +186,13 @@ def train(
     )
     if output:
         save_model(model, output)
-    if plot and fitted:
+    if not plot:
+        return result
+    from host_tools.train import plots
+
+    if fitted:
         plots.draw_training(plot, fitted.curve, scores, scored.y, fitted.results.outputs)
-    elif plot:
+    else:
         plots.draw_anomalies(plot, anomaly_scores(integer, compared.x), Notes.of(model).threshold)
     return result
 
