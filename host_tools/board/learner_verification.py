@@ -8,7 +8,7 @@ from dataclasses import replace
 from host_tools.board.graph_verification import GraphTrial
 from host_tools.board.link import Board
 from host_tools.board.staging import STAGING, run_staged
-from host_tools.board.verification import LEARNING, Stage, Trial, Verdict
+from host_tools.board.verification import LEARNING, SENDING, Stage, Trial, Verdict
 from host_tools.models import model_bytes
 from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
@@ -111,12 +111,12 @@ class HeadTrial(LearnerTrial):
         return replace(verdict, passed=tuple(self.passed))
 
     def _compare_whole(self) -> None:
-        head = deepcopy(self._model)
-        (features,) = self._transfer.features([self._frozen.first_pattern()]).tolist()
-        self._replayed = [array("i", features)]  # a store packs only what the graph can give
-        # Whole numbers are the same on any board, and here they are within any output's reach.
-        y = head.labels[-1] if head.classes else [*map(round, head.forward(features))]
-        lesson = f"print(model.learn(model.codes, {y!a}))"
-        self._expect(str(head.learn(features, y)), lesson, "learning")
-        outputs = " ".join(map(str, head.forward_fixed(features)))
-        self._expect(outputs, "show(model.forward_fixed(model.codes))", "predictions")
+        """The desktop's head stands for the whole, so its `codes` are the input's features."""
+        head = self._desktop["model"]
+        (head.codes,) = self._transfer.features([self._frozen.first_pattern()]).tolist()
+        self._replayed = [array("i", head.codes)]  # a store packs only what the graph can give
+        exec(SENDING, self._desktop)
+        self._run(LEARNING)
+        self._run(f"learn(model.codes, {self._answer(0, self.inputs[0])})", "learning")
+        self._run("show(model.forward_fixed(model.codes))", "predictions")
+        self._desktop["model"] = deepcopy(self._model)

@@ -303,17 +303,18 @@ class Trial:
 
     def _teach(self) -> None:
         """A few lessons, which change the model in the board's RAM and not its file."""
-        model = self._model
         for row in self.inputs[0], self.inputs[-1]:  # which fills `floats` and `inputs`
             self._given(row)
         for i, other in enumerate(self.inputs[:TYPICAL_INPUTS] + self.inputs[-TYPICAL_INPUTS:]):
-            if model.labels:
-                y = f"model.labels[{i // 2 % len(model.labels)}]"
-            else:  # the answer to another input is a target within range
-                y, target = "target", model.forward(other.tolist())
-                self._send(y, array("f", map(_on_every_board, target)))
             x = "model.inputs" if i % 2 else "floats"
-            self._run(f"learn({x}, {y})", "learning")
+            self._run(f"learn({x}, {self._answer(i // 2, other)})", "learning")
+
+    def _answer(self, number: int, other: array) -> str:
+        """An expression for a y: that label, or the answer to another input, which is in range."""
+        if labels := self._model.labels:
+            return f"model.labels[{number % len(labels)}]"
+        self._send("target", array("f", map(_on_every_board, self._model.forward(other.tolist()))))
+        return "target"
 
     def _given(self, x: array) -> str:
         """Put an input in the buffer for its kind of number, and return that buffer's name."""

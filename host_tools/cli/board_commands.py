@@ -209,10 +209,11 @@ def pull(
     say(f"Saved the board's {pulled.name} as {pulled.path}")
     if pulled.is_head:
         head = f"--head {shlex.quote(str(pulled.path))}"
+        module = shlex.quote(Path(pulled.name.removesuffix(".new")).stem)
         say(
             "That is a graph's last layer. With the graph that you deployed as GRAPH.unn:",
             f"  micronn export GRAPH.unn {head} -o WHOLE.unn  # a model for eval and predict",
-            f"  micronn deploy GRAPH.unn {head} --learn  # to go on learning",
+            f"  micronn deploy GRAPH.unn {head} --learn --name {module}  # to go on learning",
         )
 
 

@@ -195,7 +195,9 @@ model.save("graph.unn")
 """
     device.mpremote("exec", lines_of(printed) + teach)
 
-    assert "as graph_head.unn" in run(f"pull {port}")
+    printed = run(f"pull {port}")
+    assert "as graph_head.unn" in printed
+    assert "deploy GRAPH.unn --head graph_head.unn --learn --name graph" in printed
     assert "is a graph" in run(f"pull -o graph.unn --force {port}", refused=True)
     np.save("held.npy", pitched(2, seed=2)[0])
     for command in "eval graph_head.unn held.npy", "predict graph_head.unn held.npy":
@@ -271,6 +273,19 @@ def test_a_learner_is_offered_only_where_it_would_fit(run, device, monkeypatch):
     with_free(4_000)
     assert "--learn" not in run(deploy, refused=True)
     assert "try leaving out --learn, or fewer units" in run(f"{deploy} --learn", refused=True)
+
+
+def test_a_learner_is_verified_in_a_heap_that_it_barely_fits(pty_board):
+    """This port keeps machine code outside its heap, so bytecode stands in for that."""
+    device, iris = pty_board("unix-32", heap_kb=15), ROOT / "firmware/iris/iris.unn"
+    done = host_tools.deploy(iris, device.port, learn=True, code="bytecode")
+    assert done.facts.free_ram < done.ram + 1500
+    assert done.checks == ("predictions", "learning", "checkpoints")
+
+
+def test_the_oldest_firmware_takes_a_learner(pty_board):
+    done = host_tools.deploy(network(), pty_board("unix-old").port, learn=True, room=1)
+    assert (done.code, done.checks[-1]) == ("viper", "replay")
 
 
 def test_flash_must_have_room_to_save(pty_board):
