@@ -191,10 +191,11 @@ def scale(i: int, value: int, x: object, single: object, split: object) -> bool:
             else:
                 value >>= 0 - zoom
             value -= words[centres + i]
-        if is_wide:
-            value = value << 32 >> 32
-        if (value >> 30 ^ value) & low:
-            value = plan[_LIMIT] ^ value >> 31
+        if (value >> 30 ^ value) & low:  # it is too large, or has lost its sign
+            if is_wide:
+                value = value << 32 >> 32
+            if (value >> 30 ^ value) & low:
+                value = plan[_LIMIT] ^ value >> 31
         words[values + i] = value
         if adds:
             total += value
