@@ -40,6 +40,7 @@ class Notes:
     modes: list[list[int]] = field(default_factory=list)
     gains: list[int] = field(default_factory=list)
     threshold: int = 0
+    gesture: dict = field(default_factory=dict)  # how to find whole gestures, with `scales`
     front_end: dict = field(default_factory=dict)  # the fields of a sound model's FrontEnd
 
     @classmethod
@@ -63,11 +64,16 @@ class Notes:
     @property
     def has_recipe(self) -> bool:
         """Whether a board needs micronn_sense to use the model."""
-        return bool(self.window or self.modes or self.words or self.front_end)
+        return bool(self.window or self.gesture or self.modes or self.words or self.front_end)
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the model's inputs come from many readings, as a window or a gesture."""
+        return bool(self.window or self.gesture)
 
     def readings(self, model: Any) -> int:
         """How many columns the model takes."""
-        return len(self.words) or (len(self.scales) if self.window else model.sizes[0])
+        return len(self.words) or (len(self.scales) if self.is_streamed else model.sizes[0])
 
     def shape_of(self, size: int) -> list[int]:
         """`shape`, if it fits that many inputs."""

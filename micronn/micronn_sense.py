@@ -116,6 +116,10 @@ class Sensor:
             if len(model.inputs) != len(self.window._features):
                 raise ValueError("the model's inputs do not match its recipe")
             self.window._features = model.inputs  # which saves a copy
+        elif recipe.get("gesture"):
+            gestures = add_on("micronn_gestures")
+            self.window = gestures.Gestures(recipe["scales"], recipe["gesture"], model.inputs)
+        self._may_not_fit = hasattr(self.window, "fits")  # an event may be too short or too long
         self.model, self.push, self.features = model, self.window.push, self.window.features
         self._surest, self._distance = _kernels.surest, _kernels.distance
         self.score = 0  # an anomaly model's latest
@@ -143,6 +147,8 @@ class Sensor:
     def _answer(self) -> "Any":
         # Within predict, this would make a frame so large that a board puts it on the heap.
         x = self.features()
+        if self._may_not_fit and not self.window.fits:
+            return "unknown"
         if self._modes:
             self.score = self.anomaly_score(x)
             return self.score > self.threshold

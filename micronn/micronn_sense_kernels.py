@@ -73,6 +73,11 @@ class Ring(_Reader):
         self.rounded = float if is_exact else (float, int), -float("inf"), float("inf")
         self.restart()
 
+    def counts(self) -> "Any":
+        """A view of the latest reading's counts."""
+        first = self.state[_COUNTS]
+        return memoryview(self.state)[first : first + self.channels]
+
     def restart(self) -> None:
         self.state[_WAIT], self.state[_IS_FULL] = self.state[_SIZE], False
 

@@ -71,6 +71,7 @@ def summary(model: ModelSource) -> dict[str, Any]:
         "words": notes.words,
         "targets": notes.targets,
         "window": notes.window or None,
+        "gesture": notes.gesture or None,
         "hop": notes.hop or None,
         "threshold": notes.threshold or None,
         **dict.fromkeys(("flash", "ram", "model_flash", "model_ram")),

@@ -80,6 +80,17 @@ def train(
     hop: Annotated[
         int | None, Option(metavar="N", help="Readings between answers; half a window by default.")
     ] = None,
+    gestures: Annotated[
+        bool | None,
+        Option(
+            "--gestures/--no-gestures",
+            help="Learn each capture as one gesture. By default, told from the data.",
+        ),
+    ] = None,
+    room: Annotated[
+        int | None,
+        Option(metavar="N", help="Save the 16-bit form, ready to gain N classes on a board."),
+    ] = None,
     hidden: Annotated[
         str | None, Option(metavar="16,8", help="Units of each hidden layer.")
     ] = None,
@@ -113,6 +124,8 @@ def train(
             task=task,
             window=window,
             hop=hop,
+            gestures=gestures,
+            room=room,
             hidden=None if hidden is None else _layer_sizes(hidden),
             activation=activation,
             holdout=holdout,

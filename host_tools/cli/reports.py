@@ -54,7 +54,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 def describe_training(training: "Training") -> str:
     facts = summary(training.integer_model)
-    unit = "window" if facts["window"] else "row"
+    unit = "window" if facts["window"] else "gesture" if facts["gesture"] else "row"
     if training.validation:
         rows = f"the figures below are for unseen ones, from {training.validation}"
     elif training.held_out_rows:
@@ -376,6 +376,11 @@ def _task(facts: dict[str, Any]) -> list[str]:
         lines += [f"Words of {quoted(column)}: {listed(words)}"] * bool(words)
     if facts["window"]:
         lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
+    if gesture := facts["gesture"]:
+        lines.append(
+            f"Gestures: of {gesture['shortest']} to {gesture['longest']} readings, "
+            f"answered after {gesture['hold']} of rest"
+        )
     if facts["threshold"]:
         lines.append(f"Threshold: {facts['threshold']}")
     return lines

@@ -109,6 +109,7 @@ def _time_held(samples: Samples, share: float) -> str:
 
 
 def unscored(held_out: Samples) -> list[str]:
-    lacking = len(held_out.labels or ()) - len(np.unique(held_out.y))
+    wanted = len(held_out.labels or ()) - bool(held_out.decoys)  # whose label may have no data
+    lacking = len(np.setdiff1d(range(wanted), held_out.y))
     remark = f"Too little data to hold any out for {counted(lacking, 'label')}."
     return [remark] if len(held_out) and lacking > 0 else []

@@ -36,6 +36,7 @@ class Samples:
     rows: np.ndarray  # where each sample is in the table
     recordings: np.ndarray | None = None  # files and captures, whatever the groups are
     copies: np.ndarray | None = None  # [sample, copy, input]: variations, to learn but not score
+    decoys: int = 0  # how many of each sample's copies, the last ones, belong to the last label
 
     def __len__(self) -> int:
         return len(self.x)
@@ -50,7 +51,10 @@ class Samples:
             return self
         sources = np.tile(np.arange(len(self)), 1 + self.copies.shape[1])
         x = np.vstack([self.x, *self.copies.swapaxes(0, 1)])
-        return replace(replace(self, copies=None).take(sources), x=x)
+        everything = replace(replace(self, copies=None, decoys=0).take(sources), x=x)
+        if self.labels:
+            everything.y[len(x) - self.decoys * len(self) :] = len(self.labels) - 1
+        return everything
 
 
 def as_columns(columns: Column | Sequence[Column]) -> list[Column]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.columns import model_columns, recording_column, target_columns
+from host_tools.data.gestures import gestures_of, labels_in_data, with_captures
 from host_tools.data.inputs import model_values
 from host_tools.data.names import TARGETS
 from host_tools.data.samples import (
@@ -32,6 +33,7 @@ from host_tools.models import AnyModel, Model, ModelSource, input_limits, intege
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
 from host_tools.progress import Progress, quietly
+from host_tools.train.gestures import gesture_results
 from host_tools.train.results import anomaly_scores, run
 from host_tools.train.scores import Scores, score, score_results
 from host_tools.train.stacked import (
@@ -88,6 +90,9 @@ def evaluate(
         raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
     notes = replace(notes, targets=[table.names[column] for column in targets])
     samples = _samples(table, model, notes, targets, "Dropped", progress)
+    if notes.gesture:
+        scores = score_results(gesture_results(model, samples.x), samples)
+        return Evaluation(scores, "gesture", table.remarks)
     unit = "window" if notes.window else "row"
     return Evaluation(score(model, samples, progress), unit, table.remarks)
 
@@ -103,6 +108,7 @@ def predict(
 
     A row with a missing value gets an empty prediction, so that the others stay in line. The index
     is each row's line in the file, or the DataFrame's own; a window has that of its last row.
+    So has a gesture, of which each capture holds one, and a longer stream any number.
     With several files, a column names each row's. `attrs["remarks"]` lists what was left out.
     Images and arrays get a prediction for each sample.
     """
@@ -115,13 +121,13 @@ def predict(
     table.remarks += _beyond_training(model, notes, [samples.x])
     frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
     index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
-    rows = samples.rows if notes.window else np.arange(len(index))
+    rows = samples.rows if notes.is_streamed else np.arange(len(index))
     frame = frame.reindex(rows).set_axis(index[rows])
     if len(table.files) > 1:
         frame["file"] = np.array([_as_path(file) for file in table.files], object)[
             table.file_of_row[rows]
         ]
-    if notes.window or len(table.files) > 1:
+    if notes.is_streamed or len(table.files) > 1:
         frame["line"] = table.lines[rows]
     frame.attrs["remarks"] = table.remarks
     return frame
@@ -235,8 +241,9 @@ def _read(
 ) -> Table:
     # If the recordings that it learnt from were in no column, they were files and captures.
     is_unwritten = not notes.unused or (notes.targets and not notes.target_at)
-    has_captures = bool(notes.window and notes.group and is_unwritten)
-    return read_table(data, [*notes.names, *names], missing, model.labels or (), has_captures)
+    has_captures = bool(notes.gesture or (notes.window and notes.group and is_unwritten))
+    labels = labels_in_data(model.labels or [], notes)
+    return read_table(data, [*notes.names, *names], missing, labels, has_captures)
 
 
 def _samples(
@@ -248,15 +255,18 @@ def _samples(
         others = label_columns(model, table)
         table.remarks += [f"Left out {table.title(c)}: taken to be the target." for c in others]
     columns = model_columns(table, notes, notes.readings(model), others)
-    limits = partial(_limits, model) if _has_limits(model) and not notes.window else None
+    limits = partial(_limits, model) if _has_limits(model) and not notes.is_streamed else None
     x, y, present = model_values(table, notes, columns, [] if model.labels else targets, limits)
     labels = None
     if model.labels and targets:
-        y, labels = _match_labels(table, targets[0], model.labels)
+        y, labels = _match_labels(table, targets[0], labels_in_data(model.labels, notes))
+        labels[: len(model.labels)] = model.labels
         present[targets[0]] = y >= 0
     groups, rows = _recordings(table, notes), np.arange(len(x))
     samples = Samples(x, y, labels, groups, notes, rows, added_recordings(table))
     samples = samples.take(table.complete_rows(present, fate))
+    if notes.gesture:
+        return gestures_of(with_captures(samples, table), table.remarks)
     return some_windows(samples, progress=progress, remarks=table.remarks)
 
 
@@ -275,8 +285,8 @@ def _limits(model: AnyModel) -> list[tuple[float, float]]:
 
 
 def _beyond_training(model: AnyModel, notes: Notes, blocks: Iterable[np.ndarray]) -> list[str]:
-    """A remark on the samples that a board would saturate. For an anomaly model that is no news."""
-    if notes.modes or not _has_limits(model):
+    """A remark on the samples that a board would saturate, unless the model looks out for those."""
+    if notes.modes or notes.gesture or not _has_limits(model):
         return []
     lows, highs = np.array(_limits(model)).T
     count = sum(int(((x < lows) | (x > highs)).any(axis=1).sum()) for x in blocks)
@@ -286,7 +296,7 @@ def _beyond_training(model: AnyModel, notes: Notes, blocks: Iterable[np.ndarray]
 
 def _recordings(table: Table, notes: Notes) -> np.ndarray | None:
     """What keeps a window within one recording, if the table has that."""
-    if not notes.window:
+    if not notes.is_streamed:
         return None
     column = next(iter(table.columns_named(notes.group)), recording_column(table))
     return None if column is None else table.categories(column)[0]
@@ -297,7 +307,8 @@ def _predictions(model: Model, notes: Notes, x: np.ndarray, progress: Progress) 
         scores = anomaly_scores(model, x, progress)
         codes = (scores > notes.threshold).astype(int)
         return {"prediction": pd.Categorical.from_codes(codes, _VERDICTS), "score": scores}
-    return _columns(model, notes, run(model, x, progress))
+    results = gesture_results(model, x) if notes.gesture else run(model, x, progress)
+    return _columns(model, notes, results)
 
 
 def _columns(model: AnyModel, notes: Notes, results: Results) -> dict[str, Any]:

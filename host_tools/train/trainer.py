@@ -11,24 +11,35 @@ from threadpoolctl import threadpool_limits
 import micronn
 from host_tools.data.folders import table_files
 from host_tools.data.folds import Folds, can_hold_out_groups
+from host_tools.data.gesture_recipes import are_gestures
+from host_tools.data.gestures import with_captures
 from host_tools.data.groups import default_group, with_people
 from host_tools.data.holdout import split, split_normal, unscored
 from host_tools.data.order import in_order_of_time
 from host_tools.data.recipes import with_recipe
-from host_tools.data.samples import Column, Samples, as_columns, make_samples, names_among
+from host_tools.data.samples import (
+    MAX_CLASSES,
+    Column,
+    Samples,
+    as_columns,
+    make_samples,
+    names_among,
+)
 from host_tools.data.scaling import Scaling
 from host_tools.data.splits import some_rows
 from host_tools.data.tables import Table, TableSource, counted, read_table
 from host_tools.files import check_output
 from host_tools.models import integer_form, save_model
 from host_tools.notes import Notes
-from host_tools.progress import Progress, quietly
+from host_tools.progress import Progress, quietly, second_half
 from host_tools.train.anomalies import fit_normal
 from host_tools.train.fidelity import calibrate
 from host_tools.train.fitter import Curve
+from host_tools.train.gestures import gesture_samples
 from host_tools.train.headroom import leave_room
 from host_tools.train.results import anomaly_scores
 from host_tools.train.scores import Scores, score, score_results
+from host_tools.train.stores import with_room_and_store
 from host_tools.train.validation import fit_and_validate
 from micronn_integer import IntegerNetwork
 
@@ -68,6 +79,8 @@ def train(
     task: str | None = None,
     window: int | None = None,
     hop: int | None = None,
+    gestures: bool | None = None,
+    room: int | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     holdout: float | None = None,
@@ -83,6 +96,8 @@ def train(
     the groups that `group` names if there are any, and then all are learnt. With `holdout`, that
     share is scored and never learnt. `plot` is an image file to draw.
     With `window`, a sample is the features of that many rows, and one starts every `hop` rows.
+    Short captures are learnt as whole gestures, and `gestures` overrules that either way.
+    With `room` for that many more classes, the 16-bit form is saved, with a filled replay store.
     """
     if seed < 0:
         raise ValueError(f"the seed must be 0 or more, not {seed}")
@@ -90,6 +105,8 @@ def train(
         raise ValueError(f"the share to hold out must be at least 0 and under 1, not {holdout}")
     if hop is not None and window is None:
         raise ValueError("--hop needs --window")
+    if gestures and window is not None:
+        raise ValueError("give --gestures for single gestures or --window for a stream, not both")
     if task == "anomaly" and (hidden or activation):
         raise ValueError("an anomaly model takes neither --hidden nor --activation")
     if output:
@@ -103,16 +120,21 @@ def train(
     named = [*target, *inputs, *ignore, *keep, *([] if group is None else [group])]
     table = read_table(data, names_among(named), missing)
     recordings = default_group(table, [*target, *inputs, *keep]) if group is None else group
-    samples = make_samples(
-        table, target, ignore, keep, task, recordings, inputs, window is not None
-    )
+    is_streamed = window is not None or bool(gestures)
+    task = task or ("classify" if gestures else None)
+    samples = make_samples(table, target, ignore, keep, task, recordings, inputs, is_streamed)
     if group is None:
         samples = with_people(samples, table)
-    if window is None and task != "anomaly":
+    if gestures is None and window is None and samples.labels:
+        gestures = are_gestures(with_captures(samples, table))
+    if window is None and task != "anomaly" and not gestures:
         samples = _without_glitches(samples, table)
     if group is not None and holdout != 0 and window is None and task != "anomaly":
         _check_groups(samples)
-    log = samples if window is not None else in_order_of_time(table, samples)
+    if gestures:
+        samples = gesture_samples(with_captures(samples, table), seed, table.remarks, progress)
+        progress = second_half(progress)
+    log = None if gestures else samples if window is not None else in_order_of_time(table, samples)
     samples, remarks = samples if log is None else log, table.remarks
     del table  # its text is larger than everything else together
 
@@ -123,6 +145,7 @@ def train(
         remarks,
         output,
         is_log=log is not None,
+        room=room,
         hidden=hidden,
         activation=activation,
         holdout=holdout,
@@ -138,6 +161,7 @@ def train_samples(
     output: str | Path | None = None,
     *,
     is_log: bool = False,
+    room: int | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     holdout: float | None = None,
@@ -147,6 +171,8 @@ def train_samples(
 ) -> Training:
     """The rest of `train`, once it has checked its options and read its data."""
     task = samples.notes.task
+    if room is not None and not (samples.labels and 0 <= room <= MAX_CLASSES):
+        raise ValueError(f"--room is for a classifier, and 0 to {MAX_CLASSES:,} more classes")
     training, held_out = split(samples, is_log, holdout or 0, seed, remarks, progress)
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
@@ -173,7 +199,7 @@ def train_samples(
     compared = shown.take(some_rows(len(shown), _rows_to_compare(model)))
     result = Training(
         model=model,
-        integer_model=integer,
+        integer_model=integer if room is None else with_room_and_store(model, room, training),
         training_rows=len(training),
         held_out_rows=len(scored if validation else held_out),
         validation=validation,
@@ -185,7 +211,7 @@ def train_samples(
         remarks=remarks,
     )
     if output:
-        save_model(model, output)
+        save_model(model if room is None else result.integer_model, output)
     if not plot:
         return result
     from host_tools.train import plots

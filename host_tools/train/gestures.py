@@ -1,0 +1,81 @@
+"""The samples from which a model learns whole gestures, and to call any other motion unknown."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from host_tools.data.cells import counted, name_key, quoted
+from host_tools.data.gesture_recipes import sensors_of, with_gesture_recipe
+from host_tools.data.gestures import UNKNOWN, Player, captures_of, faint_remarks, misfits
+from host_tools.data.samples import Samples
+from host_tools.models import Model
+from host_tools.progress import Progress
+from host_tools.train.results import Results, run
+from host_tools.train.variations import decoy, varied
+
+_CATCH_ALLS = UNKNOWN, "negative", "negatives", "other", "others", "none", "random", "noise"
+_READINGS_TO_PLAY = 500_000  # for all the copies, which takes most of the time
+_FEWEST_COPIES, _MOST_COPIES = 5, 100
+_DECOY_SHARE = 0.1
+
+
+def gesture_samples(rows: Samples, seed: int, remarks: list[str], progress: Progress) -> Samples:
+    """A sample for each capture, with its varied copies, and with decoys for the last label."""
+    if not rows.labels:
+        raise ValueError("gestures need labels: --gestures is only for a classifier")
+    rows = with_gesture_recipe(rows)
+    player, captures = Player(rows.notes), captures_of(rows)
+    usual = int(np.median(list(map(len, captures))))
+    remarks.append(
+        f"Took these for {counted(len(captures), 'capture')} of one gesture each, of about "
+        f"{usual:,} rows. For steady motion give --window, and for single rows --no-gestures."
+    )
+    short = [at for at in captures if 2 <= len(at) <= player.recipe["capture"]]
+    counts = [player.counts(rows.x[at]) for at in short]
+    gestures = list(map(player.whole, counts))
+    kept = np.flatnonzero(list(map(player.fits, gestures)))
+    if lost := len(captures) - len(kept):
+        remarks.append(f"Left out {counted(lost, 'capture')}: far shorter or longer than most.")
+    remarks += faint_remarks([gestures[at] for at in kept])
+    samples = rows.take(np.array([short[at][-1] for at in kept]))
+    for code in np.setdiff1d(rows.y, samples.y):
+        raise ValueError(
+            f"every capture of {quoted(rows.labels[code])} is far shorter or longer than most, "
+            f"which have about {usual:,} rows: give each gesture a capture of its own"
+        )
+
+    played = sum(len(counts[at]) for at in kept)
+    count = int(np.clip(_READINGS_TO_PLAY // played, _FEWEST_COPIES, _MOST_COPIES))
+    decoys = max(round(_DECOY_SHARE * count), 1)
+    random, sensors, copies = np.random.default_rng(seed), sensors_of(rows.notes), []
+    for at in kept:
+        motions = [varied(counts[at], sensors, random) for _ in range(count)]
+        motions[-decoys:] = [decoy(motion, random) for motion in motions[-decoys:]]
+        copies.append([player.whole(motion).features for motion in motions])
+        progress(0.5 * len(copies) / len(kept))
+    x = np.array([gestures[at].features for at in kept], float)
+    samples = replace(samples, x=x, copies=np.array(copies, float), decoys=decoys)
+    return _with_unknown(samples, remarks)
+
+
+def _with_unknown(samples: Samples, remarks: list[str]) -> Samples:
+    """The last label becomes "unknown". The data may have examples of it, under another name."""
+    labels = list(samples.labels or ())
+    keys = [name_key(label) for label in labels]
+    code = next((keys.index(name) for name in _CATCH_ALLS if name in keys), None)
+    if code is None:
+        return replace(samples, labels=[*labels, UNKNOWN])
+    name, notes = labels.pop(code), samples.notes
+    if name != UNKNOWN:
+        remarks.append(f'Took {quoted(name)} for any other motion, which is answered "unknown".')
+        notes = replace(notes, gesture=notes.gesture | {"unknown": name})
+    y = np.where(samples.y == code, len(labels), samples.y - (samples.y > code))
+    return replace(samples, y=y, labels=[*labels, UNKNOWN], notes=notes)
+
+
+def gesture_results(model: Model, x: np.ndarray) -> Results:
+    """As `run`, but like a board it calls unknown what is too short or too long."""
+    results, unknown = run(model, x), list(model.labels or ()).index(UNKNOWN)
+    results.classes[misfits(x)] = unknown
+    results.outputs[misfits(x)] = np.arange(results.outputs.shape[1]) == unknown
+    return results
