@@ -14,6 +14,7 @@ from tokenize import TokenError
 import numpy as np
 
 from host_tools.channels import in_order
+from host_tools.data.archives import shown
 from host_tools.data.cells import listed, tidy
 from host_tools.data.naming import naming_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
@@ -64,7 +65,7 @@ def read_arrays(
     elif labels := naming_of(paths, known).labels:
         stack.answers = np.repeat(np.array(labels, object), counts)
     if len(set(paths)) > 1:
-        stack.files = np.repeat(list(map(str, paths)), counts).tolist()
+        stack.files = np.repeat(list(map(shown, paths)), counts).tolist()
         if unused := [array.name for array in others if array not in answers]:
             remarks.append(f"Left out {listed(unused, 3)}: not samples of shape {list(shape)}.")
     stack.remarks = list(dict.fromkeys(remarks))

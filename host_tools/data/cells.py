@@ -19,6 +19,10 @@ _CONTROLS = re.compile(  # colours, control codes, changes of direction, and byt
     r"\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _RULE = re.compile(r"[-=*_#\u2013\u2014]+")
+_MARKERS = {
+    *("begin", "capture", "done", "end", "gesture", "new", "next", "of", "recording", "sample"),
+    *("start", "stop", "take", "trial"),
+}
 _DATE_OR_TIME = re.compile(r"\d+[-/.:]\d+[-/.:]\d+|\d:\d\d|\d{4}[-/]\d\d\b|\d[- ]\w{3,9}[- ,]+\d\d")
 
 
@@ -53,6 +57,18 @@ def is_rule(row: Sequence[str]) -> bool:
     """Whether a line is only dashes or the like, as a logger prints between two captures."""
     marks = [cell.strip() for cell in row if cell.strip()]
     return sum(map(len, marks)) > 1 and all(map(_RULE.fullmatch, marks))
+
+
+def is_numbered_rule(row: Sequence[str]) -> bool:
+    """Whether a line is like -,-,-,7."""
+    return len(row) > 2 and row[-1].strip().isdecimal() and all(map(_RULE.fullmatch, row[:-1]))
+
+
+def is_marker(row: Sequence[str]) -> bool:
+    """Whether a line that is no row announces a capture, as START or "# gesture 3" does."""
+    words = set(re.findall(r"[^\W\d_]+", " ".join(row).lower()))
+    has_readings = sum(map(is_number, row)) > 1
+    return is_numbered_rule(row) or (bool(words) and words <= _MARKERS and not has_readings)
 
 
 def is_date_or_time(text: str) -> bool:

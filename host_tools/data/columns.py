@@ -82,6 +82,13 @@ def model_columns(table: Table, notes: Notes, size: int, targets: Collection[int
 
 def target_columns(table: Table, notes: Notes, count: int) -> list[int]:
     """The columns that hold the right answers for a model, when the user names none."""
+    columns = _target_columns(table, notes, count)
+    if table.added_labels in columns:
+        table.remarks.append(table.naming.label_remark)
+    return columns
+
+
+def _target_columns(table: Table, notes: Notes, count: int) -> list[int]:
     is_named = notes.targets and notes.header and table.has_header
     missing = [name for name in notes.targets if not table.columns_named(name)]
     if is_named and not missing:

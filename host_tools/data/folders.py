@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from host_tools.data.cells import counted, tidy
+from host_tools.data.archives import opened, shown
+from host_tools.data.cells import counted
+from host_tools.data.edge_impulse import LABEL_FILES, holds_sample
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ".xlsx")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ".xlsx", ".json")
 _NOTES = re.compile(
     r"(.*[-_ .])?(read_?me|licen[cs]es?|copying|changelog|citation)([-_ ][^.]*|[-.\d]+)?"
-    r"(\.(txt|md|rst|cff|html|pdf))?",
+    r"(\.(txt|md|rst|cff|html|pdf))?|(.*_)?about\.txt",
     re.I,
 )
 
@@ -28,26 +30,28 @@ class Listing:
     def remarks(self) -> list[str]:
         kinds = [(self.notes, "README or licence file"), (self.others, "other file")]
         return [
-            f"Passed over {counted(len(files), kind)} (first: {tidy(str(files[0]))})."
+            f"Passed over {counted(len(files), kind)} (first: {shown(files[0])})."
             for files, kind in kinds
             if files
         ]
 
 
 def list_files(data: object, suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> Listing:
-    """What a path, or a list of paths, stands for. Anything else has no files.
+    """What a path, or a list of paths, stands for. A .zip counts as its folder.
 
     A file that is given by name is taken whatever its suffix, unless it is a README or a licence
     among others, as in `data/*`.
     """
     items = data if isinstance(data, list | tuple) else [data]
-    given = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    given = [opened(Path(item)) for item in items if isinstance(item, str | os.PathLike)]
     paths, notes, others = [], [], []
     for path in given:
         for file in _files_in(path) if path.is_dir() else [path]:
             if _NOTES.fullmatch(file.name) and [file] != given:
                 notes.append(file)
-            elif file == path or file.name.lower().removesuffix(".gz").endswith(suffixes):
+            elif file.name in LABEL_FILES and [file] != given:
+                continue  # `naming_of` reads it
+            elif file == path or _is_wanted(file, suffixes):
                 paths.append(file)
             else:
                 others.append(file)
@@ -56,6 +60,12 @@ def list_files(data: object, suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> List
 
 def table_files(data: object) -> list[Path]:
     return list_files(data).paths
+
+
+def _is_wanted(file: Path, suffixes: tuple[str, ...]) -> bool:
+    """Most JSON in a data set is settings or annotations."""
+    name = file.name.lower().removesuffix(".gz")
+    return name.endswith(suffixes) and (not name.endswith(".json") or holds_sample(file))
 
 
 def _once_each(files: list[Path]) -> list[Path]:

@@ -112,9 +112,16 @@ def _by_group(samples: Samples, seed: int) -> np.ndarray:
     numbers = numbers[groups]
     for code in np.unique(samples.y):  # a label that is all in one fold could not be learnt for it
         if np.ptp(numbers[members := np.flatnonzero(samples.y == code)]) == 0:
-            is_short = _is_short(samples, members)
-            numbers[members] = -1 if is_short else np.arange(len(members)) * count // len(members)
+            numbers[members] = _in_order(samples, members, count)
     return numbers
+
+
+def _in_order(samples: Samples, members: Part, count: int) -> np.ndarray | int:
+    """Folds for some samples, that keep their recordings whole if there are several."""
+    if samples.recordings is not None and np.ptp(samples.recordings[members]):
+        places = np.unique(samples.recordings[members], return_inverse=True)[1]
+        return np.asarray(places * count // (places.max() + 1))
+    return -1 if _is_short(samples, members) else np.arange(len(members)) * count // len(members)
 
 
 def _by_time(samples: Samples) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.data.bookkeeping import recording_column
-from host_tools.data.cells import counted
+from host_tools.data.cells import counted, listed
 from host_tools.data.names import names_people
 from host_tools.data.naming import are_spread, people_remarks
 from host_tools.data.samples import Column, Samples, find_all
@@ -34,11 +34,19 @@ def with_people(samples: Samples, table: Table) -> Samples:
         return samples
     place = table.title(column) if column in table.own_columns else table.naming.people_from
     table.remarks += people_remarks(sorted(names[code] for code in np.unique(codes)), place)
+    table.remarks += _of_one_person(samples, codes)
     return replace(samples, groups=codes, notes=replace(notes, group=table.names[column]))
 
 
-def counted_groups(count: int, notes: Notes) -> str:
+def counted_groups(count: int, notes: Notes, noun: str = "recording") -> str:
     """Such as 17 people, or 615 recordings."""
-    if count > 1 and (notes.group == "person" or names_people(notes.group)):
+    if count > 1 and (notes.group in ("person", "file person") or names_people(notes.group)):
         return f"{count:,} people"
-    return counted(count, "recording")
+    return counted(count, noun)
+
+
+def _of_one_person(samples: Samples, people: np.ndarray) -> list[str]:
+    labels = enumerate(samples.labels or ())
+    lone = [label for code, label in labels if np.ptp(people[samples.y == code]) == 0]
+    remark = f"Only one person gave {listed(lone)}, whose score says nothing of other people."
+    return [remark] if lone else []

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from host_tools.data.folds import can_hold_out_groups
+from host_tools.data.groups import counted_groups
 from host_tools.data.samples import Samples
 from host_tools.data.splits import held_out_rows, originals, parted_copies, places_in_time
 from host_tools.data.tables import counted, listed
@@ -99,7 +100,7 @@ def _split_windows(
 
 def _groups_held(samples: Samples, held: np.ndarray) -> str:
     groups = np.asarray(samples.groups)
-    everything = counted(len(np.unique(groups)), "group")
+    everything = counted_groups(len(np.unique(groups)), samples.notes, "group")
     return f"Held out {len(np.unique(groups[held])):,} of {everything}, whole."
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from host_tools.channels import Frame
-from host_tools.data.cells import counted, tidy
+from host_tools.data.archives import shown
+from host_tools.data.cells import counted
 from host_tools.data.naming import naming_of
 from host_tools.data.stacks import Stack, StackFiles, check_size
 from host_tools.progress import Progress, quietly
@@ -43,14 +44,14 @@ def read_images(
     paths = [path for path, row in zip(files.paths, read, strict=True) if row is not None]
     remarks = list(files.remarks)
     if damaged := [path for path, row in zip(files.paths, read, strict=True) if row is None]:
-        first = tidy(str(damaged[0]))
+        first = shown(damaged[0])
         if not paths:
             raise ValueError(f"{first} cannot be read as an image")
         remarks.append(f"Left out {counted(len(damaged), 'unreadable image')} (first: {first}).")
     labels = naming_of(paths, known).labels
     rows = np.array([row for row in read if row is not None])
     answers = None if labels is None else np.array(labels, object)
-    return Stack(files.source, rows, answers, list(map(str, paths)), True, remarks)
+    return Stack(files.source, rows, answers, list(map(shown, paths)), True, remarks)
 
 
 def _row_of(path: Path, frame: Frame) -> np.ndarray | None:

@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from host_tools.data.cells import is_missing, is_number, is_rule, name_key, quoted, tidy
+from host_tools.data.cells import (
+    is_missing,
+    is_number,
+    is_numbered_rule,
+    is_rule,
+    name_key,
+    quoted,
+    tidy,
+)
 
 SEPARATORS = "\t;|, "  # the earlier wins a tie, since the later ones also occur inside cells
 _JUDGED_CELLS = 20_000  # enough to tell, and quick for the widest table
@@ -119,7 +127,7 @@ def _first_rows(lines: Sequence[str], separator: str) -> dict[int, Row]:
     rows, cells = {}, 0
     try:
         for line, row in _numbered_rows(lines, separator):
-            if row and not is_rule(row):
+            if row and not is_rule(row) and not is_numbered_rule(row):
                 rows[line] = row
             cells += len(row)
             if cells > _JUDGED_CELLS and len(rows) > 20:

@@ -4,10 +4,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
-from host_tools.data.cells import listed, name_key, tidy
+from host_tools.data.archives import shown
+from host_tools.data.cells import counted, listed, name_key, tidy
+from host_tools.data.edge_impulse import Span, is_unlabelled, listed_labels
 from host_tools.data.vocabulary import is_action, is_common, is_given_name
 
 _TAKE_NUMBER = re.compile(
@@ -29,6 +32,8 @@ _NUMBERED_PERSON = re.compile(
 )
 _LETTERED_PERSON = re.compile(r"(?<![a-z\d])(?P<who>(s[ae]?|p|u)\d+)(?![a-z\d])", re.I)
 _PART = re.compile(r"(folder|word)([1-9])|folder|name|file")
+_LABEL_FILES = "Edge Impulse's label files"
+_KEY = re.compile(r"(?<!\d)\.|\.(?=\d[0-9a-v]{7}\.ingestion)")
 _SEPARATORS = "-_ "
 _CROWD = 4  # so many unknown words, each under several labels, are taken for people
 _FEW_PEOPLE = 5
@@ -40,14 +45,23 @@ Names = list[str]  # one for each file
 class Naming:
     """What each file shows, and who made it, where the names tell."""
 
-    labels: Names | None = None
+    labels: Names | None = None  # empty for a file that Edge Impulse left unlabelled
     labels_from: str = ""  # such as "the folders' names"
     people: Names | None = None  # a file that names nobody stands for a person of its own
     people_from: str = ""
+    spans: dict[int, list[Span]] = field(default_factory=dict)  # of files with several labels
+
+    @property
+    def is_listed(self) -> bool:
+        return self.labels_from == _LABEL_FILES
 
     @property
     def label_remark(self) -> str:
-        return f"Took the labels from {self.labels_from}: {_distinct(self.labels)}."
+        of_spans = [span.label for spans in self.spans.values() for span in spans]
+        labels = list(filter(None, [*(self.labels or ()), *of_spans]))
+        remark = f"Took the labels from {self.labels_from}: {_distinct(labels)}."
+        lacking = (self.labels or []).count("") - len(self.spans)
+        return remark + f" No label is given for {counted(lacking, 'file')}." * bool(lacking)
 
 
 @dataclass(frozen=True)
@@ -59,25 +73,33 @@ class _Level:
 
 
 def naming_of(files: Sequence[Path], known: Sequence[str | int] = ()) -> Naming:
-    """Labels come from the first level of names that says anything, once people are taken out.
+    """Labels come from label files, or else from the first level of names that says anything.
 
-    A name that is among a model's `known` labels comes first.
+    A name that is among a model's `known` labels comes before other names.
     """
-    root, parts = _parts(files)
-    levels = [_level(parts, depth) for depth in range(max(map(len, parts)))]
-    naming = next(_with_people(levels), None) or _labelled(levels)
-    if naming.people and not are_spread(naming.people, naming.labels):
-        naming = Naming(naming.labels, naming.labels_from)
-    keys = set(map(name_key, known))
-    if not keys or (naming.labels and keys.issuperset(map(name_key, naming.labels))):
+    naming, given = _from_names(files, known), listed_labels(files)
+    if naming.labels:
+        pairs = zip(naming.labels, files, strict=True)
+        labels = ["" if is_unlabelled(Path(file)) else label for label, file in pairs]
+        naming = replace(naming, labels=labels)
+    if not any(given.values()):
         return naming
-    found = [_first_known([*own, root.name], keys) for own in parts]
-    if not any(found):
-        return naming
-    others = naming.labels or [own[0] for own in parts]
-    labels = [label or tidy(other) for label, other in zip(found, others, strict=True)]
-    is_in_file = any(_first_known(own[-1:], keys) for own in parts)
-    return replace(naming, labels=labels, labels_from=_place(not is_in_file))
+    named = naming.labels or [tidy(_stem(Path(file))) for file in files]
+    labellings = [given.get(index, name) for index, name in enumerate(named)]
+    labels = [label if isinstance(label, str) else "" for label in labellings]
+    spans = {index: label for index, label in given.items() if isinstance(label, list)}
+    return replace(naming, labels=labels, labels_from=_LABEL_FILES, spans=spans)
+
+
+def people_of(files: Sequence[Path]) -> Naming:
+    """Only the people, for files that hold their own labels."""
+    levels = _levels(_parts(files)[1])
+    patterns = _NUMBERED_PERSON, _LETTERED_PERSON
+    found = [naming for pattern in patterns for naming in _with_numbered_people(levels, pattern)]
+    for level, end in product(levels, (-1, 0)):
+        naming = Naming(people=_spelled_alike(_end_words(level, end)), people_from=level.place)
+        found += [naming] * _has_given_names(naming)
+    return next((Naming(people=n.people, people_from=n.people_from) for n in found), Naming())
 
 
 def part_of_names(files: Sequence[Path], part: str) -> Names | None:
@@ -85,7 +107,7 @@ def part_of_names(files: Sequence[Path], part: str) -> Names | None:
     if not (match := _PART.fullmatch(name_key(part))):
         return None
     if match[0] == "file":
-        return [tidy(str(file)) for file in files]
+        return [shown(Path(file)) for file in files]
     if match[0] == "folder":
         return [tidy(Path(os.path.abspath(file)).parent.name) for file in files]
     if match[0] == "name":
@@ -100,8 +122,8 @@ def people_remarks(people: Sequence[str], place: str) -> list[str]:
     """What a report says when these people, found in `place`, are held out."""
     count = len(set(people))
     remarks = [
-        f"Found {count:,} people in {place} ({_distinct(people, 3)}), and held each out whole. "
-        "--group recording holds out recordings instead."
+        f"Took {place} to show {count:,} people: {_distinct(people, 3)}. Each is held out whole, "
+        "unless you give --group recording."
     ]
     if count < _FEW_PEOPLE:
         remarks.append(
@@ -118,11 +140,33 @@ def are_spread(people: Sequence[object], labels: Sequence[object] | None) -> boo
     return 2 * sum(count > 1 for count in counts) > len(counts)
 
 
+def _from_names(files: Sequence[Path], known: Sequence[str | int]) -> Naming:
+    root, parts = _parts(files)
+    levels = _levels(parts)
+    naming = next(_with_people(levels), None) or _labelled(levels)
+    if naming.people and not are_spread(naming.people, naming.labels):
+        naming = Naming(naming.labels, naming.labels_from)
+    keys = set(map(name_key, known))
+    if not keys or (naming.labels and keys.issuperset(map(name_key, naming.labels))):
+        return naming
+    found = [_first_known([*own, root.name], keys) for own in parts]
+    if not any(found):
+        return naming
+    others = naming.labels or [own[0] for own in parts]
+    labels = [label or tidy(other) for label, other in zip(found, others, strict=True)]
+    is_in_file = any(_first_known(own[-1:], keys) for own in parts)
+    return replace(naming, labels=labels, labels_from=_place(not is_in_file))
+
+
 def _parts(files: Sequence[Path]) -> tuple[Path, list[list[str]]]:
     """The folder that holds them all, and each file's folders below that, then its own name."""
     paths = [Path(os.path.abspath(file)) for file in files]
     root = Path(os.path.commonpath([path.parent for path in paths]))
     return root, [[*path.parts[len(root.parts) : -1], _stem(path)] for path in paths]
+
+
+def _levels(parts: list[list[str]]) -> list[_Level]:
+    return [_level(parts, depth) for depth in range(max(map(len, parts)))]
 
 
 def _level(parts: list[list[str]], depth: int) -> _Level:
@@ -143,14 +187,15 @@ def _labelled(levels: list[_Level]) -> Naming:
 
 def _with_people(levels: list[_Level]) -> Iterator[Naming]:
     """The readings of the names that find people in them, the surest first."""
-    yield from _with_numbered_people(levels, _NUMBERED_PERSON)
-    # Without other labels, p1 and p2 may as well be those.
-    yield from (n for n in _with_numbered_people(levels, _LETTERED_PERSON) if n.labels)
+    for pattern in _NUMBERED_PERSON, _LETTERED_PERSON:
+        # Where there are no others, p1 and p2 may be the labels.
+        found = _with_numbered_people(levels, pattern)
+        yield from (naming for naming in found if naming.labels or not _labelled(levels).labels)
     guesses = [
         (naming, is_below)
         for depth in reversed(range(len(levels)))
         for naming, is_below in _with_named_people(levels, depth)
-        if naming.labels and _are_crossed(naming)
+        if _are_crossed(naming)
     ]
     yield from (naming for naming, _ in guesses if _has_given_names(naming))
     yield from (naming for naming, is_below in guesses if _may_be_people(naming, is_below))
@@ -173,28 +218,41 @@ def _with_named_people(levels: list[_Level], depth: int) -> Iterator[tuple[Namin
     """A level's last word, or its first, as the person, and whether the labels lie above it."""
     level = levels[depth]
     bare = [_without_number(name) for name in level.names]
-    words = [_words(name) or [""] for name in bare]
     is_below = _labelled(levels[:depth]).labels is not None
     for end in -1, 0:
-        people = [own[end] for own in words]
+        people = _end_words(level, end)
         cut = str.removesuffix if end else str.removeprefix
         rest = [cut(name, who).strip(_SEPARATORS) for name, who in zip(bare, people, strict=True)]
         naming = _labelled([*levels[:depth], replace(level, names=rest), *levels[depth + 1 :]])
-        yield replace(naming, people=_spelled_alike(people), people_from=level.place), is_below
+        if naming.labels:  # ring/output_ring_2 names nobody, unlike ring/output_ring_anna
+            triples = zip(people, naming.labels, level.names, strict=True)
+            people = _spelled_alike([name if who == label else who for who, label, name in triples])
+            yield replace(naming, people=people, people_from=level.place), is_below
+
+
+def _end_words(level: _Level, end: int) -> Names:
+    return [(_words(_without_number(name)) or [""])[end] for name in level.names]
 
 
 def _are_crossed(naming: Naming) -> bool:
     """Whether most of the people are under several labels, as the words of a label are not."""
-    return are_spread(naming.labels or (), naming.people)
+    pairs = zip(naming.labels or (), naming.people or (), strict=True)
+    named = [(label, who) for label, who in pairs if who.isalpha()]
+    are_most = 2 * len(named) > len(naming.people or ())
+    return are_most and are_spread([label for label, _ in named], [who for _, who in named])
+
+
+def _named(naming: Naming) -> set[str]:
+    return set(filter(str.isalpha, naming.people or ()))
 
 
 def _has_given_names(naming: Naming) -> bool:
-    people = set(naming.people or ())
-    return 4 * sum(map(is_given_name, people)) >= len(people)
+    people = _named(naming)
+    return 4 * sum(map(is_given_name, people)) >= max(len(people), 1)
 
 
 def _may_be_people(naming: Naming, is_below: bool) -> bool:
-    people, labels = set(naming.people or ()), set(naming.labels or ())
+    people, labels = _named(naming), set(naming.labels or ())
     if len(people) < 2 or not all(map(_may_be_person, people)):
         return False
     are_whole_labels = 2 * sum(is_action(n) or n.isdecimal() for n in labels) > len(labels)
@@ -215,8 +273,10 @@ def _spelled_alike(people: Names) -> Names:
 
 def _stem(path: Path) -> str:
     """Edge Impulse puts a key after the label and a dot."""
+    if path.suffix.lower() == ".json":
+        return path.name.partition(".")[0]
     stem = (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
-    return re.split(r"(?<!\d)\.", stem)[0] or stem
+    return _KEY.split(stem)[0] or stem
 
 
 def _words(name: str) -> list[str]:

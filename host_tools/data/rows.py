@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.dtypes import StringDType
 
-from host_tools.data.cells import is_number, is_rule, name_key
+from host_tools.data.cells import is_marker, is_number, is_rule, name_key
 from host_tools.data.layout import Layout, NoRows, find_layout, unclosed_quote
 
 MAX_CELLS = 100_000_000
@@ -36,12 +36,18 @@ class Rows:
     # The lines that may part two captures. A rule of the full width, as -,-,- is, is also a row.
     blanks: list[int]
     rules: list[int]
+    are_terminated: bool = False  # by semicolons, with commas between the cells
 
 
 def read_rows(file: TextIO, expected: Iterable[str]) -> Rows:
     lines = _Lines(file)
     head = list(islice(lines, _HEAD_LINES))
-    rows = _collect(chain(head, lines), find_layout(head, expected))
+    rest: Iterator[str] = iter(lines)
+    filled = [line for line in head if line.strip()]
+    if are_terminated := 2 * sum(map(_is_terminated, filled)) > len(filled):
+        head, rest = list(map(_unterminated, head)), map(_unterminated, rest)
+    rows = _collect(chain(head, rest), find_layout(head, expected))
+    rows = replace(rows, are_terminated=are_terminated)
     has_line_end = lines.last.endswith("\n") or rows.lines[-1] < lines.count
     if len(rows.cells) > 1 and (fault := _fault_of_last_row(rows.cells, has_line_end)):
         dropped = rows.dropped | {fault: [rows.lines[-1]]}
@@ -72,6 +78,16 @@ def _unwrapped(line: str) -> str:
         cells = wrapped["sequence"]
         return line[wrapped.end() :] if cells is None else _QUOTED.sub(r'"\1"', cells) + "\n"
     return line
+
+
+def _is_terminated(line: str) -> bool:
+    """Whether a line is like 1.5,2,3; and not a number like 1,5; or 1,234,567; before a gap."""
+    cells, semicolon, rest = line.partition(";")
+    return bool(semicolon) and not rest.strip() and "," in cells and not is_number(cells)
+
+
+def _unterminated(line: str) -> str:
+    return line.rstrip().removesuffix(";") + "\n"
 
 
 class _Marked(io.TextIOBase):
@@ -151,7 +167,8 @@ def _rules(cells: np.ndarray, is_whole: np.ndarray, is_blank: np.ndarray) -> np.
     has_no_digit = np.strings.strip(cells[:, 0].astype("U3"), " -=*_#\u2013\u2014") == ""
     for row in np.flatnonzero(~is_blank & (has_no_digit | ~is_whole)):
         filled = [cell for cell in cells[row] if cell.strip() and cell != _END]
-        found[:, row] = is_rule(filled), not is_whole[row] and is_rule(filled[-2:])
+        is_ruled = is_rule(filled) or (not is_whole[row] and is_marker(filled))
+        found[:, row] = is_ruled, not is_whole[row] and is_rule(filled[-2:])
     return found
 
 

@@ -13,6 +13,7 @@ from host_tools.data.copies import numbers_repeat, words_repeat
 from host_tools.data.inputs import Inputs
 from host_tools.data.names import TARGETS, names_classes, names_remarks, names_verdicts
 from host_tools.data.placeholders import false_labels
+from host_tools.data.sources import split_remarks
 from host_tools.data.tables import Table
 from host_tools.data.ticks import steady_clocks
 from host_tools.data.words import word_codes
@@ -98,6 +99,9 @@ def make_samples(
     chosen, ignored = find_all(table, only), find_all(table, ignore)
     if task != "anomaly" and not targets:
         targets = [_default_target(table, chosen)]
+    if table.added_labels in targets:
+        table.remarks.append(table.naming.label_remark)
+    table.remarks += split_remarks(table.files)
     if both := set(chosen) & set(targets):
         raise ValueError(f"{table.title(min(both))} cannot be both an input and the target")
     task = task or _guess_task(table, targets)
@@ -154,7 +158,6 @@ def make_samples(
 
 def _default_target(table: Table, inputs: list[int]) -> int:
     if table.added_labels is not None:
-        table.remarks.append(table.naming.label_remark)
         return table.added_labels
     spare = [column for column in table.own_columns if column not in inputs]
     others = [c for c in spare if not names_remarks(table.names[c])] or spare or table.own_columns

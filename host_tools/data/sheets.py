@@ -15,9 +15,13 @@ import pandas as pd
 from numpy.dtypes import StringDType
 
 from host_tools.data import rows as text_rows
-from host_tools.data.cells import listed, name_key, quoted, tidy
+from host_tools.data.archives import shown
+from host_tools.data.cells import is_number, listed, name_key, quoted, tidy
+from host_tools.data.edge_impulse import CBOR_ADVICE, read_sample
 from host_tools.data.layout import NoRows
 from host_tools.data.rows import Rows, read_rows
+
+_WISDM_COLUMNS = "subject", "label", "timestamp", "x", "y", "z"
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,20 @@ def from_frame(frame: pd.DataFrame) -> Sheet:
 
 
 def from_file(path: Path, expected: Sequence[str]) -> Sheet:
-    source, suffix = tidy(str(path)), path.suffix.lower()
+    source, suffix = shown(path), path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise ValueError(
             f"{source} is a kind of workbook that is not read: save it as .xlsx or CSV"
         )
+    if suffix == ".cbor":
+        raise ValueError(f"{source}: {CBOR_ADVICE}")
     opener = gzip.open if suffix == ".gz" else open
     try:
         if suffix in (".xlsx", ".xlsm"):
             return _from_workbook(path, source, expected)
+        if suffix == ".json":
+            header, rows = read_sample(path)
+            return Sheet(source, header, np.array(rows, StringDType()), np.arange(len(rows)) + 1)
         with opener(path, "rt", encoding="utf-8-sig") as file:
             return _from_rows(source, read_rows(file, expected))
     except UnicodeDecodeError:
@@ -87,6 +96,8 @@ def _aligned_with(first: Sheet, sheet: Sheet) -> Sheet:
 def _from_rows(source: str, rows: Rows) -> Sheet:
     layout = rows.layout
     header = [tidy(name) for name in layout.header] if layout.header else None
+    if not header and _is_wisdm(rows):
+        header = list(_WISDM_COLUMNS)
     return Sheet(
         source,
         header,
@@ -97,6 +108,12 @@ def _from_rows(source: str, rows: Rows) -> Sheet:
         rows.blanks,
         rows.rules,
     )
+
+
+def _is_wisdm(rows: Rows) -> bool:
+    """The WISDM activity sets have no header, and lines like 33,Jogging,491059,-0.6,12.6,0.5;"""
+    kinds = [is_number(cell) for cell in rows.cells[0].tolist()]
+    return rows.are_terminated and kinds == [name != "label" for name in _WISDM_COLUMNS]
 
 
 def _from_workbook(path: Path, source: str, expected: Sequence[str]) -> Sheet:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from host_tools.data.cells import tidy
+from host_tools.data.archives import shown
 from host_tools.data.folders import TABLE_SUFFIXES, list_files
 
 IMAGE_SUFFIXES = (
@@ -49,7 +49,7 @@ def stack_files(data: object) -> StackFiles | None:
     if len(paths) <= len(tables) - len(_ending_in((".txt",), tables)) * (len(paths) > 1):
         return None
     remarks = replace(listing, others=sorted({*files, *listing.others} - {*paths})).remarks
-    source = tidy(str(given[0])) if len(given) == 1 else "the data"
+    source = shown(Path(given[0])) if len(given) == 1 else "the data"
     return StackFiles(source, paths, paths is images, remarks)
 
 

@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.dtypes import StringDType
 
-from host_tools.data import cells, rows
+from host_tools.data import cells
+from host_tools.data.archives import opened, shown
 from host_tools.data.captures import in_captures
 from host_tools.data.cells import counted, listed, name_key, quoted, tidy
-from host_tools.data.folders import TABLE_SUFFIXES, list_files
-from host_tools.data.layout import NoRows
 from host_tools.data.names import TARGETS, names_classes, names_people, names_recordings
-from host_tools.data.naming import Naming, naming_of, part_of_names
+from host_tools.data.naming import Naming, naming_of, part_of_names, people_of
 from host_tools.data.numerals import Ambiguous, Habit, Numerals, sample_of
-from host_tools.data.sheets import Sheet, aligned, from_file, from_frame
+from host_tools.data.sheets import Sheet, aligned, from_frame
+from host_tools.data.sources import read_files
 
 MAX_READING = 1e30  # a board's floats end near 3e38
 _MOST_LABELS = 50  # in a column's sample, for it to pass for labels unasked
@@ -53,7 +53,7 @@ class Table:
     naming: Naming = field(default_factory=Naming)
     added_labels: int | None = None
     added_recordings: int | None = None
-    people: int | None = None  # the column of those who made several files, added or not
+    people: int | None = None  # the column of those who made the recordings, added or not
     steady_clocks: list[int] = field(default_factory=list)  # left out for their even pace alone
     # What the user has said: each column's values for no reading, and where not to look for more.
     missing: dict[int, list[float]] = field(default_factory=dict)
@@ -250,10 +250,10 @@ def read_table(
         sheets, name = [from_frame(source)], "the table"
     else:
         given = [Path(p) for p in ([source] if isinstance(source, str | Path) else source)]
-        sheet_of, remarks = _read_files(given, expected)
+        sheet_of, remarks = read_files(given, expected)
         paths, sheets = list(sheet_of), aligned(list(sheet_of.values()))
-        name = tidy(str(given[0])) if len(given) == 1 else "the data"
-        has_captures |= len(sheets) > 1 or given[0].is_dir()
+        name = shown(given[0]) if len(given) == 1 else "the data"
+        has_captures |= len(sheets) > 1 or opened(given[0]).is_dir()
     parted = [in_captures(sheet, has_captures) for sheet in sheets]
     table = _joined(name, [sheet for sheet, _ in parted], remarks)
     _declare_missing(table, missing)
@@ -261,34 +261,8 @@ def read_table(
     if paths:
         table = _with_names(table, paths, expected, labels)
     if len(sheets) > 1 or captures.any():
-        table = _with_recordings(table, captures)
+        table = _with_recordings(_with_people(table), captures)
     return table
-
-
-def _read_files(given: list[Path], expected: list[str]) -> tuple[dict[Path, Sheet], list[str]]:
-    if not given:
-        raise ValueError("there is no data: give a file or a folder")
-    sheets, faults, size = {}, {}, 0
-    listing = list_files(given)
-    if not listing.paths:
-        suffixes = ", ".join(TABLE_SUFFIXES)
-        raise ValueError(f"{tidy(str(given[0]))} holds no tables: those end in {suffixes}")
-    for path in listing.paths:
-        try:
-            sheets[path] = from_file(path, expected)
-        except NoRows as error:  # a logger that was stopped at once leaves such a file
-            faults[path] = error
-            continue
-        size += sheets[path].cells.size
-        if size > rows.MAX_CELLS:
-            raise ValueError(f"the files are over the limit of {rows.MAX_CELLS:,} cells")
-    if not sheets:
-        raise next(iter(faults.values()))
-    remarks = listing.remarks
-    if faults:
-        count, first = counted(len(faults), "file"), tidy(str(next(iter(faults))))
-        remarks.insert(0, f"Skipped {count} without rows of numbers (first: {first}).")
-    return sheets, remarks
 
 
 def _joined(source: str, sheets: list[Sheet], remarks: list[str]) -> Table:
@@ -325,25 +299,33 @@ def _with_column_of_files(table: Table, name: str, texts: list[str]) -> Table:
 def _with_names(
     table: Table, paths: list[Path], expected: list[str], known: Sequence[str | int]
 ) -> Table:
-    """Columns for the labels, for the people, and for any part of the names that is `expected`."""
+    """Columns for the labels, and for any part of the files' names that is `expected`."""
+    keys = dict.fromkeys(map(name_key, expected))
+    lacking = [key for key in keys if not table.columns_named(key)]
     table.naming = naming = naming_of(paths, known)
-    lacking = [
-        key for key in dict.fromkeys(map(name_key, expected)) if not table.columns_named(key)
-    ]
-    if naming.labels and ("label" in lacking or not _has_own_labels(table)):
+    is_wanted = "label" in lacking or (naming.is_listed and not table.columns_named("label"))
+    if naming.labels and (is_wanted or not _has_own_labels(table)):
         table = _with_column_of_files(table, "label", naming.labels)
         table.added_labels = len(table.names) - 1
-    if len(paths) == 1:
-        return table
-    for key in lacking:
+        for file, spans in naming.spans.items():
+            rows = np.flatnonzero(table.file_of_row == file)
+            for span in spans:
+                table.cells[rows[span.readings], table.added_labels] = span.label
+    else:
+        table.naming = people_of(paths)
+    for key in lacking if len(paths) > 1 else ():
         part = part_of_names(paths, key)
         if part and (not known or set(map(name_key, known)) & set(map(name_key, part))):
             table = _with_column_of_files(table, key, part)
+    return table
+
+
+def _with_people(table: Table) -> Table:
     own = (column for column in table.own_columns if names_people(table.names[column]))
     table.people = next(own, None)
-    if table.people is None and naming.people:
+    if table.people is None and table.naming.people and len(table.files) > 1:
         name = "file person" if table.columns_named("person") else "person"
-        table = _with_column_of_files(table, name, naming.people)
+        table = _with_column_of_files(table, name, table.naming.people)
         table.people = len(table.names) - 1
     return table
 
@@ -368,10 +350,14 @@ def _with_recordings(table: Table, captures: np.ndarray) -> Table:
     """Each capture of each file is a recording, unless the table itself numbers them."""
     own = [column for column in table.own_columns if names_recordings(table.names[column])]
     own = [column for column in own if 2 * len(table.categories(column)[1]) <= len(captures)]
-    if own and len(table.files) == 1:
+    numbering = [column for column in own if column != table.people]
+    if numbering and len(table.files) == 1:
         return table
-    own.sort(key=lambda column: column == table.people)  # a person may have several in a file
-    within_file = table.categories(own[0])[0] + 1 if own else captures
+    within_file = table.categories(numbering[0])[0] + 1 if numbering else captures
+    if table.people is not None and table.people in own:
+        within_file = within_file + (within_file.max() + 1) * (
+            table.categories(table.people)[0] + 1
+        )
     numbers = pd.factorize(table.file_of_row * (within_file.max() + 1) + within_file)[0] + 1
     name = "file recording" if table.columns_named("recording") else "recording"
     table = _with_column(table, name, numbers.astype(StringDType()))

@@ -33,7 +33,7 @@ _QUALIFIERS = """
     loud quiet near far hot cold warm wet dry on off open close closed full half empty single double
     normal abnormal anomaly ok good bad healthy fault faulty broken worn loose blocked balanced
     unbalanced imbalance load loaded unloaded noise noisy clean red green blue black white yellow
-    first second third last min max morning evening night home office lab road grass treadmill
+    first second third last min max morning evening night home office lab room road grass treadmill
     acc accel accelerometer gyr gyro gyroscope mag magnetometer imu mic audio img image phone watch
     wrist ankle chest waist hip hand arm leg head pocket fan pump motor valve bearing door window
 """

@@ -60,6 +60,7 @@ def test_a_label_may_have_two_words(firsts, seconds):
     ("files", "labels", "people"),
     [
         ("anna/1.wav anna/2.wav bob/1.wav", "anna anna bob", None),
+        ("speaker1/a1.wav speaker2/a1.wav", "speaker1 speaker2", None),
         ("p1.csv p2.csv", "p1 p2", None),
         ("person1.csv person2.csv", None, "person1 person2"),
         ("walk_anna.csv run_anna.csv", "walk run", None),
@@ -74,6 +75,15 @@ def test_names_that_only_seem_to_be_of_one_kind(files, labels, people):
     naming = naming_of(files.split())
     assert naming.labels == (labels and labels.split())
     assert naming.people == (people and people.split())
+
+
+def test_files_that_name_nobody_are_each_a_person():
+    files, labels, people = grid(
+        "{label}/output_{label}_{who}.txt", "ring wing", "hyw liucx tangsy"
+    )
+    naming = naming_of([*files, "negative/output_negative_1.txt", "negative/output_negative_2.txt"])
+    assert naming.labels == [*labels, "negative", "negative"]
+    assert naming.people == [*people, "output_negative_1", "output_negative_2"]
 
 
 def test_parts_of_names():
