@@ -224,6 +224,16 @@ class Saturate:
 
 
 @dataclass(frozen=True)
+class AddLong:
+    """Add a long product to the 64 bits of two variables."""
+
+    high: Variable
+    low: Variable
+    left: Variable
+    right: Variable
+
+
+@dataclass(frozen=True)
 class If:
     condition: Binary
     then: "Block"
@@ -340,6 +350,7 @@ Statement: TypeAlias = (
     | Store
     | Point
     | Saturate
+    | AddLong
     | If
     | For
     | Repeat

@@ -66,9 +66,22 @@ _target_zooms = {zooms}
 
 def _is_scaled(y):
     try:
-        return type(y) in _known and len(y) == {count} and {call}
+        return type(y) in _known and len(y) == {count} and {call}y)
     except TypeError:
         return False
+"""
+
+# The usual y of a linear regressor needs no check but the reader's.
+_AIM_AT_ONE = """\
+def _aim(y):
+    _vector[0] = y
+    if not {call}_vector):
+        _aim_slowly(y)
+"""
+_AIM_AT_MANY = """\
+def _aim(y):
+    if not (type(y) in _known and {call}y)):
+        _aim_slowly(y)
 """
 
 _LEARN_IN_BYTECODE = f"""\
@@ -165,7 +178,7 @@ def before(model: IntegerNetwork, target: Target, head: str, is_for_a_board: boo
         "__getattr__": lessons.steps_by_name,
         "class_of": lessons.class_of,
         "_take_rate": lessons.take_rate,
-        "_aim": lessons.aim,
+        "_aim_slowly" if _aims_quickly(model, target) else "_aim": lessons.aim,
         "save": Model.save,
         "restore": checkpoints.restore,
     }
@@ -263,12 +276,16 @@ def _is_scaled(model: IntegerNetwork, target: Target) -> str:
     routine = target.step("_from_targets", body, offsets)
     arena = "_numbers" if target.machine.has_pointers else "_arenas"
     arenas = "" if target.machine.has_pointers else "_arenas = 0, 0, _numbers\n"
-    return f"{routine.text}\n\n{arenas}" + _IS_SCALED.format(
-        count=layer.size,
-        centres=literals.table(scaling.centres),
-        zooms=literals.table(scaling.zooms),
-        call=f"_from_targets({routine.leading}{arena}, _target_zooms, _target_centres, y)",
-    )
+    call = f"_from_targets({routine.leading}{arena}, _target_zooms, _target_centres, "
+    tables = {"centres": literals.table(scaling.centres), "zooms": literals.table(scaling.zooms)}
+    parts = [routine.text, arenas + _IS_SCALED.format(count=layer.size, call=call, **tables)]
+    if _aims_quickly(model, target):
+        parts.append((_AIM_AT_ONE if layer.size == 1 else _AIM_AT_MANY).format(call=call))
+    return "\n\n".join(parts)
+
+
+def _aims_quickly(model: IntegerNetwork, target: Target) -> bool:
+    return target.machine.has_pointers and not model.classes and model.activations[-1] == "linear"
 
 
 def after(learning: Learning, calling: Calling, code: Code) -> str:

@@ -54,7 +54,7 @@ def compile_model(
     target, calling = back_end.target, back_end.target.calling
     if learn:
         learning_entries.check_can_learn(model)
-        function = lower_learner(model, target.value_type, calling)
+        function = lower_learner(model, target.value_type, calling, target.machine)
     else:
         function = lower(graph_of(model), target.value_type, calling)
     code = target.translate(function)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from host_tools.compiler.code import (
+    AddLong,
     Assign,
     Binary,
     Block,
@@ -73,7 +74,7 @@ def _is_plain(body: Block) -> bool:
     return all(
         _is_plain(statement.then + statement.otherwise)
         if isinstance(statement, If)
-        else isinstance(statement, Assign | Store | Saturate)
+        else isinstance(statement, Assign | Store | Saturate | AddLong)
         for statement in body
     )
 

@@ -3,18 +3,23 @@
 What the engine finds in its plan as it runs is known here, and so is which layers are frozen.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import Comment, Expression, Load, Place, Variable
+from host_tools.compiler.code import AddLong, Comment, Expression, Load, Place, Variable
 from host_tools.compiler.lowering.memory import Memory, State
+from host_tools.compiler.machine import Machine
 from micronn_backprop import GOLDEN
 from micronn_integer import IntegerNetwork, Layer
 
 _DITHER_BITS = 28  # which is also the longest shift of an update
+_VALUE_BITS, _PUSH_BITS = 14, 16  # the sizes of each are below these powers of two
 _MOST_ERROR = 32767
 _ONE = 4096  # in an output that is a probability
+
+_Mover = Callable[[Variable, Variable], Expression]  # gives a new weight, from it and its value
 
 
 def _along(place: Place, index: Variable, stride: int = 1) -> Place:
@@ -26,14 +31,14 @@ def is_chance(model: IntegerNetwork) -> bool:
     return bool(model.classes) and model.activations[-1] in ("sigmoid", "softmax")
 
 
-def step(code: Builder, model: IntegerNetwork, memory: Memory) -> None:
+def step(code: Builder, model: IntegerNetwork, memory: Memory, machine: Machine) -> None:
     steps = memory.state(State.STEPS)
     code.store(steps, Load(steps) + 1 & 2**29 - 1)
     _compare(code, model, memory)
     dither = code.let("dither", Load(memory.state(State.DITHER)))
     for depth in range(len(model.layers), model.frozen, -1):
         code.add(Comment(f"Layer {depth} learns"))
-        _Descent(code, model, memory, depth, dither).through_units()
+        _Descent(code, model, memory, machine, depth, dither).through_units()
     code.store(memory.state(State.DITHER), dither)
 
 
@@ -71,6 +76,7 @@ class _Descent:
     code: Builder
     model: IntegerNetwork
     memory: Memory
+    machine: Machine
     depth: int  # 1 for the first layer
     dither: Variable
 
@@ -121,9 +127,10 @@ class _Descent:
         bias_shift, push = code.let("bias_shift", halvings - scale), code.let("push", error)
         self._shorten(bias_shift, push)
         shift = code.let("shift", bias_shift + self.weight_shift)
-        for length in bias_shift, shift:
-            with code.when(length < 0):
-                code.assign(length, 0)
+        with code.when((shift if self.weight_shift < 0 else bias_shift) < 0):
+            for length in bias_shift, shift:
+                with code.when(length < 0):
+                    code.assign(length, 0)
 
         old = _along(memory.biases(layer), unit)
         change = (dither >> _DITHER_BITS - bias_shift) + (push << 14) >> bias_shift
@@ -138,8 +145,10 @@ class _Descent:
         """Halve an update, with dither, for each bit by which a shift of it would be too long."""
         code = self.code
         longest = _DITHER_BITS - max(self.weight_shift, 0)
-        room = code.let("room", longest - bias_shift)
-        with code.when(room < 0), code.until_zero(room):
+        with (
+            code.when(bias_shift > longest),
+            code.until_zero(room := code.let("room", longest - bias_shift)),
+        ):
             coin = self.dither >> (bias_shift + self.weight_shift & 15) & 1
             code.assign(push, coin + push >> 1)
             code.assign(bias_shift, bias_shift - 1)
@@ -154,8 +163,9 @@ class _Descent:
             code.assign(scale, scale + self.back_shift)
             code.clamp(scale, max(0, layer.weight_bits + 15 - layer.spare_bits), _DITHER_BITS)
             rounding = code.let("rounding", (1 << scale >> 1) - (error << layer.weight_bits))
-        mask = code.let("mask", (1 << shift) - 1)
-        carry = code.let("carry", self.dither >> _DITHER_BITS - shift)
+        reach = 2**before.point if before.is_bounded else before.high + bool(before.fine_bits)
+        is_long = self.machine.adds_long and reach < 2**_VALUE_BITS
+        moved = (self._long_mover if is_long else self._mover)(push, shift)
         with code.each(before.size) as i:
             value = code.let("value", Load(_along(self.memory.kept(before), i)))
             skips = before.activation == "relu"  # which at 0 is dead, and moves no weight
@@ -165,8 +175,32 @@ class _Descent:
                     earlier = _along(self.memory.errors(before), i)
                     code.store(earlier, (weight * error + rounding >> scale) + Load(earlier))
                 if not self.is_still:
-                    code.assign(carry, value * push + carry)
-                    total = (carry >> shift) + weight
-                    moved = code.saturated("weight", total, layer.weight_bits + 1, signed=False)
-                    code.store(_along(row, i), moved)
-                    code.assign(carry, carry & mask)
+                    total, bits = moved(weight, value), layer.weight_bits + 1
+                    code.store(_along(row, i), code.saturated("weight", total, bits, signed=False))
+
+    def _mover(self, push: Variable, shift: Variable) -> _Mover:
+        code = self.code
+        mask = code.let("mask", (1 << shift) - 1)
+        carry = code.let("carry", self.dither >> _DITHER_BITS - shift)
+
+        def moved(weight: Variable, value: Variable) -> Expression:
+            total = code.let("total", value * push + carry)
+            code.assign(carry, total & mask)
+            return (total >> shift) + weight
+
+        return moved
+
+    def _long_mover(self, push: Variable, shift: Variable) -> _Mover:
+        """The carry is the low word of the weight. Its bits below `shift` never change."""
+        code = self.code
+        lift = code.let("lift", 1 + _PUSH_BITS - shift)  # of the values: what the push cannot take
+        with code.when(lift < 0):
+            code.assign(lift, 0)
+        factor = code.let("factor", push << 32 - shift - lift)
+        carry = code.let("carry", self.dither << 32 - _DITHER_BITS)
+
+        def moved(weight: Variable, value: Variable) -> Expression:
+            code.add(AddLong(weight, carry, code.let("lifted", value << lift), factor))
+            return weight
+
+        return moved

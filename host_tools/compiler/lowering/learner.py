@@ -22,20 +22,26 @@ from host_tools.compiler.code import (
 from host_tools.compiler.lowering import backprop
 from host_tools.compiler.lowering.memory import NO_STEP, Memory, has_room
 from host_tools.compiler.lowering.network import Lowering, Weights
+from host_tools.compiler.machine import Machine
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.tensors import Operation, Tensor
 from micronn_integer import IntegerNetwork, Layer
 
 
-def lower_learner(model: IntegerNetwork, value_type: Type, calling: Calling) -> Function:
-    return _Learner(model, value_type, calling).function()
+def lower_learner(
+    model: IntegerNetwork, value_type: Type, calling: Calling, machine: Machine
+) -> Function:
+    return _Learner(model, value_type, calling, machine).function()
 
 
 class _Learner(Lowering):
-    def __init__(self, model: IntegerNetwork, value_type: Type, calling: Calling) -> None:
+    def __init__(
+        self, model: IntegerNetwork, value_type: Type, calling: Calling, machine: Machine
+    ) -> None:
         super().__init__(graph_of(model, learns=True), value_type, calling)
         self.model, self.memory, self.learns = model, Memory(model), Variable("learns")
+        self.machine = machine
         products = [
             op for op in self.graph.operations if isinstance(op, ops.Dense | ops.PreciseDense)
         ]
@@ -88,10 +94,10 @@ class _Learner(Lowering):
     def _step(self) -> None:
         code, lesson = self.code, self.memory.lesson
         if not has_room(self.model):
-            backprop.step(code, self.model, self.memory)
+            backprop.step(code, self.model, self.memory, self.machine)
             return
         with code.when(code.let("lesson", Load(lesson)).differs_from(NO_STEP)):
-            backprop.step(code, self.model, self.memory)
+            backprop.step(code, self.model, self.memory, self.machine)
         with code.otherwise():
             code.store(lesson, 0)
 

@@ -3,6 +3,7 @@
 from host_tools.compiler.code import (
     LONG_FLOOR,
     LONG_NEAREST,
+    AddLong,
     Binary,
     Constant,
     Expression,
@@ -72,6 +73,17 @@ def accumulate(asm: Assembler, mnemonic: str, result: Variable, *operands: Varia
         lambda d, n, m, a: [opcode | n, a << 12 | d << 8 | option | m],
         (result, *operands),
         [result],
+        operands,
+    )
+
+
+def add_long(asm: Assembler, statement: AddLong) -> None:
+    operands = statement.low, statement.high, statement.left, statement.right
+    asm.encoded(
+        "smlal r{0}, r{1}, r{2}, r{3}",
+        lambda low, high, n, m: [0xFBC0 | n, low << 12 | high << 8 | m],
+        operands,
+        operands[:2],
         operands,
     )
 

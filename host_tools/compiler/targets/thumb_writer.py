@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from host_tools.compiler import literals
 from host_tools.compiler.code import (
+    AddLong,
     Assign,
     Binary,
     Constant,
@@ -20,7 +21,7 @@ from host_tools.compiler.code import (
 )
 from host_tools.compiler.mpy import assembled
 from host_tools.compiler.targets import thumb_branches
-from host_tools.compiler.targets.thumb_arithmetic import evaluate, operand, saturate
+from host_tools.compiler.targets.thumb_arithmetic import add_long, evaluate, operand, saturate
 from host_tools.compiler.targets.thumb_assembler import Assembler
 from host_tools.compiler.targets.thumb_encodings import data
 from host_tools.compiler.targets.writer import Writer
@@ -64,6 +65,8 @@ class ThumbWriter(Writer):
     def statement(self, statement: Statement) -> None:
         if isinstance(statement, Scheduled):
             statement.write(self.asm, *statement.places)
+        elif isinstance(statement, AddLong):
+            add_long(self.asm, statement)
         else:
             super().statement(statement)
 
