@@ -89,6 +89,7 @@ class Network:
 
     def addressed(self, block: Block, advancing: tuple[int, ...]) -> Block:
         """The whole function, with a pointer in place of each buffer."""
+        block = rewrite(block, Buffer, lambda buffer: self._held.get(buffer, buffer))
         return expanded(with_pointers(unrolled(block), advancing), self._pointed)
 
     def _spelt_out(self, statement: Statement) -> Block | None:
@@ -139,9 +140,7 @@ class Network:
         match statement:
             case Point(pointer, Place(Buffer() as buffer, kind, offset)):
                 code, distance = Builder(), offset * kind.size
-                if buffer in self._held:
-                    code.add(Point(pointer, Place(self._held[buffer], Type.U8, distance)))
-                elif (start := self._place_in_arena(buffer)) is not None:
+                if (start := self._place_in_arena(buffer)) is not None:
                     distance += start
                     code.add(Point(pointer, Place(self._arena_at, Type.U8, distance)))
                 else:
