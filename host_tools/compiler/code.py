@@ -229,7 +229,7 @@ class AddLong:
 
     high: Variable
     low: Variable
-    left: Variable
+    left: Expression
     right: Variable
 
 

@@ -3,12 +3,12 @@
 What the engine finds in its plan as it runs is known here, and so is which layers are frozen.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 from host_tools.compiler.builder import Builder
-from host_tools.compiler.code import AddLong, Comment, Expression, Load, Place, Variable
+from host_tools.compiler.code import AddLong, Comment, Expression, Load, Place, Saturate, Variable
 from host_tools.compiler.lowering.memory import Memory, State
 from host_tools.compiler.machine import Machine
 from micronn_backprop import GOLDEN
@@ -16,10 +16,12 @@ from micronn_integer import IntegerNetwork, Layer
 
 _DITHER_BITS = 28  # which is also the longest shift of an update
 _VALUE_BITS, _PUSH_BITS = 14, 16  # the sizes of each are below these powers of two
+_WIDE = 32  # inputs, from which a layer is worth a second loop
 _MOST_ERROR = 32767
 _ONE = 4096  # in an output that is a probability
 
-_Mover = Callable[[Variable, Variable], Expression]  # gives a new weight, from it and its value
+_Passer = Callable[[Variable], Expression]  # gives the error that goes back through a weight
+_Mover = Callable[[Variable, Variable], None]  # changes a weight, given its input's value
 
 
 def _along(place: Place, index: Variable, stride: int = 1) -> Place:
@@ -137,70 +139,81 @@ class _Descent:
         bias = code.let("bias", change + Load(old))
         with code.when((bias + 2**28 >> 29).equals(0)):
             code.store(old, bias)
-        if self.goes_deeper or not self.is_still:
-            row = _along(memory.rows(layer), unit, layer.before.padded)
-            self._through_row(row, error, scale, push, shift)
+        row = _along(memory.rows(layer), unit, layer.before.padded)
+        passed = self._passer(error, scale) if self.goes_deeper else None
+        if not self.is_still:
+            for moved in self._movers(push, shift):
+                self._through_row(row, passed, moved)
+        elif passed:
+            self._through_row(row, passed, None)
 
     def _shorten(self, bias_shift: Variable, push: Variable) -> None:
         """Halve an update, with dither, for each bit by which a shift of it would be too long."""
         code = self.code
         longest = _DITHER_BITS - max(self.weight_shift, 0)
-        with (
-            code.when(bias_shift > longest),
-            code.until_zero(room := code.let("room", longest - bias_shift)),
-        ):
-            coin = self.dither >> (bias_shift + self.weight_shift & 15) & 1
-            code.assign(push, coin + push >> 1)
-            code.assign(bias_shift, bias_shift - 1)
-            code.assign(room, room + 1)
+        with code.when(bias_shift > longest):
+            room = code.let("room", longest - bias_shift)
+            with code.until_zero(room):
+                coin = self.dither >> (bias_shift + self.weight_shift & 15) & 1
+                code.assign(push, coin + push >> 1)
+                code.assign(bias_shift, bias_shift - 1)
+                code.assign(room, room + 1)
 
-    def _through_row(
-        self, row: Place, error: Variable, scale: Variable, push: Variable, shift: Variable
-    ) -> None:
-        """What a weight is too coarse to take is carried on to the next one."""
-        code, layer, before = self.code, self.layer, self.layer.before
-        if self.goes_deeper:
-            code.assign(scale, scale + self.back_shift)
-            code.clamp(scale, max(0, layer.weight_bits + 15 - layer.spare_bits), _DITHER_BITS)
-            rounding = code.let("rounding", (1 << scale >> 1) - (error << layer.weight_bits))
-        reach = 2**before.point if before.is_bounded else before.high + bool(before.fine_bits)
-        is_long = self.machine.adds_long and reach < 2**_VALUE_BITS
-        moved = (self._long_mover if is_long else self._mover)(push, shift)
+    def _passer(self, error: Variable, scale: Variable) -> _Passer:
+        code, layer = self.code, self.layer
+        code.assign(scale, scale + self.back_shift)
+        code.clamp(scale, max(0, layer.weight_bits + 15 - layer.spare_bits), _DITHER_BITS)
+        rounding = code.let("rounding", (1 << scale >> 1) - (error << layer.weight_bits))
+        return lambda weight: weight * error + rounding >> scale
+
+    def _through_row(self, row: Place, passed: _Passer | None, moved: _Mover | None) -> None:
+        code, before = self.code, self.layer.before
         with code.each(before.size) as i:
             value = code.let("value", Load(_along(self.memory.kept(before), i)))
             skips = before.activation == "relu"  # which at 0 is dead, and moves no weight
             with code.when(value.differs_from(0)) if skips else nullcontext():
                 weight = code.let("weight", Load(_along(row, i)))
-                if self.goes_deeper:
+                if passed:
                     earlier = _along(self.memory.errors(before), i)
-                    code.store(earlier, (weight * error + rounding >> scale) + Load(earlier))
-                if not self.is_still:
-                    total, bits = moved(weight, value), layer.weight_bits + 1
-                    code.store(_along(row, i), code.saturated("weight", total, bits, signed=False))
+                    code.store(earlier, passed(weight) + Load(earlier))
+                if moved:
+                    moved(weight, value)
+                    code.add(Saturate(weight, self.layer.weight_bits + 1, signed=False))
+                    code.store(_along(row, i), weight)
 
-    def _mover(self, push: Variable, shift: Variable) -> _Mover:
-        code = self.code
+    def _movers(self, push: Variable, shift: Variable) -> Iterator[_Mover]:
+        """What a weight is too coarse to take is carried on to the next one."""
+        code, before = self.code, self.layer.before
+        reach = 2**before.point if before.is_bounded else before.high + bool(before.fine_bits)
+        if self.machine.adds_long and reach < 2**_VALUE_BITS:
+            yield from self._long_movers(push, shift)
+            return
         mask = code.let("mask", (1 << shift) - 1)
         carry = code.let("carry", self.dither >> _DITHER_BITS - shift)
 
-        def moved(weight: Variable, value: Variable) -> Expression:
-            total = code.let("total", value * push + carry)
-            code.assign(carry, total & mask)
-            return (total >> shift) + weight
+        def moved(weight: Variable, value: Variable) -> None:
+            code.assign(carry, value * push + carry)
+            code.assign(weight, weight + (carry >> shift))
+            code.assign(carry, carry & mask)
 
-        return moved
+        yield moved
 
-    def _long_mover(self, push: Variable, shift: Variable) -> _Mover:
-        """The carry is the low word of the weight. Its bits below `shift` never change."""
+    def _long_movers(self, push: Variable, shift: Variable) -> Iterator[_Mover]:
+        """The carry is the weight's low word. Of two movers, each is within a branch of its own."""
         code = self.code
-        lift = code.let("lift", 1 + _PUSH_BITS - shift)  # of the values: what the push cannot take
-        with code.when(lift < 0):
-            code.assign(lift, 0)
-        factor = code.let("factor", push << 32 - shift - lift)
-        carry = code.let("carry", self.dither << 32 - _DITHER_BITS)
+        carry = code.let("carry", self.dither << 32 - _DITHER_BITS)  # whose lowest bits never move
+        lift = code.let("lift", _PUSH_BITS + 1 - shift)  # of the values: what the push cannot take
 
-        def moved(weight: Variable, value: Variable) -> Expression:
-            code.add(AddLong(weight, carry, code.let("lifted", value << lift), factor))
-            return weight
+        def mover(lift: Expression | int) -> _Mover:
+            factor = code.let("factor", push << 32 - shift - lift)
+            return lambda weight, value: code.add(AddLong(weight, carry, value << lift, factor))
 
-        return moved
+        if self.layer.before.size < _WIDE:
+            with code.when(lift < 0):
+                code.assign(lift, 0)
+            yield mover(lift)
+            return
+        with code.when(lift > 0):
+            yield mover(lift)
+        with code.otherwise():
+            yield mover(0)

@@ -78,7 +78,7 @@ def accumulate(asm: Assembler, mnemonic: str, result: Variable, *operands: Varia
 
 
 def add_long(asm: Assembler, statement: AddLong) -> None:
-    operands = statement.low, statement.high, statement.left, statement.right
+    operands = statement.low, statement.high, evaluate(asm, statement.left), statement.right
     asm.encoded(
         "smlal r{0}, r{1}, r{2}, r{3}",
         lambda low, high, n, m: [0xFBC0 | n, low << 12 | high << 8 | m],
