@@ -50,7 +50,7 @@ def _compare(code: Builder, model: IntegerNetwork, memory: Memory) -> None:
     code.add(Comment("Compare the outputs with the lesson"))
     if is_chance(model):
         right = code.let("right", Load(memory.lesson))
-        with code.when(right > -1):
+        with code.when((right >> 31).equals(0)):
             if last.size == 1:
                 code.store(memory.targets, right * _ONE)
             else:
@@ -111,8 +111,9 @@ class _Descent:
     def _to_sum(self, error: Variable, value: Load) -> None:
         """From an error in the unit's value to one in its sum."""
         code, activation = self.code, self.layer.activation
-        with code.when((error + _MOST_ERROR >> 16).differs_from(0)):
-            code.assign(error, (error >> 30 & -2 * _MOST_ERROR) + _MOST_ERROR)
+        if not (self.is_last and self.layer.is_bounded):  # whose errors are within the limit
+            with code.when((error + _MOST_ERROR >> 16).differs_from(0)):
+                code.assign(error, (error >> 30 & -2 * _MOST_ERROR) + _MOST_ERROR)
         if activation == "leaky_relu":
             with code.when(value <= 0):
                 code.assign(error, error * 164 + 8192 >> 14)

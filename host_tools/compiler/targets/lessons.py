@@ -22,7 +22,7 @@ def around(firmware: Firmware, plan: Plan, learning: Learning, network: Network)
         with code.when(learning.learns.equals(0)):
             code.add(Jump(predicted))
         loss = code.let("loss", Load(learning.lesson))
-        with code.when(loss > -1):
+        with code.when((loss >> 31).equals(0)):
             code.assign(network.result, boxed(loss))
             code.add(Jump(network.leave))
         code.assign(tries, tries + 1)
