@@ -30,6 +30,11 @@ def open_whole(source: ModelSource) -> Any:
     return model
 
 
+def frozen_part(model: BoardModel) -> IntegerNetwork | GraphModel:
+    """What takes the inputs, and has the notes: a Transfer's graph, or else the whole model."""
+    return model.frozen if isinstance(model, Transfer) else model
+
+
 def room_in(model: Any) -> int:
     """For how many more classes it has room."""
     classes = model.classes if isinstance(model, IntegerNetwork) else []

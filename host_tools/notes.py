@@ -42,6 +42,7 @@ class Notes:
     threshold: int = 0
     gesture: dict = field(default_factory=dict)  # how to find whole gestures, with `scales`
     front_end: dict = field(default_factory=dict)  # the fields of a sound model's FrontEnd
+    sound: dict = field(default_factory=dict)  # how it listens: see micronn_sound.ear_for
 
     @classmethod
     def of(cls, model: Any) -> "Notes":

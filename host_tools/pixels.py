@@ -86,7 +86,7 @@ def not_bytes(model: AnyModel, pixels: Pixels | None = None) -> list[str]:
 
 
 def may_take_images(model: AnyModel) -> bool:
-    frame = Frame.of(input_shape(model))
+    frame = None if Notes.of(model).sound else Frame.of(input_shape(model))
     return frame is not None and min(frame.rows, frame.columns) >= 8
 
 

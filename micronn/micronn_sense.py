@@ -99,9 +99,10 @@ class Sensor:
     """A model with its recipe: push readings, and predict whenever push returns True.
 
     A classifier answers "unknown" below `confidence`, from 0 to 1.
+    A sound model takes blocks of samples, which have that many `bits` if a block is bytes.
     """
 
-    def __init__(self, model: "Any", confidence: float = 0) -> None:
+    def __init__(self, model: "Any", confidence: float = 0, bits: int = 16) -> None:
         if not hasattr(model, "forward_fixed"):
             raise ValueError("this needs the integer form: deploy, export or quantize the model")
         if not 0 <= confidence <= 1 or (confidence and not model.labels):
@@ -119,6 +120,9 @@ class Sensor:
         elif recipe.get("gesture"):
             gestures = add_on("micronn_gestures")
             self.window = gestures.Gestures(recipe["scales"], recipe["gesture"], model.inputs)
+        elif recipe.get("sound"):
+            self.window = add_on("micronn_sound").Listener(model, recipe, bits, confidence)
+        self._is_judged = bool(getattr(self.window, "judge", None))  # push has run the model
         self._may_not_fit = hasattr(self.window, "fits")  # an event may be too short or too long
         self.model, self.push, self.features = model, self.window.push, self.window.features
         self._surest, self._distance = _kernels.surest, _kernels.distance
@@ -126,7 +130,8 @@ class Sensor:
         self._is_predicting = False
         self.threshold = recipe.get("threshold", 0)
         self._least = round(confidence * 4096)
-        self._points = array("i", [min(point, 31) for point in model.points])  # a kernel's limit
+        points = getattr(model, "points", ())  # which a graph lacks
+        self._points = array("i", [min(point, 31) for point in points])  # a kernel's limit
         self._labels = getattr(model, "live", model.labels)  # which follows add_class
         modes = [array("i", mode) for mode in recipe.get("modes", ())]
         self._modes = list(zip(modes, recipe.get("gains") or [GAIN] * len(modes)))
@@ -149,6 +154,8 @@ class Sensor:
         x = self.features()
         if self._may_not_fit and not self.window.fits:
             return "unknown"
+        if self._is_judged:
+            return self.window.label()
         if self._modes:
             self.score = self.anomaly_score(x)
             return self.score > self.threshold

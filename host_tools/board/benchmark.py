@@ -31,6 +31,7 @@ from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.tensors import Reals
 from host_tools.learners import BoardModel, open_whole, why_it_cannot_learn, without_room
 from host_tools.models import Model, ModelSource, integer_form, model_bytes
+from host_tools.notes import Notes
 from host_tools.transfer import Transfer, split
 
 STANDARD_SHAPES = ([4, 6, 3], [64, 32, 10])
@@ -163,11 +164,13 @@ class _Session:
             self._time_integers(f"{model.bits}-bit learner", transfer, plan, True, weights_file)
 
     def time_network(self, net: Model, x: Reals | None) -> None:
-        if isinstance(net, micronn.Network):
+        has_engine = not Notes.of(net).sound
+        if isinstance(net, micronn.Network) and has_engine:
             self._time_floats("float", partial(_float_form, net), entries.of_network(net, x))
         for bits in [net.bits] if net.bits else [16, 8]:
             integer = integer_form(net, bits)
-            self._time_integers(f"{bits}-bit", integer, entries.of_network(integer, x), False)
+            if has_engine:
+                self._time_integers(f"{bits}-bit", integer, entries.of_network(integer, x), False)
             plan = entries.of_network(integer, x, compiled=True)
             self._time_integers(f"{bits}-bit compiled", without_room(integer), plan, True)
             if not why_it_cannot_learn(integer):

@@ -29,6 +29,7 @@ from host_tools.board.usage import usage
 from host_tools.graph.model import GraphModel
 from host_tools.learners import BoardModel, Labels, board_form, open_whole, why_it_cannot_learn
 from host_tools.models import ModelSource, faithful_form
+from host_tools.notes import Notes
 
 _TAKEN_MODULES = {"boot", "main", "machine", "micropython", "network", *sys.stdlib_module_names}
 
@@ -82,8 +83,8 @@ def deploy(
     stopped.
 
     If `compiled`, a module for the board's processor goes in place of the engine and the file.
-    A graph is always compiled. Its weights go in a file of their own where RAM calls for that,
-    unless `weights_file` says otherwise.
+    A sound model is always compiled, and so is a graph. A graph's weights go in a file of their
+    own where RAM calls for that, unless `weights_file` says otherwise.
 
     With `learn` the model is compiled, to a module that can learn. Its first checkpoint goes with
     it as NAME.unn. `room`, `frozen`, `labels` and `head` are as in `export`.
@@ -93,7 +94,7 @@ def deploy(
     """
     stem = Path(model).stem if isinstance(model, str | Path) else "model"
     source, model = model, open_whole(model)
-    compiled = compiled or learn or isinstance(model, GraphModel)
+    compiled = compiled or learn or isinstance(model, GraphModel) or bool(Notes.of(model).sound)
     name = _module_name(name, stem) if compiled else name or f"{stem}.unn"
     if not compiled and (Path(name).name != name or not name.endswith(".unn")):
         raise ValueError(f"the name on the board must end in .unn and have no folder: {name}")

@@ -92,6 +92,7 @@ def of_network(net: Model, x: Reals | None, compiled: bool = False) -> Plan:
         setup=f"sample = timing.read_floats('{STAGING}/{_SAMPLE_FILE}', {net.sizes[0]})\n",
     )
     notes = Notes.of(net)
+    plan = _with_sound(plan, notes)
     return _with_window(plan, notes) if net.bits and notes.window else plan
 
 
@@ -119,6 +120,20 @@ def _with_window(plan: Plan, notes: Notes) -> Plan:
     )
 
 
+def _with_sound(plan: Plan, notes: Notes) -> Plan:
+    """A push is of one hop's 16-bit samples, so it has a frame's work, but no prediction."""
+    if not notes.sound:
+        return plan
+    noise = f"bytes(i * i * 7919 % 251 for i in range({2 * notes.front_end['hop']}))"
+    return replace(
+        plan,
+        entries=[*plan.entries, Entry("spectrum", ""), Entry("sensor.push", "bytes")],
+        opening="import micronn_sense\nsensor = micronn_sense.Sensor(model)\n",
+        setup=f"{plan.setup}sensor.window.judge = None\nreading = timing.Sample({noise})\n"
+        "for _ in range(8):\n    sensor.push(reading.values)\n",
+    )
+
+
 def of_ulab(net: Model, x: Reals | None) -> Plan:
     return replace(of_network(net, x), entries=[Entry("predict", "floats")])
 
@@ -135,12 +150,13 @@ def of_graph(model: GraphModel, x: Reals | None) -> Plan:
     kind = code_type(patterns.quantiser(model).output.codes)
     codes = patterns.codes_of(model, readings).astype(f"<{kind.value}")
     scales, zeros = (tuple(each.tolist()) for each in patterns.scales_and_zeros(model))
-    return Plan(
+    plan = Plan(
         shape=f"{'x'.join(map(str, model.graph.input.shape))} to {model.sizes[1]}",
         entries=entries,
         files=[File(_SAMPLE_FILE, codes.tobytes())],
         setup=f"sample = timing.read('{STAGING}/{_SAMPLE_FILE}', model.codes, {scales}, {zeros})\n",
     )
+    return _with_sound(plan, Notes.of(model))
 
 
 def of_transfer(model: Transfer, graph: Plan) -> Plan:

@@ -12,8 +12,10 @@ from host_tools.board.package import (
     sources,
 )
 from host_tools.compiler.mpy import strip
+from host_tools.graph.model import GraphModel
 from host_tools.models import model_bytes
 from host_tools.notes import Notes
+from host_tools.sound.front_end import FrontEnd
 from micronn_integer import IntegerNetwork
 
 # Fitted to the least free heap in which a 32-bit board imports the engine, loads a model and
@@ -27,6 +29,7 @@ _ENGINE_SOURCE_RAM = 91_000  # while the board compiles micronn.py; most is free
 KERNEL_SOURCE_RAM = 32_000  # likewise for the largest add-on, beside what is loaded already
 _RAM_PER_INPUT = 16  # an input given as a float is an object
 _RAM_PER_OUTPUT = 48
+_NOTES_RAM = 2_000
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,33 @@ def footprint(
     return Footprint(flash, ram, model_flash, model_ram)
 
 
-def helpers_ram(model: IntegerNetwork, arch: str | None, compiled: bool = False) -> int:
+def helpers_flash(model: IntegerNetwork | GraphModel, arch: str | None) -> int:
+    """Of those that go with a compiled module."""
+    return _code_bytes(helpers(model, compiled=True), arch)
+
+
+def _listening_ram(notes: Notes, inputs: int) -> int:
+    """A Listener's frame, its answers and its ear, with the notes as text and as parsed."""
+    if not notes.sound:
+        return 0
+    frames = notes.sound.get("frames") or (notes.sound["longest"] + notes.sound["hold"]) // 2
+    front_end = FrontEnd(**notes.front_end)
+    return 4 * (front_end.frame + 5 * inputs + frames * (front_end.width + 1)) + _NOTES_RAM
+
+
+def helpers_ram(
+    model: IntegerNetwork | GraphModel, arch: str | None, compiled: bool = False
+) -> int:
     """What the helpers that the model calls for take, with its window."""
     notes = Notes.of(model)
     loaded = loaded_helpers(model, compiled)
-    loaded -= set() if compiled else set(loaded_for(model))
-    return code_ram(loaded, arch) + 4 * notes.window * len(notes.scales)
+    if isinstance(model, IntegerNetwork) and not compiled:
+        loaded -= set(loaded_for(model))
+    return (
+        code_ram(loaded, arch)
+        + _listening_ram(notes, model.sizes[0])
+        + 4 * notes.window * len(notes.scales)
+    )
 
 
 def loaded_for(model: IntegerNetwork) -> list[str]:
@@ -96,5 +120,8 @@ def loaded_for(model: IntegerNetwork) -> list[str]:
 
 def code_ram(modules: Iterable[str], arch: str | None) -> int:
     """What these files of micronn/ take once they are imported."""
-    size = sum(len(precompiled(module, text, arch)) for module, text in sources(modules).items())
-    return round(_RAM_PER_MPY_BYTE * size)
+    return round(_RAM_PER_MPY_BYTE * _code_bytes(modules, arch))
+
+
+def _code_bytes(modules: Iterable[str], arch: str | None) -> int:
+    return sum(len(precompiled(module, text, arch)) for module, text in sources(modules).items())

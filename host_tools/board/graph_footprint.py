@@ -7,12 +7,15 @@ from functools import partial
 
 from host_tools.board.facts import Facts
 from host_tools.board.flavours import Flavour
+from host_tools.board.footprint import helpers_ram
 from host_tools.board.installation import File
 from host_tools.board.link import Board
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.mpy_file import machine_code_bytes
+from host_tools.compiler.targets.architectures import safe_for
 from host_tools.compiler.transfer_module import compile_transfer
 from host_tools.graph.model import GraphModel
+from host_tools.learners import frozen_part
 from host_tools.ownership import WEIGHTS_SUFFIX
 from host_tools.transfer import Transfer
 
@@ -60,6 +63,7 @@ def build(
         ram = max(ram, _RAM_PER_SOURCE_BYTE * (len(module.data) - len(repr(constants))))
     weights = [File(name + WEIGHTS_SUFFIX, compiled.weights)] * weights_file
     total = round(ram) + stored + _LOADING_RAM
+    total += helpers_ram(frozen_part(model), safe_for(flavour.mpy), compiled=True)
     return Build(
         name,
         [*weights, module],

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from host_tools.board.flavours import Flavour, flavours
-from host_tools.board.footprint import footprint
+from host_tools.board.footprint import footprint, helpers_flash
 from host_tools.board.graph_footprint import build
 from host_tools.board.payloads import kernels_code, module_needs, module_source
 from host_tools.graph import operations as ops
@@ -49,7 +49,7 @@ def _code(model: IntegerNetwork | GraphModel, flavour: Flavour) -> dict[str, int
         return {"compiled": build(model, "model", flavour, weights_file=True).executable_ram}
     engine = kernels_code(model, flavour, compiled=False)
     compiled = _module(without_room(model), flavour, learn=False)["executable_ram"]
-    return {"compiled": compiled, "engine": engine}
+    return {"compiled": compiled} | ({} if Notes.of(model).sound else {"engine": engine})
 
 
 def summary(model: ModelSource) -> dict[str, Any]:
@@ -73,6 +73,8 @@ def summary(model: ModelSource) -> dict[str, Any]:
         "window": notes.window or None,
         "gesture": notes.gesture or None,
         "hop": notes.hop or None,
+        "front_end": notes.front_end or None,
+        "sound": notes.sound or None,
         "threshold": notes.threshold or None,
         **dict.fromkeys(("flash", "ram", "model_flash", "model_ram")),
     }
@@ -81,13 +83,18 @@ def summary(model: ModelSource) -> dict[str, Any]:
 
 def _of_network(model: Any) -> dict[str, Any]:
     integer = integer_form(model) if model.bits or model.ranges else None
+    needs = asdict(footprint(integer, slim=True)) if integer else {}
+    if integer and Notes.of(model).sound:  # which is always compiled
+        module = _module(without_room(integer), _CORTEX_M3, learn=False)
+        needs |= {"model_flash": module["flash"], "ram": module["ram"]}
+        needs["flash"] = module["flash"] + helpers_flash(integer, _CORTEX_M3.arch)
     return {
         "activations": model.activations,
         "parameters": sum((inputs + 1) * units for inputs, units in pairwise(model.sizes)),
         "steps": model.steps,
         "frozen": model.frozen,
         "precision": integer.precision if integer else None,
-        **(asdict(footprint(integer, slim=True)) if integer else {}),
+        **needs,
     }
 
 
@@ -123,6 +130,7 @@ def _needs(model: GraphModel) -> dict[str, Any]:
         whole = build(model, "model", _CORTEX_M3, weights_file=False)
         flash, ram = len(whole.files[0].data), whole.ram
     needs = {"flash": flash, "ram": ram, "model_flash": flash, "model_ram": ram}
+    needs["flash"] += helpers_flash(model, _CORTEX_M3.arch)
     return needs | {"arena": lean.arena, "least_ram": min(ram, lean.ram)}
 
 

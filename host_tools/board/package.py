@@ -8,6 +8,7 @@ from pathlib import Path
 from host_tools.compiler.mpy import compile_mpy, strip
 from host_tools.compiler.targets import architectures
 from host_tools.files import check_output, replacing
+from host_tools.graph.model import GraphModel
 from host_tools.learners import room_in
 from host_tools.notes import Notes
 from host_tools.ownership import sealed, source_name
@@ -32,6 +33,10 @@ EVERY_FORM = (
     "micronn_quantize",
 )
 _SENSING = "micronn_loader", "micronn_readings", "micronn_sense", "micronn_sense_kernels"
+_EARS = {
+    "separate": ("micronn_sound_events", "micronn_events"),
+    "sliding": ("micronn_sound_sliding",),
+}
 _LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
 _ADDING_CLASSES = "micronn_classes", "micronn_newcomers"
 _REPLAYING = "micronn_loader", "micronn_singles", "micronn_replay"
@@ -63,10 +68,14 @@ def sources(modules: Iterable[str]) -> dict[str, str]:
     return {module: path_of(module).read_text(encoding="utf-8") for module in modules}
 
 
-def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
+def helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> list[str]:
     """The modules beside the engine for a window, an anomaly score, words, a store or room."""
     modules: list[str] = []
     notes = Notes.of(model)
+    if notes.sound:
+        return [*_SENSING, "micronn_sound", *_EARS.get(notes.sound.get("kind", ""), ())]
+    if isinstance(model, GraphModel):
+        return modules
     if notes.words:
         modules += HELPERS["micronn_words"]
     if notes.window or notes.modes:
@@ -76,7 +85,7 @@ def helpers(model: IntegerNetwork, compiled: bool = False) -> list[str]:
     return modules
 
 
-def loaded_helpers(model: IntegerNetwork, compiled: bool = False) -> set[str]:
+def loaded_helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> set[str]:
     """Those of the `helpers` that the usual program imports."""
     unused = {*_LEARNING_NORMAL, *_ADDING_CLASSES * (not room_in(model))}
     return set(helpers(model, compiled)) - unused

@@ -24,8 +24,9 @@ from host_tools.compiler.module import compile_model
 from host_tools.compiler.mpy_file import machine_code_bytes
 from host_tools.compiler.targets.architectures import safe_for
 from host_tools.graph.model import GraphModel
-from host_tools.learners import BoardModel, room_in
+from host_tools.learners import BoardModel, frozen_part, room_in
 from host_tools.models import model_bytes
+from host_tools.notes import Notes
 from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
@@ -93,7 +94,7 @@ def preparations(
     """The best first. Each later one needs less RAM. `learn` is for a compiled network."""
     if not isinstance(model, IntegerNetwork):
         for build in builds(board, facts, flavour, model, name, weights_file):
-            graph = partial(_graph, flavour=flavour, build=build)
+            graph = partial(_graph, flavour=flavour, build=build, model=frozen_part(model))
             yield (
                 partial(_learner, graph, model.head, name) if isinstance(model, Transfer) else graph
             )
@@ -109,9 +110,11 @@ def module_source(model: IntegerNetwork, flavour: Flavour, learn: bool = False) 
     return compile_model(model, flavour.arch, for_mpy=flavour.is_binary, learn=learn)
 
 
-def kernels_code(model: IntegerNetwork, flavour: Flavour, compiled: bool) -> int:
+def kernels_code(model: IntegerNetwork | GraphModel, flavour: Flavour, compiled: bool) -> int:
     """The bytes of machine code in the files of micronn/ that a program with this model loads."""
-    modules = {*loaded_helpers(model, compiled), *([] if compiled else loaded_for(model))}
+    modules = loaded_helpers(model, compiled)
+    if isinstance(model, IntegerNetwork) and not compiled:
+        modules.update(loaded_for(model))
     texts, arch = sources(modules), safe_for(flavour.mpy)
     return sum(machine_code_bytes(precompiled(name, text, arch)) for name, text in texts.items())
 
@@ -137,7 +140,13 @@ def module_ram(model: IntegerNetwork, size: int, learn: bool = False) -> int:
         arrays = sum(memoryview(part).nbytes for part in model.parts())
         buffers += round(_RAM_PER_ARRAY_BYTE * arrays)
         buffers += _LEARNERS_RAM + _ROOMS_RAM * bool(room_in(model))
+    buffers += _front_end_ram(Notes.of(model))
     return _LOADING_RAM + round(_RAM_PER_MPY_BYTE * size) + buffers
+
+
+def _front_end_ram(notes: Notes) -> int:
+    """Its samples, and the words in which it transforms them."""
+    return 8 * notes.front_end.get("fft", 0)
 
 
 def _engine_and_model(
@@ -185,12 +194,15 @@ def _module(
     )
 
 
-def _graph(destination: Destination, flavour: Flavour, build: Build) -> Payload:
+def _graph(
+    destination: Destination, flavour: Flavour, build: Build, model: IntegerNetwork | GraphModel
+) -> Payload:
+    helping = destination.module_files(sources(helpers(model, compiled=True)), flavour.mpy)
     return Payload(
         flavour=flavour,
-        files=build.files,
+        files=[*build.files, *helping],
         ram=build.ram,
-        executable_ram=build.executable_ram,
+        executable_ram=build.executable_ram + kernels_code(model, flavour, compiled=True),
         native=str(bool(flavour.arch)),
         opening=lambda _: _importing(build.name),
         weights_file=build.weights_file,

@@ -1,6 +1,7 @@
 """Opening a staged model and verifying it, which `deploy` and `bench` both do first."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from host_tools.board.facts import Facts
@@ -11,10 +12,12 @@ from host_tools.board.learner_verification import HeadTrial, LearnerTrial
 from host_tools.board.link import Board
 from host_tools.board.package import HELPERS
 from host_tools.board.payloads import RAM_TO_SPARE, Payload
+from host_tools.board.sound_verification import check_hearing
 from host_tools.board.staging import run_staged
 from host_tools.board.verification import Trial, Verdict
 from host_tools.graph.model import GraphModel
-from host_tools.learners import BoardModel, room_in
+from host_tools.learners import BoardModel, frozen_part, room_in
+from host_tools.notes import Notes
 from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
@@ -46,6 +49,21 @@ def verify(
     path_of: Callable[[str], str],
 ) -> Verdict:
     """Raises unless the board gives the desktop's bits. Its variable `model` is left open."""
+    verdict = _verify_model(board, facts, model, payload, path_of)
+    if not Notes.of(frozen_part(model)).sound:
+        return verdict
+    opening = payload.opening(path_of)
+    check_hearing(board, model, lambda more: run_staged(board, opening + more, payload.modules))
+    return replace(verdict, passed=(*verdict.passed, "sound"))
+
+
+def _verify_model(
+    board: Board,
+    facts: Facts,
+    model: BoardModel,
+    payload: Payload,
+    path_of: Callable[[str], str],
+) -> Verdict:
     program = payload.opening(path_of)
     helpers = {*HELPERS, *["micronn_classes"] * bool(room_in(model))}
     helpers -= {"micronn_replay"} if payload.checkpoint else set()  # until its own check

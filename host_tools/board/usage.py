@@ -26,6 +26,8 @@ def usage(model: BoardModel, checkpoint: str | None = None) -> str:
     first, last = (model.frozen, model.head) if isinstance(model, Transfer) else (model, model)
     warning = "".join(f"# {line}\n" for line in not_bytes(first))
     lines, x = _of_graph(first) if isinstance(first, GraphModel) else _of_network(first)
+    if (notes := Notes.of(first)).sound:
+        return _of_sound(notes.front_end["rate"], checkpoint) + _ADDING * bool(room_in(last))
     if not checkpoint:
         return warning + lines + _ADDING * bool(room_in(last))
     return (
@@ -33,6 +35,17 @@ def usage(model: BoardModel, checkpoint: str | None = None) -> str:
         f"right_answer = model.predict({x})  # put your own here\n"
         f"model.learn({x}, right_answer)\n{_ADDING * bool(room_in(last))}"
         f"model.save({checkpoint!a})\n"
+    )
+
+
+def _of_sound(rate: int, checkpoint: str | None) -> str:
+    restoring = f"model.restore({checkpoint!a})  # what it has learnt so far\n" * bool(checkpoint)
+    learning = f"    # model.learn(sensor.features(), right_answer); model.save({checkpoint!a})\n"
+    return (
+        f"{restoring}import micronn_sense\n"
+        "sensor = micronn_sense.Sensor(model, bits=16)  # the bits that I2S was given\n"
+        f"block = bytearray(1024)  # for each I2S.readinto, in mono at {rate} Hz\n"
+        f"if sensor.push(block):\n    print(sensor.predict())\n{learning * bool(checkpoint)}"
     )
 
 

@@ -29,9 +29,11 @@ app = typer.Typer(
 )
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of any form.")]
-DataPaths = Annotated[list[Path], Argument(metavar="DATA...", help="Tables, or folders of them.")]
+DataPaths = Annotated[
+    list[Path], Argument(metavar="DATA...", help="Tables, WAV files, or folders of them.")
+]
 Samples = Annotated[
-    list[Path], Argument(metavar="DATA...", help="Tables, NumPy files, images, or folders of them.")
+    list[Path], Argument(metavar="DATA...", help="Tables, arrays, images, WAV files, or folders.")
 ]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -91,6 +93,12 @@ def train(
         int | None,
         Option(metavar="N", help="Save the 16-bit form, ready to gain N classes on a board."),
     ] = None,
+    sound: Annotated[
+        str | None,
+        Option(
+            metavar="separate|steady", help="The kind of sound; by default, told from the files."
+        ),
+    ] = None,
     hidden: Annotated[
         str | None, Option(metavar="16,8", help="Units of each hidden layer.")
     ] = None,
@@ -126,6 +134,7 @@ def train(
             hop=hop,
             gestures=gestures,
             room=room,
+            sound=sound,
             hidden=None if hidden is None else _layer_sizes(hidden),
             activation=activation,
             holdout=holdout,
@@ -253,6 +262,10 @@ def import_model(
     dequantize: Annotated[
         bool, Option("--dequantize", help="Give the float form of a quantised model.")
     ] = False,
+    sound: Annotated[
+        str | None,
+        Option(metavar="FRONT_END", help="Take sound, as mlperf, tensorflow or librosa make it."),
+    ] = None,
     missing: Missing = None,
     force: Force = False,
 ) -> None:
@@ -275,6 +288,7 @@ def import_model(
             shape=None if shape is None else _shape(shape),
             bgr=bgr,
             dequantize=dequantize,
+            sound=sound,
             progress=progress,
         )
     models.save_model(model, output)

@@ -22,13 +22,14 @@ from host_tools.compiler.export import RELEASES, RISC_V_RELEASES, executable_ram
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
-from host_tools.learners import room_in
+from host_tools.learners import frozen_part, room_in
 from host_tools.models import REMEDY_FOR_A_GRAPH, described_loss
 from host_tools.notes import Notes
 from host_tools.ownership import WEIGHTS_SUFFIX
 from host_tools.progress import Progress
 from host_tools.terminal import harmless
 from host_tools.train.scores import AnomalyScores, ClassScores, RegressionScores, Scores
+from host_tools.train.sound_recipes import unit_of
 from host_tools.transfer import Transfer
 from micronn_quantize import ALLOWED_LOSS
 
@@ -55,6 +56,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
 def describe_training(training: "Training") -> str:
     facts = summary(training.integer_model)
     unit = "window" if facts["window"] else "gesture" if facts["gesture"] else "row"
+    unit = unit_of(facts["sound"]) if facts["sound"] else unit
     if training.validation:
         rows = f"the figures below are for unseen ones, from {training.validation}"
     elif training.held_out_rows:
@@ -211,6 +213,9 @@ def describe_needs(facts: dict[str, Any]) -> str:
             f"A board runs a graph as a compiled module, with no engine. This one needs {flash} of "
             f"flash and about {ram} of RAM{in_file}. Its layers share an arena of {arena}."
         )
+    if facts["sound"]:
+        flash, ram = _kb(facts["flash"]), _kb(facts["ram"])
+        return f"Compiled with its front end, it needs {flash} of flash and about {ram} of RAM."
     flash, ram, model_flash, model_ram = (
         _kb(facts[key]) for key in ("flash", "ram", "model_flash", "model_ram")
     )
@@ -246,7 +251,8 @@ def describe_export(
     if is_compiled and arch:
         lines += _machine_code(output, arch)
     is_graph = isinstance(integer, GraphModel | Transfer)
-    if not is_graph and (needed := helpers(integer, is_compiled)):
+    whole = frozen_part(integer)
+    if needed := helpers(whole, is_compiled) * (is_compiled or not Notes.of(whole).sound):
         lines.append(f"Copy these from micronn/ to the board too: {_sources(needed)}")
     if learn and is_compiled:
         lines += _learning(integer.head if is_graph else integer, is_graph)
@@ -381,9 +387,22 @@ def _task(facts: dict[str, Any]) -> list[str]:
             f"Gestures: of {gesture['shortest']} to {gesture['longest']} readings, "
             f"answered after {gesture['hold']} of rest"
         )
+    if facts["sound"]:
+        lines.append(_listening(facts["front_end"], facts["sound"]))
     if facts["threshold"]:
         lines.append(f"Threshold: {facts['threshold']}")
     return lines
+
+
+def _listening(front_end: dict[str, Any], recipe: dict[str, Any]) -> str:
+    rate, hop = front_end["rate"], front_end["hop"]
+    if recipe["kind"] == "separate":
+        how = f"answers once for each sound of up to {recipe['longest'] * hop / rate:.1f} s"
+    else:
+        span = ((recipe["frames"] - 1) * hop + front_end["frame"]) / rate
+        how = f"looks at the last {span:.2f} s every {recipe['every'] * hop / rate:.2f} s"
+        how += ", and reports a word once" * bool(recipe.get("once"))
+    return f"Sound: the board must sample at {rate:,} Hz. It {how}."
 
 
 def _labels(labels: Sequence[str | int], room: int) -> str:

@@ -62,6 +62,15 @@ def taking_bytes(graph: Graph, gains: Reals, offsets: Reals) -> Graph:
     return graph if scaled is graph.input else _continued(builder, graph, graph.input, scaled)
 
 
+def in_units_of(graph: Graph, unit: float) -> Graph:
+    """A graph of `x / unit`, from one that takes x."""
+    first, builder = graph.operations[0], GraphBuilder(graph.input)
+    if isinstance(first, ops.Quantise) and graph.readers(graph.input) == [first]:
+        x = builder.copy(replace(first, scales=first.scales / unit), [graph.input])
+        return _continued(builder, graph, first.output, x)
+    return taking_bytes(graph, np.full(graph.input.size, unit), np.zeros(graph.input.size))
+
+
 def taking_order(
     graph: Graph, places: Integers, move: Callable[[GraphBuilder, Tensor], Tensor]
 ) -> Graph:

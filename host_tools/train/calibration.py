@@ -33,6 +33,8 @@ from host_tools.train.answers import check_answers
 from host_tools.train.evaluation import label_columns
 from host_tools.train.layouts import take_rgb, take_shape
 from host_tools.train.pace import slow_until_calibrated
+from host_tools.train.sound_answers import sound_stack
+from host_tools.train.sound_import import take_sound
 from host_tools.train.stacked import (
     Stacked,
     check_bytes,
@@ -65,6 +67,7 @@ def import_model(
     shape: Sequence[int] | None = None,
     bgr: bool = False,
     dequantize: bool = False,
+    sound: str | None = None,
     progress: Progress = quietly,
 ) -> Any:
     """Convert an ONNX or TFLite file to a Network, or else to a graph model.
@@ -76,9 +79,12 @@ def import_model(
     the scale in which the model was trained, such as "0..1", and makes it take bytes instead.
     `shape` makes it take samples whose channels are at the other end, and `bgr` makes a model of
     blue, green and red take RGB. `dequantize` gives the float form of a quantised file.
+    `sound` is the front end that it was trained with, such as "mlperf". It then takes WAV files.
 
     If the data has right answers, and they show one of these to be wrong, it raises ValueError.
     """
+    if sound is not None and (pixels is not None or bgr):
+        raise ValueError("--pixels and --bgr are for images, and not for a model with --sound")
     remarks: list[str] = []
 
     def read(labels: Sequence[str | int] | None, pixels: str | None) -> tuple[Any, Pixels | None]:
@@ -90,6 +96,8 @@ def import_model(
             take_shape(model, shape)
         if bgr:
             take_rgb(model)
+        if sound is not None:
+            take_sound(model, sound)
         scale = None if pixels is None else pixels_for(model, pixels, remarks)
         if scale:
             take_bytes(model, scale)
@@ -98,7 +106,7 @@ def import_model(
 
     model, scale = read(labels, pixels)
     if calibrate is not None:
-        stacked = read_stacked(model, calibrate, "train")
+        stacked = _read_typical(model, calibrate)
         if stacked and stacked.stack.are_images and stacked.pixels and not scale:
             scale, stacked = stacked.pixels, Stacked(stacked.stack, None)
             take_bytes(model, scale)
@@ -124,8 +132,14 @@ def calibrate(model: Any, data: Any, missing: Missing = ()) -> list[str]:
 
     Returns remarks on what was left out.
     """
-    typical = _typical(model, read_stacked(model, data, "train") or data, missing)
+    typical = _typical(model, _read_typical(model, data) or data, missing)
     return typical.answered.remarks + _calibrate_on(model, typical)
+
+
+def _read_typical(model: Any, data: Any) -> Stacked | None:
+    if Notes.of(model).sound:
+        return Stacked(sound_stack(model, data), None)
+    return read_stacked(model, data, "train")
 
 
 def _on_learning(model: Any, path: str | Path) -> list[str]:

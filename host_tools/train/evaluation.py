@@ -24,6 +24,7 @@ from host_tools.data.samples import (
     label_codes,
     names_among,
 )
+from host_tools.data.sounds import sound_files
 from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.data.windows import some_windows
 from host_tools.graph.model import GraphModel, as_rows
@@ -36,6 +37,9 @@ from host_tools.progress import Progress, quietly
 from host_tools.train.gestures import gesture_results
 from host_tools.train.results import anomaly_scores, run
 from host_tools.train.scores import Scores, score, score_results
+from host_tools.train.sound_answers import answers_for, sound_stack
+from host_tools.train.sound_recipes import unit_of
+from host_tools.train.sounds import names_of
 from host_tools.train.stacked import (
     Stacked,
     check_bytes,
@@ -73,6 +77,8 @@ def evaluate(
     whose scale the model does not know.
     """
     model = without_room(open_whole(model))
+    if _listens(model, data):
+        return _evaluate_sounds(model, data, as_columns(target), progress)
     if stacked := _read_stacked(model, data, pixels):
         return _evaluate_stacked(model, stacked, progress)
     notes, target = Notes.of(model), as_columns(target)
@@ -110,9 +116,12 @@ def predict(
     is each row's line in the file, or the DataFrame's own; a window has that of its last row.
     So has a gesture, of which each capture holds one, and a longer stream any number.
     With several files, a column names each row's. `attrs["remarks"]` lists what was left out.
-    Images and arrays get a prediction for each sample.
+    Images and arrays get a prediction for each sample. So does a clip of sound, and a longer
+    recording gets one for each of a board's answers, with its start and end in seconds.
     """
     model = without_room(open_whole(model))
+    if _listens(model, data):
+        return _predict_sounds(model, data, progress)
     if stacked := _read_stacked(model, data, pixels):
         return _predict_stacked(model, stacked, progress)
     notes = Notes.of(model)
@@ -136,6 +145,8 @@ def predict(
 def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None) -> np.ndarray:
     """[row, input] in the model's units, from any data that `predict` takes."""
     model = without_room(open_whole(model))
+    if _listens(model, data):
+        return sound_stack(model, data).rows
     if stacked := _read_stacked(model, data, pixels):
         return np.concatenate(list(stacked.blocks()))
     notes = Notes.of(model)
@@ -166,6 +177,40 @@ def _refuse_classes(model: AnyModel, table: Table) -> None:
             f"the model gives {model.sizes[-1]} numbers, but {table.source} has one answer a row: "
             "if it is a classifier, import it with --labels"
         )
+
+
+def _listens(model: AnyModel, data: TableSource) -> bool:
+    if not (recipe := Notes.of(model).sound) and sound_files(data):
+        raise ValueError(
+            "the model takes no sound: train it on WAV files, or import it with --sound"
+        )
+    return bool(recipe)
+
+
+def _evaluate_sounds(
+    model: AnyModel, data: TableSource, target: list[Column], progress: Progress
+) -> Evaluation:
+    if not model.labels:
+        raise ValueError("only a classifier is scored on sounds: import it with --labels")
+    answers = answers_for(model, data, True, progress)
+    names, remarks = names_of(answers.sounds, target), answers.sounds.remarks
+    if not len(answers.x):
+        raise ValueError("there is nothing to score, as the model heard nothing in the files")
+    y, labels = _indices(answers.files, names, model.labels, "the data", remarks)
+    notes = Notes.of(model)
+    samples = Samples(answers.x, y, labels, None, notes, np.arange(len(y)))
+    return Evaluation(score_results(answers.results, samples), unit_of(notes.sound), remarks)
+
+
+def _predict_sounds(model: AnyModel, data: TableSource, progress: Progress) -> pd.DataFrame:
+    answers = answers_for(model, data, progress=progress)
+    frame = pd.DataFrame(_columns(model, Notes.of(model), answers.results))
+    if len(paths := answers.sounds.paths) > 1:
+        frame["file"] = [_as_path(str(paths[at])) for at in answers.files]
+    if not answers.are_clips:
+        frame["start"], frame["end"] = answers.seconds.round(3).T
+    frame.attrs["remarks"] = answers.sounds.remarks
+    return frame
 
 
 def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Stacked | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from host_tools.data.samples import (
     names_among,
 )
 from host_tools.data.scaling import Scaling
+from host_tools.data.sounds import sound_files
 from host_tools.data.splits import some_rows
 from host_tools.data.tables import Table, TableSource, counted, read_table
 from host_tools.files import check_output
@@ -39,6 +41,7 @@ from host_tools.train.gestures import gesture_samples
 from host_tools.train.headroom import leave_room
 from host_tools.train.results import anomaly_scores
 from host_tools.train.scores import Scores, score, score_results
+from host_tools.train.sounds import sound_samples
 from host_tools.train.stores import with_room_and_store
 from host_tools.train.validation import fit_and_validate
 from micronn_integer import IntegerNetwork
@@ -81,6 +84,7 @@ def train(
     hop: int | None = None,
     gestures: bool | None = None,
     room: int | None = None,
+    sound: str | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
     holdout: float | None = None,
@@ -98,6 +102,7 @@ def train(
     With `window`, a sample is the features of that many rows, and one starts every `hop` rows.
     Short captures are learnt as whole gestures, and `gestures` overrules that either way.
     With `room` for that many more classes, the 16-bit form is saved, with a filled replay store.
+    WAV files are learnt as "separate" or "steady" sounds, and `sound` overrules which.
     """
     if seed < 0:
         raise ValueError(f"the seed must be 0 or more, not {seed}")
@@ -117,6 +122,35 @@ def train(
 
     target, ignore, keep = as_columns(target), as_columns(ignore), as_columns(keep)
     inputs = as_columns(inputs)
+    finish = partial(
+        train_samples,
+        output=output,
+        room=room,
+        hidden=hidden,
+        activation=activation,
+        holdout=holdout,
+        seed=seed,
+        plot=plot,
+    )
+    if sound_files(data):
+        if (
+            inputs
+            or ignore
+            or keep
+            or missing
+            or window
+            or gestures
+            or task not in (None, "classify")
+        ):
+            raise ValueError(
+                "WAV files train a classifier, and take no option for a table's columns"
+            )
+        samples, remarks = sound_samples(
+            data, target, group, sound, seed, lambda share: progress(share / 2)
+        )
+        return finish(samples, remarks, progress=second_half(progress))
+    if sound is not None:
+        raise ValueError("--sound is for WAV files")
     named = [*target, *inputs, *ignore, *keep, *([] if group is None else [group])]
     table = read_table(data, names_among(named), missing)
     recordings = default_group(table, [*target, *inputs, *keep]) if group is None else group
@@ -140,19 +174,7 @@ def train(
 
     if window is not None:
         samples = with_recipe(samples, window, hop)
-    return train_samples(
-        samples,
-        remarks,
-        output,
-        is_log=log is not None,
-        room=room,
-        hidden=hidden,
-        activation=activation,
-        holdout=holdout,
-        seed=seed,
-        plot=plot,
-        progress=progress,
-    )
+    return finish(samples, remarks, is_log=log is not None, progress=progress)
 
 
 def train_samples(

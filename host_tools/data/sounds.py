@@ -1,0 +1,81 @@
+"""The WAV files that paths and folders stand for, with their labels and their people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from host_tools.data.cells import counted, tidy
+from host_tools.data.folders import list_files
+from host_tools.data.naming import Naming, naming_of
+from host_tools.progress import Progress, quietly
+from host_tools.sound.wav import SUFFIXES, Wav, read_wav
+
+MOST_HOURS = 8
+HIGHEST_RATE_TO_LEARN = 16000
+
+_OTHER_FORMATS = ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma"
+
+
+@dataclass(frozen=True)
+class Sounds:
+    paths: list[Path]
+    wavs: list[Wav]
+    naming: Naming
+    remarks: list[str]
+
+
+def sound_files(data: object) -> list[Path]:
+    """The WAV files of the data, unless it is mostly tables."""
+    sounds, others, tables = (
+        [path for path in listing.paths if (path.suffix.lower() in suffixes) == is_wanted]
+        for listing, suffixes, is_wanted in [
+            (list_files(data, SUFFIXES), SUFFIXES, True),
+            (list_files(data, _OTHER_FORMATS), _OTHER_FORMATS, True),
+            (list_files(data), SUFFIXES + _OTHER_FORMATS, False),
+        ]
+    )
+    if not sounds and len(others) > len(tables):
+        raise ValueError(f"{tidy(str(others[0]))} is not a WAV file: convert the sounds to WAV")
+    return sounds if len(sounds) >= len(tables) else []
+
+
+def read_sounds(
+    data: object,
+    rate: int | None = None,
+    known: Sequence[str | int] = (),
+    progress: Progress = quietly,
+) -> Sounds:
+    """All at `rate`. By default that is 16 or 8 kHz, whichever every file can give."""
+    if not (files := sound_files(data)):
+        raise ValueError("a sound model takes WAV files, or folders of them")
+    remarks = list_files(data, SUFFIXES).remarks
+    wavs: dict[Path, Wav] = {}
+    faults, rates, seconds = [], [], 0.0
+    for done, path in enumerate(files):
+        progress(done / len(files))
+        try:
+            wav = _audible(read_wav(path), rate is None)
+        except ValueError as error:
+            faults.append(f"{tidy(str(path))}: {error}")
+            continue
+        if (seconds := seconds + wav.seconds) > 3600 * MOST_HOURS:
+            raise ValueError(f"the files hold over {MOST_HOURS} hours of sound: give fewer of them")
+        rates.append(wav.rate)
+        wavs[path] = wav.at_rate(rate or min(wav.rate, HIGHEST_RATE_TO_LEARN))
+    if not wavs:
+        raise ValueError(f"cannot use {faults[0]}")
+    if faults:
+        remarks.append(f"Left out {counted(len(faults), 'file')} (first: {faults[0]}).")
+    rate = rate or next(r for r in (HIGHEST_RATE_TO_LEARN, 8000, min(rates)) if r <= min(rates))
+    if others := [own for own in rates if own != rate]:
+        remarks.append(f"Resampled {counted(len(others), 'file')} to {rate:,} Hz.")
+    if lower := [own for own in others if own < rate]:
+        remarks.append(f"Of those, {len(lower):,} had a lower rate, and may lack the high notes.")
+    paths = list(wavs)
+    return Sounds(paths, [w.at_rate(rate) for w in wavs.values()], naming_of(paths, known), remarks)
+
+
+def _audible(wav: Wav, is_to_learn: bool) -> Wav:
+    if is_to_learn and wav.samples.min() == wav.samples.max():
+        raise ValueError("it is silent")
+    return wav
