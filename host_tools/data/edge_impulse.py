@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from host_tools.data.archives import shown
-from host_tools.data.cells import counted, tidy
+from host_tools.data.cells import counted, tidy, to_number
 from host_tools.data.layout import NoRows
 
 LABEL_FILES = "info.labels", "structured_labels.labels"
@@ -55,8 +55,8 @@ def read_sample(path: Path) -> tuple[list[str], list[list[str]]]:
                 f"reading {number} has {counted(len(row), 'value')}, "
                 f"for {counted(len(names), 'sensor')}"
             )
-    interval = payload.get("interval_ms")
-    if len(rows) > 1 and isinstance(interval, int | float) and "timestamp" not in names:
+    interval = to_number(str(payload.get("interval_ms")))
+    if len(rows) > 1 and interval > 0 and "timestamp" not in names:
         names, rows = ["timestamp", *names], [[i * interval, *row] for i, row in enumerate(rows)]
     return names, [["" if value is None else str(value) for value in row] for row in rows]
 

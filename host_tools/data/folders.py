@@ -36,14 +36,19 @@ class Listing:
         ]
 
 
+def paths_among(data: object) -> list[Path]:
+    """The path, or the list of paths, that `data` is. Anything else has none."""
+    items = data if isinstance(data, list | tuple) else [data]
+    return [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+
+
 def list_files(data: object, suffixes: tuple[str, ...] = TABLE_SUFFIXES) -> Listing:
     """What a path, or a list of paths, stands for. A .zip counts as its folder.
 
     A file that is given by name is taken whatever its suffix, unless it is a README or a licence
     among others, as in `data/*`.
     """
-    items = data if isinstance(data, list | tuple) else [data]
-    given = [opened(Path(item)) for item in items if isinstance(item, str | os.PathLike)]
+    given = list(map(opened, paths_among(data)))
     paths, notes, others = [], [], []
     for path in given:
         for file in _files_in(path) if path.is_dir() else [path]:

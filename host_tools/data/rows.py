@@ -36,7 +36,6 @@ class Rows:
     # The lines that may part two captures. A rule of the full width, as -,-,- is, is also a row.
     blanks: list[int]
     rules: list[int]
-    are_terminated: bool = False  # by semicolons, with commas between the cells
 
 
 def read_rows(file: TextIO, expected: Iterable[str]) -> Rows:
@@ -44,10 +43,9 @@ def read_rows(file: TextIO, expected: Iterable[str]) -> Rows:
     head = list(islice(lines, _HEAD_LINES))
     rest: Iterator[str] = iter(lines)
     filled = [line for line in head if line.strip()]
-    if are_terminated := 2 * sum(map(_is_terminated, filled)) > len(filled):
+    if 2 * sum(map(_is_terminated, filled)) > len(filled):
         head, rest = list(map(_unterminated, head)), map(_unterminated, rest)
     rows = _collect(chain(head, rest), find_layout(head, expected))
-    rows = replace(rows, are_terminated=are_terminated)
     has_line_end = lines.last.endswith("\n") or rows.lines[-1] < lines.count
     if len(rows.cells) > 1 and (fault := _fault_of_last_row(rows.cells, has_line_end)):
         dropped = rows.dropped | {fault: [rows.lines[-1]]}

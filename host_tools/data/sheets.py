@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -16,12 +17,13 @@ from numpy.dtypes import StringDType
 
 from host_tools.data import rows as text_rows
 from host_tools.data.archives import shown
-from host_tools.data.cells import is_number, listed, name_key, quoted, tidy
+from host_tools.data.cells import listed, name_key, quoted, tidy
 from host_tools.data.edge_impulse import CBOR_ADVICE, read_sample
 from host_tools.data.layout import NoRows
 from host_tools.data.rows import Rows, read_rows
 
 _WISDM_COLUMNS = "subject", "label", "timestamp", "x", "y", "z"
+_WISDM_START = re.compile(r"\d{1,4},[A-Za-z]+,\d{12,}")
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,9 @@ def _from_rows(source: str, rows: Rows) -> Sheet:
 
 
 def _is_wisdm(rows: Rows) -> bool:
-    """The WISDM activity sets have no header, and lines like 33,Jogging,491059,-0.6,12.6,0.5;"""
-    kinds = [is_number(cell) for cell in rows.cells[0].tolist()]
-    return rows.are_terminated and kinds == [name != "label" for name in _WISDM_COLUMNS]
+    """The WISDM activity sets have no header, and lines like 33,Jogging,49105962326000,x,y,z;"""
+    first = [cell.strip() for cell in rows.cells[0].tolist()]
+    return len(first) == len(_WISDM_COLUMNS) and bool(_WISDM_START.fullmatch(",".join(first[:3])))
 
 
 def _from_workbook(path: Path, source: str, expected: Sequence[str]) -> Sheet:

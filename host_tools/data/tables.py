@@ -355,9 +355,8 @@ def _with_recordings(table: Table, captures: np.ndarray) -> Table:
         return table
     within_file = table.categories(numbering[0])[0] + 1 if numbering else captures
     if table.people is not None and table.people in own:
-        within_file = within_file + (within_file.max() + 1) * (
-            table.categories(table.people)[0] + 1
-        )
+        people = table.categories(table.people)[0] + 1
+        within_file = people * (within_file.max() + 1) + within_file
     numbers = pd.factorize(table.file_of_row * (within_file.max() + 1) + within_file)[0] + 1
     name = "file recording" if table.columns_named("recording") else "recording"
     table = _with_column(table, name, numbers.astype(StringDType()))

@@ -16,7 +16,7 @@ import micronn
 from host_tools.channels import in_order
 from host_tools.data.cells import is_number, name_key
 from host_tools.data.columns import model_columns
-from host_tools.data.folders import table_files
+from host_tools.data.folders import paths_among
 from host_tools.data.inputs import Inputs
 from host_tools.data.names import TARGETS
 from host_tools.data.stacks import Stack
@@ -161,7 +161,7 @@ def _typical(model: Any, data: Any, missing: Missing, folded: Pixels | None = No
         if data.pixels and data.pixels.are_bytes:
             add_to_notes(model, pixels=True)
         stack = replace(data.stack, rows=np.concatenate(list(data.blocks())))
-    elif isinstance(data, pd.DataFrame) or table_files(data):
+    elif isinstance(data, pd.DataFrame) or paths_among(data):
         stack, y = _read_inputs(model, data, missing)
     rows = _checked(stack.rows, input_shape(model), stack.remarks)
     rows = in_bytes(rows, folded, stack.remarks)
