@@ -4,6 +4,7 @@ import numpy as np
 
 from host_tools.data.clocks import is_in_order, times_of
 from host_tools.data.drift import Drift
+from host_tools.data.names import names_time
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.tables import Table
@@ -46,6 +47,16 @@ def in_order_of_time(table: Table, samples: Samples) -> Samples | None:
     # Noise can hide from neighbouring rows a drift that long stretches show.
     drift = Drift.of(samples.x[:, ~swept], samples.y)
     return samples if (drift.hides_signal() if is_sorted else drift.is_notable) else None
+
+
+def window_advice(table: Table) -> list[str]:
+    """For training without a window, if the files look like recordings of a signal."""
+    if table.added_labels is None or table.added_recordings is None:
+        return []
+    has_captures = table.numbers(table.added_recordings).max() > len(table.files)
+    if not has_captures and not any(map(names_time, table.names)):
+        return []
+    return ["Each row is learnt alone. To learn from movement or vibration, give --window."]
 
 
 def _times(table: Table, unused: list[int]) -> np.ndarray | None:

@@ -16,7 +16,7 @@ from host_tools.data.gesture_recipes import are_gestures
 from host_tools.data.gestures import with_captures
 from host_tools.data.groups import default_group, with_people
 from host_tools.data.holdout import split, split_normal, unscored
-from host_tools.data.order import in_order_of_time
+from host_tools.data.order import in_order_of_time, window_advice
 from host_tools.data.recipes import with_recipe
 from host_tools.data.samples import (
     MAX_CLASSES,
@@ -163,6 +163,7 @@ def train(
         gestures = are_gestures(with_captures(samples, table))
     if window is None and task != "anomaly" and not gestures:
         samples = _without_glitches(samples, table)
+        table.remarks += window_advice(table)
     if group is not None and holdout != 0 and window is None and task != "anomaly":
         _check_groups(samples)
     if gestures:

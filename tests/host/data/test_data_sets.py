@@ -92,6 +92,14 @@ def test_other_labels_are_not_held_out_with_their_people(by_people, target, labe
     assert evaluate(result.model, by_people).scores.rows == 60
 
 
+def test_recordings_without_a_window_get_advice(write, tmp_path):
+    for header, is_advised in ("x,y", False), ("time,y", True):
+        for label, size in SIZES.items():
+            write(f"{label}.csv", f"{header}\n" + lines(readings(size=size)))
+        remarks = train(tmp_path, hidden=[], gestures=False).remarks
+        assert any("give --window" in remark for remark in remarks) == is_advised
+
+
 def test_the_wand_has_its_people_in_one_fold_each(shared):
     samples, _ = samples_of(shared / "data" / "wand")
     folds = Folds.of(samples, False, 0)
