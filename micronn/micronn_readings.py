@@ -168,11 +168,16 @@ def scale(i: int, value: int, x: object, single: object, split: object) -> bool:
                     value = plan[_TOTAL]
                 else:
                     break
-                zoom = exponent - _UNIT + zoom
-                if wholes and words[wholes + i] and exponent < _UNIT:
-                    fraction = (1 << _UNIT - exponent) - 1 & value if exponent > 126 else value
-                    if fraction:
+                exponent = _UNIT - exponent  # the bits of its fraction, if it is positive
+                if wholes and words[wholes + i] and not exponent >> 30:
+                    if exponent + 2 >> 5:  # most processors heed only 5 bits of a shift
+                        exponent = 30
+                    size = value
+                    value >>= exponent
+                    if size - (value << exponent):
                         break
+                else:
+                    zoom -= exponent
 
         if is_scaled or zoom:
             if is_wide:

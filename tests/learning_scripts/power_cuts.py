@@ -150,7 +150,8 @@ def full_disk(filesystem, sizes, saves):
         with Flash(filesystem, image) as flash:
             try:
                 with open("/disk/filler", "ab") as file:
-                    file.write(bytes(BLOCK * max(1, free - 24)))
+                    for _ in range(max(1, free - 24)):
+                        file.write(bytes(BLOCK))
             except OSError:
                 return outcomes
         image = flash.image
