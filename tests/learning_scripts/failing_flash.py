@@ -57,5 +57,6 @@ class Flash:
             torn = {"dropped": b"", "half": data[: len(data) // 2], "erased": b"\xff" * len(data)}
             data = torn[self.tear]
         old = self.image[block]
-        self.image[block] = old[:offset] + data + old[offset + len(data) :]
+        new = old[:offset] + data + old[offset + len(data) :]
+        self.image[block] = _BLANK if new == _BLANK else new  # so that a full disk fits a board
         self.writes += 1

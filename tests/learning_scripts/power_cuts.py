@@ -151,7 +151,7 @@ def full_disk(filesystem, sizes, saves):
             try:
                 with open("/disk/filler", "ab") as file:
                     for _ in range(max(1, free - 24)):
-                        file.write(bytes(BLOCK))
+                        file.write(b"\xff" * BLOCK)
             except OSError:
                 return outcomes
         image = flash.image
