@@ -24,8 +24,14 @@ _FIELDS = const(5)
 
 _ZERO = const(65536)  # added to a count, since a 64-bit machine loads a word without its sign
 _FAINTEST = const(8)  # counts, so that a sensor's noise is not blown up to a gesture's size
-_GAIN = const(32)  # a gesture starts at twice the background, and then the recipe's rise
-_SHARE = const(51)  # it is trimmed to a fifth of its peak
+
+# A motion starts just above twice the background, so that a gentle gesture keeps its ends. It is a
+# gesture only if it reaches the recipe's "peak", and is trimmed to a fifth of its own.
+_GAIN = const(32)
+_SHARE = const(51)
+
+_Ring = add_on("micronn_sense_kernels").Ring
+_Events = add_on("micronn_events").Events
 
 
 class Gestures:
@@ -41,17 +47,18 @@ class Gestures:
         self._features = array("i", range(count)) if features is None else features
         if len(self._features) != count or not 1 <= slow <= 10:
             raise ValueError("the model's inputs do not match its recipe")
-        self.scales, self.fits, self._shortest = scales, False, recipe["shortest"]
-        ring = add_on("micronn_sense_kernels").Ring(scales, [False] * channels, 2, 1, 0)
+        self.scales, self.fits = scales, False
+        self._shortest, self._peak = recipe["shortest"], recipe["peak"]
+        ring = _Ring(scales, [False] * channels, 2, 1, 0)
         self.read, self.counts = ring.pusher(), ring.counts()
-        self.events = add_on("micronn_events").Events(
+        self.events = _Events(
             channels,
             STEPS,
             recipe["longest"],
             hold,
             pad=min(1 << slow >> 2, hold),
             gain=_GAIN,
-            rise=recipe["rise"],
+            rise=self._peak >> 3,
             share=_SHARE,
             calm=slow + 2,
         )
@@ -65,14 +72,17 @@ class Gestures:
     def push_counts(self, counts: "Any") -> bool:
         """As `push`, for an array("i") of readings that are already scaled."""
         self.level = _activity(self._filters, counts)
-        return self.events.push(counts, self.level) and self._ended()
+        events = self.events
+        return events.push(counts, self.level) and events.peak() >= self._peak and self._ended()
 
     def begin(self) -> None:
         """Start a gesture by hand, as with a button. Only `finish` ends it."""
+        self.restart()
+        self.events.restart(0)
         self.events.begin()
 
     def finish(self) -> bool:
-        """End any gesture now. Returns whether there was one."""
+        """End any motion now, however faint. Returns whether there was one."""
         return self.events.finish() and self._ended()
 
     def _ended(self) -> bool:
@@ -91,7 +101,7 @@ class Gestures:
         """After a gap in the readings: drop any gesture that has begun."""
         self._filters[_IS_PRIMED] = self._filters[_LEVEL] = self.level = 0
         self._has_ended = False
-        self.events.restart(0)
+        self.events.restart(self._peak >> 1)  # from where it soon falls to the true background
 
 
 @micropython.viper

@@ -19,6 +19,11 @@ from micronn_integer import IntegerNetwork
 
 _SAMPLE_FILE = "sample"
 _MOST_ANSWERS = 10
+_ONE_GESTURE = """\
+sensor.window.begin()
+sensor.push(reading.values)
+sensor.window.fits = sensor.window.finish()
+"""
 
 # For each kind of input: what makes it of a timing.Sample, and what a user's program would pass.
 GIVEN = {
@@ -93,7 +98,7 @@ def of_network(net: Model, x: Reals | None, compiled: bool = False) -> Plan:
     )
     notes = Notes.of(net)
     plan = _with_sound(plan, notes)
-    return _with_window(plan, notes) if net.bits and notes.window else plan
+    return _with_window(plan, notes) if net.bits and notes.is_streamed else plan
 
 
 def of_learner(net: IntegerNetwork, x: Reals | None) -> Plan:
@@ -111,12 +116,13 @@ def _answers(net: IntegerNetwork) -> list[object]:
 
 def _with_window(plan: Plan, notes: Notes) -> Plan:
     reading = [(centre + 37.25) / 2**zoom for centre, zoom in notes.scales]
+    filling = _ONE_GESTURE if notes.gesture else "timing.push_noise(sensor)\n"
     pushes = [Entry("sensor.push", kind) for kind in [*_OF_ANY_FORM, 'array("i")']]
     return replace(
         plan,
         entries=[*plan.entries, Entry("sensor.predict", ""), *pushes],
         opening="import micronn_sense\nsensor = micronn_sense.Sensor(model)\n",
-        setup=f"{plan.setup}reading = timing.Sample({reading})\ntiming.push_noise(sensor)\n",
+        setup=f"{plan.setup}reading = timing.Sample({reading})\n{filling}",
     )
 
 

@@ -91,6 +91,14 @@ def _listening_ram(notes: Notes, inputs: int) -> int:
     return 4 * (front_end.frame + 5 * inputs + frames * (front_end.width + 1)) + _NOTES_RAM
 
 
+def _gestures_ram(notes: Notes, inputs: int) -> int:
+    """The ring of readings with their levels, and the last gesture."""
+    if not notes.gesture:
+        return 0
+    readings = notes.gesture["longest"] + 2 * notes.gesture["hold"]
+    return 2 * readings * (len(notes.scales) + 1) + 4 * inputs + _NOTES_RAM
+
+
 def helpers_ram(
     model: IntegerNetwork | GraphModel, arch: str | None, compiled: bool = False
 ) -> int:
@@ -102,6 +110,7 @@ def helpers_ram(
     return (
         code_ram(loaded, arch)
         + _listening_ram(notes, model.sizes[0])
+        + _gestures_ram(notes, model.sizes[0])
         + 4 * notes.window * len(notes.scales)
     )
 

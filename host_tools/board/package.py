@@ -43,6 +43,7 @@ _REPLAYING = "micronn_loader", "micronn_singles", "micronn_replay"
 # What a program imports beside the engine, and all the modules that each takes.
 HELPERS = {
     "micronn_sense": (*_SENSING, *_LEARNING_NORMAL),
+    "micronn_gestures": (*_SENSING, "micronn_events", "micronn_gestures"),
     "micronn_replay": ("micronn_replay", *_ADDING_CLASSES),
     "micronn_words": ("micronn_words",),
 }
@@ -69,7 +70,7 @@ def sources(modules: Iterable[str]) -> dict[str, str]:
 
 
 def helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> list[str]:
-    """The modules beside the engine for a window, an anomaly score, words, a store or room."""
+    """The modules beside the engine for its recipe, a store or room."""
     modules: list[str] = []
     notes = Notes.of(model)
     if notes.sound:
@@ -78,7 +79,9 @@ def helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> list[
         return modules
     if notes.words:
         modules += HELPERS["micronn_words"]
-    if notes.window or notes.modes:
+    if notes.gesture:
+        modules += HELPERS["micronn_gestures"]
+    elif notes.window or notes.modes:
         modules += _SENSING if compiled else HELPERS["micronn_sense"]
     if (model.memory or room_in(model)) and not compiled:
         modules += HELPERS["micronn_replay"]

@@ -53,9 +53,12 @@ def _of_network(model: IntegerNetwork) -> tuple[str, str]:
     """The lines, and the expression for the model's input once they have run."""
     notes = Notes.of(model)
     readings = f"readings = {_example(model, notes)}\n"
-    if notes.window or notes.modes:
+    if notes.is_streamed or notes.modes:
         opening = "import micronn_sense\nsensor = micronn_sense.Sensor(model)\n"
         turn = f"{readings}if sensor.push(readings):\n    print(sensor.predict())\n"
+        if notes.gesture:
+            remark = "# Push each reading. Once a gesture is answered, model.inputs holds it.\n"
+            return opening + remark + turn, "model.inputs"
         loop = f"for _ in range({notes.window or 1}):\n{indent(turn, '    ')}"
         return opening + loop, "sensor.features()"
     if notes.words:
@@ -98,7 +101,7 @@ def _order(shape: list[int]) -> str:
 
 def _example(model: IntegerNetwork | GraphModel, notes: Notes) -> str:
     count = notes.readings(model)
-    if not notes.words and (count > _MOST_INPUTS_SHOWN or notes.window):
+    if not notes.words and (count > _MOST_INPUTS_SHOWN or notes.is_streamed):
         example = f"[0] * {count}"
     else:
         ranges, values, place = input_ranges(model), [], 0

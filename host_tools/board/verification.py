@@ -88,6 +88,11 @@ def stream(start, stop, rows, channels):
         if sense(list((reals if i & 2 else wholes)[first : first + channels])):
             print(i)
             show(sensor.features())
+def rest(start, stop, rows, channels):
+    for i in range(start, stop):
+        if sense(wholes[:channels]):
+            print(i)
+            show(sensor.features())
 """
 LEARNING = """
 def learn(x, y):
@@ -152,6 +157,14 @@ def _rows_of(columns: list[list[str]]) -> list[list[str | int]]:
     return [[words[i % len(words)] if words else i for words in columns] for i in range(count)]
 
 
+def _spells(notes: Notes) -> list[tuple[str, int]]:
+    """Which function pushes how many readings, so that they go round the ring and are answered."""
+    if not (recipe := notes.gesture):
+        return [("stream", notes.window + 2 * min(notes.hop, notes.window))]
+    dying_away = recipe["hold"] + (12 << recipe["slow"])
+    return [("stream", recipe["longest"] // 4 + 2), ("rest", dying_away)] * 2
+
+
 class Mismatch(BoardError):
     """The board's results are not the desktop's."""
 
@@ -213,7 +226,7 @@ class Trial:
 
     @property
     def _senses(self) -> bool:
-        return bool(self._notes.window or self._notes.modes)
+        return bool(self._notes.is_streamed or self._notes.modes)
 
     def run(self) -> Verdict:
         self._go_through(
@@ -255,7 +268,7 @@ class Trial:
         if self._senses:
             confidence = 0.5 if self._model.labels else 0
             self._run(f"import micronn_sense\nsensor = micronn_sense.Sensor(model, {confidence})")
-        if self._notes.window:
+        if self._notes.is_streamed:
             self._compare_windows()
         elif self._notes.modes:
             for reading in rows or map(self._given, self.inputs):
@@ -283,10 +296,11 @@ class Trial:
         ]
         self._send("reals", array("f", map(_on_every_board, readings[: len(readings) // 2])))
         self._send("wholes", array("i", map(_whole, readings[len(readings) // 2 :])))
-        count = window.size + 2 * min(window.hop, window.size)  # which goes round the ring
-        for start in range(0, count, _PUSHES_A_TIME):
-            stop = min(start + _PUSHES_A_TIME, count)
-            self._run(f"stream({start}, {stop}, {rows}, {len(window.scales)})", "windows")
+        what = "gestures" if self._notes.gesture else "windows"
+        for function, count in _spells(self._notes):
+            for start in range(0, count, _PUSHES_A_TIME):
+                stop = min(start + _PUSHES_A_TIME, count)
+                self._run(f"{function}({start}, {stop}, {rows}, {len(window.scales)})", what)
         self._run("sensor = reals = wholes = None")
 
     def _compare_learning(self) -> None:

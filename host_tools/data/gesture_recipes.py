@@ -25,8 +25,6 @@ def are_gestures(samples: Samples) -> bool:
     if not samples.labels or samples.notes.words or _fault(samples, captures):
         return False
     classes = samples.y[[rows[0] for rows in captures]]
-    if np.median(np.bincount(classes)) < _FEWEST_CAPTURES:
-        return False
     if _explained(samples.x, samples.y).max() > 0.5:  # single rows tell a good deal
         return False
     chosen = some_rows(len(captures), _SURVEYED_CAPTURES)
@@ -49,6 +47,8 @@ def _fault(samples: Samples, captures: list[np.ndarray]) -> str | None:
             f"a capture of one gesture has {_FEWEST_READINGS} to {MOST_READINGS:,} rows, but these "
             f"mostly have {usual:,}: part them with files, blank lines or a recording column"
         )
+    if np.median(np.bincount(samples.y[[rows[0] for rows in captures]])) < _FEWEST_CAPTURES:
+        return f"each gesture needs {_FEWEST_CAPTURES} captures or more, which each hold it once"
     return None
 
 
@@ -93,11 +93,11 @@ def with_gesture_recipe(samples: Samples) -> Samples:
     if fault := _fault(samples, captures):
         raise ValueError(fault)
     lengths = np.array(list(map(len, captures)))
-    longest_capture = int(min(2 * np.quantile(lengths, 0.9), 2 * MOST_READINGS))
+    longest_capture = int(min(3 * np.quantile(lengths, 0.9), 2 * MOST_READINGS))
     captures = [rows for rows in captures if 2 <= len(rows) <= longest_capture]
     readings = [samples.x[captures[at]] for at in some_rows(len(captures), _SURVEYED_CAPTURES)]
     scales = [scale for sensor in sensors_of(samples.notes) for scale in _scales(readings, sensor)]
-    recipe = dict.fromkeys(("rise", "hold", "shortest", "longest"), 1)
+    recipe = dict.fromkeys(("peak", "hold", "shortest", "longest"), 1)
     recipe |= {"slow": _slow_bits(readings), "capture": longest_capture}
     notes = replace(samples.notes, scales=scales, gesture=recipe)
 
@@ -108,8 +108,8 @@ def with_gesture_recipe(samples: Samples) -> Samples:
     is_moving = peaks > np.quantile(peaks, 0.75) / 10  # some labels may be kinds of rest
     if not is_moving.any():
         raise ValueError("there are no gestures to learn: the readings do not change in a capture")
-    recipe["rise"] = rise = max(int(np.quantile(peaks[is_moving], 0.1) / 2), 1)
-    pauses = [_longest_pause(level, rise) for level in levels if level.max() > rise]
+    recipe["peak"] = least = max(int(np.quantile(peaks[is_moving], 0.1) / 2), 1)
+    pauses = [_longest_pause(level, least) for level in levels if level.max() > least]
     hold = max(1.25 * np.quantile(pauses, 0.95), 1.25 * 2 ** recipe["slow"])
     recipe["hold"] = min(math.ceil(hold), MOST_READINGS // 2)
 

@@ -59,7 +59,6 @@ class Player:
 
     def levels(self, counts: np.ndarray) -> np.ndarray:
         """The activity at each reading of a capture."""
-        self._whole.restart()
         self._whole.begin()
         levels = []
         for frame in counts.tolist():
@@ -70,21 +69,25 @@ class Player:
     def whole(self, counts: np.ndarray) -> Gesture:
         """A capture's one gesture, as if the sensor had been at rest before and after it."""
         gestures, frames, hold = self._whole, counts.tolist(), self.recipe["hold"]
-        gestures.restart()
         gestures.begin()
         for frame in frames[:1] * hold + frames + frames[-1:] * hold:
             gestures.push_counts(frame)
         gestures.finish()
-        is_faint = gestures.events.peak() <= self.recipe["rise"]
-        return Gesture(np.array(gestures.features()), gestures.events.length(), is_faint)
+        return self._latest(gestures)
 
     def stream(self, counts: np.ndarray) -> Iterator[tuple[int, Gesture]]:
         """Each gesture that a board would find, and the reading at which it would answer."""
         gestures = self._stream
         gestures.restart()
         for at, frame in enumerate(counts.tolist()):
-            if gestures.push_counts(frame) or (at == len(counts) - 1 and gestures.finish()):
-                yield at, Gesture(np.array(gestures.features()), gestures.events.length(), False)
+            if gestures.push_counts(frame):
+                yield at, self._latest(gestures)
+        if gestures.finish() and not (last := self._latest(gestures)).is_faint:
+            yield len(counts) - 1, last
+
+    def _latest(self, gestures: Gestures) -> Gesture:
+        is_faint = gestures.events.peak() < self.recipe["peak"]
+        return Gesture(np.array(gestures.features()), gestures.events.length(), is_faint)
 
     def fits(self, gesture: Gesture) -> bool:
         """A faint capture has no start or end to measure."""
