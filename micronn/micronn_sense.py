@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FEATURES = ("mean", "spread", "min", "max", "roughness", "crossings", "sway")
 COUNT = 4  # features are in quarters of a count
 GAIN = 256  # a normal state's gain is in 256ths
+_NO_VOTE = ()  # which equals no answer
 
 _kernels = add_on("micronn_sense_kernels")
 
@@ -32,13 +33,16 @@ class Window:
     For each channel, `scales` has the largest size of its readings: an int for whole numbers, or
     else a float. Or it has a (centre, zoom), which makes reading * 2 ** zoom - centre a count.
     Counts saturate at 65536 either way. With a `stride`, the mean distance between readings that
-    far apart takes the place of the crossings.
+    far apart takes the place of the crossings. `extras` names more features, of "bands",
+    "relations" and "spectrum".
 
     push(reading) takes a number for each channel. It returns True when the window is full for
     the first time, and from then on every `hop` readings.
     """
 
-    def __init__(self, scales: "Any", size: int, hop: int, stride: int = 0) -> None:
+    def __init__(
+        self, scales: "Any", size: int, hop: int, stride: int = 0, extras: "Any" = ()
+    ) -> None:
         if not (2 <= size <= 1024 and 1 <= hop <= 1000000):
             raise ValueError("a window has 2 to 1024 readings, and a hop 1 to a million")
         if not 1 <= len(scales) <= 32:
@@ -50,25 +54,37 @@ class Window:
         wholes = [isinstance(scale, int) for scale in scales]
         self._ring = _kernels.Ring(self.scales, wholes, size, hop, stride)
         self.push = self._ring.pusher()
-        self._features = array("i", [0] * (len(FEATURES) * len(scales)))
+        self.extras: Any = None
+        self.readings: Any = None  # a buffer in which features() also leaves the counts
+        self._basics = count = len(FEATURES) * len(scales)
+        if extras:
+            self.extras = add_on("micronn_extras").Extras(extras, len(scales), size)
+            self.readings = self.extras.readings
+            count += sum(self.extras.counts)
+        self._features = array("i", bytes(4 * count))
 
     def features(self) -> "Any":
-        """FEATURES for each channel in turn, in a buffer that the next call overwrites."""
-        return self._ring.fill(self._features)
+        """FEATURES for each channel in turn, then any extras. The next call overwrites them."""
+        self._ring.fill(self._features, self.readings)
+        if self.extras:
+            self.extras.fill(self._features, self._basics)
+        return self._features
 
     def restart(self) -> None:
         """After a gap in the readings: wait for a full window again."""
         self._ring.restart()
 
-    def with_stride(self, stride: int) -> "Window":
-        """A new, empty window that differs only in its stride."""
-        return Window(self._limits, self.size, self.hop, stride)
+    def with_stride(self, stride: int, extras: "Any" = ()) -> "Window":
+        """A new, empty window that differs only in its stride and its extras."""
+        return Window(self._limits, self.size, self.hop, stride, extras)
 
     def recipe(self) -> str:
         """The `notes` for a model that takes this window's features."""
         recipe = {"window": self.size, "hop": self.hop, "scales": self.scales}
         if self.stride:
             recipe["stride"] = self.stride
+        if self.extras:
+            recipe["extras"] = self.extras.names
         return json.dumps(recipe)
 
 
@@ -98,22 +114,27 @@ class NoWindow:
 class Sensor:
     """A model with its recipe: push readings, and predict whenever push returns True.
 
-    A classifier answers "unknown" below `confidence`, from 0 to 1.
+    A classifier answers "unknown" below `confidence`, from 0 to 1. With `steady`, the answer
+    changes only once another is commoner among that many of the latest.
     A sound model takes blocks of samples, which have that many `bits` if a block is bytes.
     """
 
-    def __init__(self, model: "Any", confidence: float = 0, bits: int = 16) -> None:
+    def __init__(
+        self, model: "Any", confidence: float = 0, bits: int = 16, steady: int = 1
+    ) -> None:
         if not hasattr(model, "forward_fixed"):
             raise ValueError("this needs the integer form: deploy, export or quantize the model")
         if not 0 <= confidence <= 1 or (confidence and not model.labels):
             raise ValueError("the confidence is for a classifier, and must be from 0 to 1")
         notes = getattr(model, "notes", "")
         recipe = json.loads(notes) if notes.startswith("{") else {}
+        if not 1 <= steady <= 100 or (steady > 1 and not (model.labels or recipe.get("modes"))):
+            raise ValueError("steady is for labels and anomalies, and must be from 1 to 100")
         words = recipe.get("words") and add_on("micronn_words").Words(model)
         self.window: Any = NoWindow(words and words.encode)
         if recipe.get("window"):
-            stride = recipe.get("stride", 0)
-            self.window = Window(recipe["scales"], recipe["window"], recipe["hop"], stride)
+            options = recipe.get("stride", 0), recipe.get("extras", ())
+            self.window = Window(recipe["scales"], recipe["window"], recipe["hop"], *options)
             if len(model.inputs) != len(self.window._features):
                 raise ValueError("the model's inputs do not match its recipe")
             self.window._features = model.inputs  # which saves a copy
@@ -133,10 +154,27 @@ class Sensor:
         points = getattr(model, "points", ())  # which a graph lacks
         self._points = array("i", [min(point, 31) for point in points])  # a kernel's limit
         self._labels = getattr(model, "live", model.labels)  # which follows add_class
+        self._take_modes(recipe)
+        self._votes: list[Any] = [_NO_VOTE] * steady if steady > 1 else []
+        self._turn, self._elected = 0, None
+
+    def _take_modes(self, recipe: "Any") -> None:
         modes = [array("i", mode) for mode in recipe.get("modes", ())]
-        self._modes = list(zip(modes, recipe.get("gains") or [GAIN] * len(modes)))
+        gains = recipe.get("gains") or [GAIN] * len(modes)
+        spectrum_gains = recipe.get("spectrum_gains") or [0] * len(modes)
+        self._modes = list(zip(modes, gains, spectrum_gains))
+        self._spectrum_at = len(self._points)
+        if any(spectrum_gains):
+            self._spectrum_at -= self.window.extras.counts[-1]
         if any(len(mode) != len(self._points) or min(self._points) < 0 for mode in modes):
             raise ValueError("the model's outputs do not match its recipe")
+
+    def restart(self) -> None:
+        """After a gap in the readings: forget them, and the answers that they gave."""
+        self.window.restart()
+        self._elected = None
+        for turn in range(len(self._votes)):
+            self._votes[turn] = _NO_VOTE
 
     def predict(self) -> "Any":
         """A label, a regressor's value, or whether this is an anomaly."""
@@ -145,9 +183,18 @@ class Sensor:
         try:
             self._is_predicting = True
             answer = self._answer()
+            if self._votes:
+                answer = self._steadied(answer)
         finally:
             self._is_predicting = False
         return answer
+
+    def _steadied(self, answer: "Any") -> "Any":
+        self._turn = (self._turn + 1) % len(self._votes)
+        self._votes[self._turn] = answer
+        if self._votes.count(answer) > self._votes.count(self._elected):
+            self._elected = answer
+        return self._elected
 
     def _answer(self) -> "Any":
         # Within predict, this would make a frame so large that a board puts it on the heap.
@@ -173,9 +220,18 @@ class Sensor:
         """The model gives x in standard deviations, and a mode is in 16ths of one."""
         # This is 100 times the mean square of the gaps to the nearest mode.
         nearest = 0xFFFFFF
-        for mode, gain in self._modes:
-            nearest = min(nearest, self._distance(outputs, self._points, mode, len(mode), gain))
+        for state in self._modes:
+            nearest = min(nearest, self._score_from(state, outputs))
         return nearest
+
+    def _score_from(self, state: "Any", outputs: "Any") -> int:
+        # A spectrum is judged by itself, or its many bands would water down the other features.
+        score = self._distance(outputs, self._points, state[0], 0, self._spectrum_at, state[1])
+        return max(score, self._spectrum_score(state, outputs)) if state[2] else score
+
+    def _spectrum_score(self, state: "Any", outputs: "Any") -> int:
+        stop = len(self._points)
+        return self._distance(outputs, self._points, state[0], self._spectrum_at, stop, state[2])
 
 
 def learn_normal(read: "Callable[[], Any]", window: "Any" = None, answers: int = 100) -> "Any":

@@ -82,8 +82,8 @@ class Ring(_Reader):
         self.state[_WAIT], self.state[_IS_FULL] = self.state[_SIZE], False
 
     @micropython.viper
-    def fill(self, features: object) -> object:
-        """Write the features."""
+    def fill(self, features: object, readings: object) -> object:
+        """Write the features, and unless `readings` is None, the counts that they are of."""
         state = ptr32(uint(self.state_at))
         if not state[_IS_FULL]:
             raise ValueError("the window is not full: wait until push returns True")
@@ -92,6 +92,8 @@ class Ring(_Reader):
             _measure(0, 0, self.state_at, features)
             if state[_STRIDE]:
                 _measure_strides(0, 0, self.state_at, features)
+            if readings:
+                _copy(0, 0, self.state_at, readings)
             if not (stamp & 1 or stamp - state[_STAMP]):
                 return features
         self.refuse()
@@ -272,6 +274,26 @@ def _measure_strides(early: int, late: int, state: ptr32, features: ptr32) -> ob
 
 
 @micropython.viper
+def _copy(slot: int, at: int, state: ptr32, readings: ptr32) -> object:
+    # Each channel's counts in turn, oldest first, with 65536 added.
+    size = state[_SIZE]
+    for channel in range(state[_CHANNELS]):
+        first = (size + 2) * channel + _FIELDS + 1
+        stop = first + size + 1
+        spare = state[_SPARE] + first
+        slot = spare + 1
+        while True:
+            while stop - slot:
+                readings[0 + at] = state[0 + slot] >> 2
+                at += 1
+                slot += 1
+            if stop == spare:
+                break
+            slot = first
+            stop = spare
+
+
+@micropython.viper
 def surest(outputs: ptr32, count: int, least: int) -> int:
     """The class with the highest probability, or -1 if that is below `least`."""
     top = outputs[0]
@@ -287,14 +309,14 @@ def surest(outputs: ptr32, count: int, least: int) -> int:
 
 
 @micropython.viper
-def distance(outputs: ptr32, points: ptr32, mode: ptr32, count: int, gain: int) -> int:
+def distance(outputs: ptr32, points: ptr32, mode: ptr32, start: int, stop: int, gain: int) -> int:
     """100 times the mean square of the gaps between the outputs and a mode, times gain / 256."""
     # The masks put back the sign that a 64-bit machine drops.
     total = 0
-    for i in range(count):
+    for i in range(start, stop):
         gap = (outputs[i] + 0x2000000 & 0x3FFFFFF) - 0x2000000 << 4 >> points[i]
         gap = (gap - mode[i] + 0x800000 & 0xFFFFFF) - 0x800000
         if gap < 0x40000 and gap > -0x40000:
             gap = gap * gain >> 8
         total += gap * gap if gap < 1024 and gap > -1024 else 0x100000
-    return total // count * 100 >> 8
+    return total // (stop - start) * 100 >> 8

@@ -3,9 +3,11 @@
 import json
 import math
 import random
+import shutil
 import signal
 from array import array
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from learning_scripts import CPython
@@ -118,7 +120,7 @@ def test_a_stride_takes_the_place_of_the_crossings(size, stride):
 
 
 def test_pushing_and_predicting_allocate_nothing(runtime, flash):
-    assert sense(runtime, flash, "locked")[1] == [22, 22, 22]
+    assert sense(runtime, flash, "locked")[1] == [22] * 5
 
 
 def test_normal_is_learnt_from_single_readings(runtime, flash):
@@ -209,6 +211,38 @@ def test_unknown_is_below_the_confidence(output):
     assert answers == ["low", "low", "unknown", "unknown", "unknown", "high"]
 
 
+def test_a_steady_answer_is_the_commonest_of_the_latest():
+    net = micronn.Network([1, 3], labels=list("abc"))
+    net.set_weights([([[-9.0], [0.0], [9.0]], [0, 4, 0])])
+    sensor = Sensor(net.quantize([[-1], [1]]), steady=3)
+
+    def answers(labels):
+        return "".join(sensor.push(["abc".index(x) - 1]) and sensor.predict() for x in labels)
+
+    assert answers("abaacaabbbcb") == "aaaaaaaabbbb"
+    assert answers("acac") == "bbac"  # it never holds on to an answer that has gone
+    sensor.restart()
+    assert answers("b") == "b"
+
+
+def test_a_steady_verdict_passes_over_one_odd_reading():
+    dice = random.Random(0)
+    sensor = Sensor(learn_normal(lambda: [dice.gauss(0, 1)]), steady=3)
+    verdicts = [sensor.push([x]) and sensor.predict() for x in (0, 0, 50, 0, 0, 50, 50, 0, 0)]
+    assert verdicts == [False] * 6 + [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "confidence"), [("classifier", 0.9), ("anomaly", 0), ("learnt", 0)]
+)
+def test_saved_window_models_answer_as_they_did(runtime, flash, name, confidence):
+    saved = Path(__file__).with_name("windows1")
+    for file in f"{name}.unn", "readings.bin":
+        shutil.copy(saved / file, flash)
+    _, answers = sense(runtime, flash, "answers", "H", 3, confidence, f"{name}.unn")
+    assert list(map(list, answers)) == json.loads((saved / "expected.json").read_text())[name]
+
+
 def test_a_sensor_encodes_words():
     net = micronn.Network([3, 1], output="linear")
     net.set_weights([([[1.0, 10.0, 20.0]], [0.0])])
@@ -227,6 +261,9 @@ def test_models_that_a_sensor_cannot_use():
         Sensor(micronn.Network([1, 2]))
     with pytest.raises(ValueError, match="for a classifier"):
         Sensor(regressor, 0.5)
+    for model, steady in (regressor, 3), (micronn.IntegerNetwork([1, 2], [(0, 1)]), 0):
+        with pytest.raises(ValueError, match="steady is for labels"):
+            Sensor(model, steady=steady)
     for notes in Window([1], 8, 1).recipe(), json.dumps({"modes": [[0, 0]]}):
         regressor.notes = notes
         with pytest.raises(ValueError, match="do not match its recipe"):

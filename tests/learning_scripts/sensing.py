@@ -119,6 +119,20 @@ def features_of_noise():
     return found
 
 
+def extras_of_noise():
+    """Their extras, with the streams that come nearest to overflowing."""
+    dice, found = Dice(1), []
+    for size, channels in (2, 5), (5, 32), (50, 5), (1024, 4):
+        extras = "bands", "relations", "spectrum"
+        window = micronn_sense.Window([65536] * channels, size, size // 4 + 1, 0, extras)
+        for i in range(size + size // 4 + 3):
+            wide = dice.roll(256) * 512 + dice.roll(256) - 65536
+            kinds = 99999 if i % 2 else -99999, wide, i // 512 * 9, dice.roll(3) - 1, 65535
+            if window.push([kinds[k % 5] for k in range(channels)]):
+                found.append(list(window.features()))
+    return found
+
+
 def counts(scale, readings):
     """The count that a channel makes of each reading."""
     window, found = micronn_sense.Window([scale], 2, 1), []
@@ -196,9 +210,17 @@ def locked():
     classifier = micronn.IntegerNetwork([14, 4, 3], [(-262144, 262144)] * 14)
     classifier.notes = window.recipe()
     normal = micronn_sense.learn_normal(lambda: [dice.roll(99), dice.roll(99)], window, 20)
+    richer = micronn.IntegerNetwork([32, 3], [(-262144, 262144)] * 32)
+    richer.notes = window.with_stride(0, ("bands", "relations", "spectrum")).recipe()
     given = []
-    for model, confidence in (classifier, 0), (classifier, 0.5), (normal, 0):
-        sensor, count = micronn_sense.Sensor(model, confidence), 0
+    for options in (
+        (classifier, 0),
+        (classifier, 0.5),
+        (normal, 0),
+        (normal, 0, 16, 3),
+        (richer, 0, 16, 5),
+    ):
+        sensor, count = micronn_sense.Sensor(*options), 0
         for reading in [0, 0], array("i", [0, 0]):
             with LockedHeap():
                 for i in range(50):
