@@ -36,9 +36,11 @@ class Notes:
     window: int = 0
     hop: int = 0
     stride: int = 0
+    extras: list[str] = field(default_factory=list)
     scales: list[list[int]] = field(default_factory=list)
     modes: list[list[int]] = field(default_factory=list)
     gains: list[int] = field(default_factory=list)
+    spectrum_gains: list[int] = field(default_factory=list)
     threshold: int = 0
     gesture: dict = field(default_factory=dict)  # how to find whole gestures, with `scales`
     front_end: dict = field(default_factory=dict)  # the fields of a sound model's FrontEnd

@@ -34,8 +34,8 @@ def _quantile(values: "Any", share: float) -> float:
     return sorted(values)[round(share * (len(values) - 1))]
 
 
-def _fence(scores: "Any") -> float:
-    # Tukey's fence on the logarithms: close above steady scores, and well above varied ones.
+def fence(scores: "Any") -> float:
+    """Tukey's fence on the logarithms: close above steady scores, and well above varied ones."""
     low, high = _quantile(scores, 0.25), _quantile(scores, 0.75)
     return high * min((high / (low + 1e-9)) ** 1.25, 2.5)
 
@@ -80,7 +80,7 @@ class _Metric:
         return self.scores(group, (self.cloud.x[k] for k in members))
 
     def limit(self, group: int, scores: "Any") -> float:
-        return max(_fence(scores), self.chance * self.sizes[group])
+        return max(fence(scores), self.chance * self.sizes[group])
 
 
 class Normal:
@@ -88,7 +88,8 @@ class Normal:
 
     The layer `rows` takes a sample's gaps from `centre` to standard deviations. For each state,
     `modes` has where that puts it, and `gains` how much a gap from there counts, in 256ths. The
-    inputs must not saturate within `reaches` of the centre. `strays` are the samples left out.
+    inputs must not saturate within `reaches` of the centre. `strays` are the samples left out,
+    and `groups` has those of each state.
     """
 
     def __init__(self, cloud: "Cloud") -> None:
@@ -104,6 +105,7 @@ class Normal:
             metric = _Metric(cloud, groups, jolts)
         limits = [metric.limit(k, one) for k, one in enumerate(self._unseen(groups, jolts))]
 
+        self.groups, self.is_motion = groups, is_motion
         shares = self._shares_of_limits(metric, limits)
         lift = 1.0
         if is_motion or not cloud.window:  # whose scores have long tails, unlike a machine's

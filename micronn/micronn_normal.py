@@ -9,7 +9,8 @@ import micronn
 from micronn_cloud import Cloud, dot
 from micronn_limits import Normal
 from micronn_loader import add_on
-from micronn_sense import NoWindow, stagger, stride_for
+from micronn_sense import FEATURES, NoWindow, stagger, stride_for
+from micronn_tones import add_spectrum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,29 +24,45 @@ def learn_normal(read: "Callable[[], Any]", window: "Any", answers: int) -> "Any
         raise ValueError("learning normal needs 20 answers or more")
     _blank_layer(1)  # compiles the add-ons, before the samples break up the heap
     add_on("micronn_weights")
-    is_windowed = window and not isinstance(window, NoWindow)
-    source = window.with_stride(stride_for(window.size)) if is_windowed else NoWindow()
-    samples = _samples(source, read, 2 * answers)
+    size = window.size if window and not isinstance(window, NoWindow) else 0
+    stride = stride_for(size)
+    source = window.with_stride(stride, ["spectrum"] if stride else ()) if size else NoWindow()
+    basics = len(FEATURES) * len(window.scales) if stride else None
+    insists = bool(stride and window.extras and "spectrum" in window.extras.names)
+    samples, spectra = _samples(source, read, 2 * answers, basics)
     times = range(0, len(samples) * source.hop, source.hop)
-    normal = Normal(Cloud(samples, times, bytes(len(samples)), window.size if is_windowed else 0))
+    normal = Normal(Cloud(samples, times, bytes(len(samples)), size))
     samples.clear()
-    model, recipe = _layer(normal), json.loads(source.recipe())
+    recipe = json.loads(source.recipe())
+    if stride:
+        recipe["spectrum_gains"] = add_spectrum(normal, spectra, insists)
+        if not recipe["spectrum_gains"]:
+            del recipe["spectrum_gains"], recipe["extras"]
+    spectra.clear()
+    model = _layer(normal)
     recipe.update(task="anomaly", modes=normal.modes, gains=normal.gains)
     recipe["threshold"] = normal.threshold
     model.notes = json.dumps(recipe)
     return model
 
 
-def _samples(window: "Any", read: "Callable[[], Any]", count: int) -> "Any":
+def _samples(window: "Any", read: "Callable[[], Any]", count: int, basics: "Any") -> "Any":
+    # The features beyond the first `basics` are a spectrum, which is kept in half the room.
     samples: Any = []
-    for k, sample in enumerate(map(_sample, _stream(window, read, count))):
+    spectra: Any = []
+    for k, x in enumerate(_stream(window, read, count)):
+        sample = _sample(x[:basics] if basics else x)
+        spectrum = array("h", list(x[basics:]) if basics else ())
         if not samples:  # all at once, so that they lie together in the heap
             gc.collect()
             samples = [sample[:] for _ in range(count)]
+            spectra = [spectrum[:] for _ in range(count if basics else 0)]
         if len(sample) != len(samples[k]):
             raise ValueError("the readings differ in length")
         samples[k][:] = sample
-    return samples
+        if basics:
+            spectra[k][:] = spectrum
+    return samples, spectra
 
 
 def _stream(window: "Any", read: "Callable[[], Any]", answers: int) -> "Any":

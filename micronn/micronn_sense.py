@@ -128,8 +128,8 @@ class Sensor:
             raise ValueError("the confidence is for a classifier, and must be from 0 to 1")
         notes = getattr(model, "notes", "")
         recipe = json.loads(notes) if notes.startswith("{") else {}
-        if not 1 <= steady <= 100 or (steady > 1 and not (model.labels or recipe.get("modes"))):
-            raise ValueError("steady is for labels and anomalies, and must be from 1 to 100")
+        if not 1 <= steady <= 100 or (steady > 1 and not _can_flicker(model, recipe)):
+            raise ValueError("steady is for a stream of labels or verdicts, and must be 1 to 100")
         words = recipe.get("words") and add_on("micronn_words").Words(model)
         self.window: Any = NoWindow(words and words.encode)
         if recipe.get("window"):
@@ -232,6 +232,14 @@ class Sensor:
     def _spectrum_score(self, state: "Any", outputs: "Any") -> int:
         stop = len(self._points)
         return self._distance(outputs, self._points, state[0], self._spectrum_at, stop, state[2])
+
+
+def _can_flicker(model: "Any", recipe: "Any") -> bool:
+    sound = recipe.get("sound") or {}
+    is_each_answered_once = (
+        recipe.get("gesture") or sound.get("once") or sound.get("kind") == "separate"
+    )
+    return bool(model.labels or recipe.get("modes")) and not is_each_answered_once
 
 
 def learn_normal(read: "Callable[[], Any]", window: "Any" = None, answers: int = 100) -> "Any":

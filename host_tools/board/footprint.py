@@ -112,7 +112,16 @@ def helpers_ram(
         + _listening_ram(notes, model.sizes[0])
         + _gestures_ram(notes, model.sizes[0])
         + 4 * notes.window * len(notes.scales)
+        + _extras_ram(notes)
     )
+
+
+def _extras_ram(notes: Notes) -> int:
+    """A copy of the window, and for a transform 13 bytes for each reading, once it is padded."""
+    if not notes.extras:
+        return 0
+    padded = 1 << (notes.window - 1).bit_length()
+    return 4 * notes.window * len(notes.scales) + 13 * padded * (notes.extras != ["relations"])
 
 
 def loaded_for(model: IntegerNetwork) -> list[str]:

@@ -73,6 +73,7 @@ def summary(model: ModelSource) -> dict[str, Any]:
         "window": notes.window or None,
         "gesture": notes.gesture or None,
         "hop": notes.hop or None,
+        "extras": notes.extras,
         "front_end": notes.front_end or None,
         "sound": notes.sound or None,
         "threshold": notes.threshold or None,

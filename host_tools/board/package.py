@@ -37,7 +37,14 @@ _EARS = {
     "separate": ("micronn_sound_events", "micronn_events"),
     "sliding": ("micronn_sound_sliding",),
 }
-_LEARNING_NORMAL = "micronn_normal", "micronn_cloud", "micronn_states", "micronn_limits"
+_LEARNING_NORMAL = (
+    "micronn_normal",
+    "micronn_cloud",
+    "micronn_states",
+    "micronn_limits",
+    "micronn_tones",
+    "micronn_extras",
+)
 _ADDING_CLASSES = "micronn_classes", "micronn_newcomers"
 _REPLAYING = "micronn_loader", "micronn_singles", "micronn_replay"
 # What a program imports beside the engine, and all the modules that each takes.
@@ -83,6 +90,7 @@ def helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> list[
         modules += HELPERS["micronn_gestures"]
     elif notes.window or notes.modes:
         modules += _SENSING if compiled else HELPERS["micronn_sense"]
+        modules += ["micronn_extras"] * bool(notes.extras and compiled)
     if (model.memory or room_in(model)) and not compiled:
         modules += HELPERS["micronn_replay"]
     return modules
@@ -91,6 +99,7 @@ def helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> list[
 def loaded_helpers(model: IntegerNetwork | GraphModel, compiled: bool = False) -> set[str]:
     """Those of the `helpers` that the usual program imports."""
     unused = {*_LEARNING_NORMAL, *_ADDING_CLASSES * (not room_in(model))}
+    unused -= {"micronn_extras"} if Notes.of(model).extras else set()
     return set(helpers(model, compiled)) - unused
 
 

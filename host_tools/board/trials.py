@@ -66,6 +66,7 @@ def _verify_model(
 ) -> Verdict:
     program = payload.opening(path_of)
     helpers = {*HELPERS, *["micronn_classes"] * bool(room_in(model))}
+    helpers |= {"micronn_extras"} if Notes.of(frozen_part(model)).extras else set()
     helpers -= {"micronn_replay"} if payload.checkpoint else set()  # until its own check
     program += "".join(f"import {module}\n" for module in payload.modules if module in helpers)
     is_short = is_ram_short(payload, facts)

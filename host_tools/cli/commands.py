@@ -82,6 +82,14 @@ def train(
     hop: Annotated[
         int | None, Option(metavar="N", help="Readings between answers; half a window by default.")
     ] = None,
+    extras: Annotated[
+        str | None,
+        Option(
+            metavar="NAMES",
+            help="A window's extra features: none, or some of bands,relations,spectrum. "
+            "By default, those that clearly help.",
+        ),
+    ] = None,
     gestures: Annotated[
         bool | None,
         Option(
@@ -132,6 +140,7 @@ def train(
             task=task,
             window=window,
             hop=hop,
+            extras=None if extras is None else _extras(extras),
             gestures=gestures,
             room=room,
             sound=sound,
@@ -320,6 +329,10 @@ def _progress(title: str) -> Iterator[Progress]:
 
 def _one_or_all(paths: list[Path]) -> Path | list[Path]:
     return paths[0] if len(paths) == 1 else paths
+
+
+def _extras(text: str) -> list[str]:
+    return [] if text == "none" else [name.strip() for name in text.split(",")]
 
 
 def _layer_sizes(text: str) -> list[int]:

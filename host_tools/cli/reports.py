@@ -382,6 +382,7 @@ def _task(facts: dict[str, Any]) -> list[str]:
         lines += [f"Words of {quoted(column)}: {listed(words)}"] * bool(words)
     if facts["window"]:
         lines.append(f"Window: {facts['window']} readings, with an answer every {facts['hop']}")
+        lines.append(f"Extra features: {listed(facts['extras']) if facts['extras'] else 'none'}")
     if gesture := facts["gesture"]:
         lines.append(
             f"Gestures: of {gesture['shortest']} to {gesture['longest']} readings, "

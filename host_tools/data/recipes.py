@@ -1,11 +1,13 @@
 """How a board turns a table's readings into the counts of a window."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from host_tools.data.samples import Samples
+from micronn_extras import EXTRAS
 from micronn_sense import Window, stride_for
 
 _COUNT_BITS = 16  # besides the sign
@@ -15,14 +17,25 @@ _WIDEST = 2**14  # times the usual distance: any wider, and that would be too fe
 _LARGEST_WHOLE = 2**30
 
 
-def with_recipe(samples: Samples, size: int, hop: int | None) -> Samples:
-    """The samples, with notes that say how to make windows of them."""
+def with_recipe(
+    samples: Samples, size: int, hop: int | None, extras: Sequence[str] | None = ()
+) -> Samples:
+    """The samples, with notes that say how to make windows of them.
+
+    If `extras` is None, the windows get all that could help, for training to choose from.
+    """
     hop = max(size // 2, 1) if hop is None else hop
-    Window([1] * samples.x.shape[1], size, hop)  # refuses what a board would
+    Window([1] * samples.x.shape[1], size, hop, 0, extras)  # refuses what a board would
     scales = [_scale(column) for column in samples.x.T]
-    stride = stride_for(size) if samples.notes.task == "anomaly" else 0
+    is_normal = samples.notes.task == "anomaly"
+    stride = stride_for(size) if is_normal else 0
+    if extras is None:
+        extras = ["spectrum"] * bool(stride) if is_normal else EXTRAS
+    elif is_normal and set(extras) - {"spectrum"}:
+        raise ValueError("the only extra that an anomaly model takes is the spectrum")
+    extras = [name for name in EXTRAS if name in extras and (name != "relations" or scales[1:])]
     notes = replace(samples.notes, window=size, hop=hop, stride=stride, scales=scales)
-    return replace(samples, notes=notes)
+    return replace(samples, notes=replace(notes, extras=extras))
 
 
 def _scale(column: np.ndarray) -> list[int]:

@@ -1,16 +1,20 @@
 """From rows of readings to windows of features, through the board's own code."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
+from host_tools.data.extras import counts_of, extras_of
 from host_tools.data.samples import Samples, as_on_a_board
 from host_tools.progress import Progress, quietly
 from micronn_sense import FEATURES, Window, stagger
 
 _MOST_PARTS = 8
 _ENOUGH_WINDOWS = 4000
+_BLOCK_COUNTS = 4_000_000  # readings whose extras are found at once
 
 
 def _stretches(samples: Samples, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -94,22 +98,45 @@ def windows_of(
     For training, `densely` staggers the windows, and overlaps them further while there are few.
     """
     notes = samples.notes
+    window, counts = (
+        Window(notes.scales, notes.window, 1, notes.stride),
+        notes.window * len(notes.scales),
+    )
+    window.readings = array("i", [0] * counts * bool(notes.extras))
+    rows = _rows_that_end_windows(window, samples, among, densely)
+    last_rows: list[int] = []
+    features = array("i")
+    extras = [np.zeros((0, sum(counts_of(notes).values())))]
+    while True:
+        readings, before = array("i"), len(last_rows)
+        for row in islice(rows, _BLOCK_COUNTS // counts):
+            features.extend(window.features())
+            readings.extend(window.readings)
+            last_rows.append(row)
+            progress(row / len(samples))
+        if len(last_rows) == before:
+            break
+        if notes.extras:
+            extras.append(extras_of(np.reshape(readings, (-1, counts)), notes))
+    x = np.array(features, float).reshape(len(last_rows), len(FEATURES) * len(notes.scales))
+    x = np.hstack([x, np.vstack(extras)]) if notes.extras else x
+    return replace(samples.take(np.array(last_rows, int)), x=x)
+
+
+def _rows_that_end_windows(
+    window: Window, samples: Samples, among: np.ndarray | None, densely: bool
+) -> Iterator[int]:
+    """Push the readings, and pause at each row whose window is wanted."""
+    notes = samples.notes
     dense_hop = max(notes.window // 16, len(samples) // _ENOUGH_WINDOWS, 1)
     hop = min(notes.hop, dense_hop) if densely else notes.hop
-    window = Window(notes.scales, notes.window, 1, notes.stride)
-    features, last_rows = array("i"), []
     for run in _runs(samples, among):
         window.restart()
         ends = np.arange(notes.window - 1, len(run), hop)
         wanted = set((ends + densely * stagger(np.arange(len(ends)), hop)).tolist())
         for at, reading in enumerate(as_on_a_board(samples.x[run])):
             if window.push(reading) and at in wanted:
-                features.extend(window.features())
-                last_rows.append(run[at])
-                progress(run[at] / len(samples))
-    windows = samples.take(np.array(last_rows, int))
-    x = np.array(features, float).reshape(len(windows), len(FEATURES) * len(notes.scales))
-    return replace(windows, x=x)
+                yield run[at]
 
 
 def some_windows(

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 import micronn
+from host_tools.data.extras import with_only
 from host_tools.data.samples import Samples
 from host_tools.data.splits import some_rows
 from host_tools.train import takes
 from micronn_cloud import Cloud
 from micronn_limits import Normal
 from micronn_ranges import set_ranges
+from micronn_tones import add_spectrum
 
 MAX_INPUTS = 256
 FEWEST_SAMPLES = 20
@@ -23,8 +25,11 @@ _NOTABLE_STRAYS = 0.05
 Numbers = Sequence[float]
 
 
-def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
-    """A calibrated anomaly model. `remarks` is told if much of the data was not normal."""
+def fit_normal(samples: Samples, remarks: list[str], chooses: bool = False) -> micronn.Network:
+    """A calibrated anomaly model. `remarks` is told if much of the data was not normal.
+
+    If it `chooses`, it keeps the windows' spectrum only where that helps.
+    """
     count, inputs = samples.x.shape
     if inputs > MAX_INPUTS:
         raise ValueError(f"an anomaly model takes up to {MAX_INPUTS} inputs, not {inputs}")
@@ -39,15 +44,21 @@ def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
     samples = samples.take(some_rows(count, _FITTED_ROWS))
     groups = samples.groups if samples.notes.group else None
     recordings = [0] * len(samples) if groups is None else groups.tolist()
-    normal = Normal(NumPyCloud(samples.x, samples.rows.tolist(), recordings, samples.notes.window))
+    notes, basics = samples.notes, with_only(samples, []).x
+    normal = Normal(NumPyCloud(basics, samples.rows.tolist(), recordings, notes.window))
+    if notes.extras:
+        gains = add_spectrum(normal, samples.x[:, basics.shape[1] :].tolist(), not chooses)
+        notes = replace(notes, spectrum_gains=gains, extras=notes.extras if gains else [])
     if (share := len(normal.strays) / len(samples)) >= _NOTABLE_STRAYS:
         remarks.append(
             f"Took {share:.0%} of the data for starts, stops or handling, which will be flagged."
         )
 
     centre, spreads, reaches = map(np.array, (normal.centre, normal.spreads, normal.reaches))
+    inputs = len(centre)
+    rows = np.array([np.pad(row, (0, inputs - len(row))) for row in normal.rows])
     net = micronn.Network([inputs, inputs], output="linear")
-    net.set_weights([((np.array(normal.rows) * spreads).tolist(), [0.0] * inputs)])
+    net.set_weights([((rows * spreads).tolist(), [0.0] * inputs)])
     net.input_offset, net.input_scale = centre.tolist(), (1 / spreads).tolist()
     ranges = [
         ((centre - reaches).tolist(), (centre + reaches).tolist()),
@@ -55,7 +66,7 @@ def fit_normal(samples: Samples, remarks: list[str]) -> micronn.Network:
     ]
     set_ranges(net, ranges)
     net.notes = replace(
-        samples.notes, modes=normal.modes, gains=normal.gains, threshold=normal.threshold
+        notes, modes=normal.modes, gains=normal.gains, threshold=normal.threshold
     ).to_json()
     return net
 

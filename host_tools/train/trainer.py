@@ -1,7 +1,7 @@
 """`micronn train`: table, samples, split, fit, scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import micronn
+from host_tools.data.extras import with_only
 from host_tools.data.folders import table_files
 from host_tools.data.folds import Folds, can_hold_out_groups
 from host_tools.data.gesture_recipes import are_gestures
@@ -35,6 +36,7 @@ from host_tools.models import integer_form, save_model
 from host_tools.notes import Notes
 from host_tools.progress import Progress, quietly, second_half
 from host_tools.train.anomalies import fit_normal
+from host_tools.train.extras import fit_with_best_extras
 from host_tools.train.fidelity import calibrate
 from host_tools.train.fitter import Curve
 from host_tools.train.gestures import gesture_samples
@@ -82,6 +84,7 @@ def train(
     task: str | None = None,
     window: int | None = None,
     hop: int | None = None,
+    extras: Sequence[str] | None = None,
     gestures: bool | None = None,
     room: int | None = None,
     sound: str | None = None,
@@ -100,6 +103,7 @@ def train(
     the groups that `group` names if there are any, and then all are learnt. With `holdout`, that
     share is scored and never learnt. `plot` is an image file to draw.
     With `window`, a sample is the features of that many rows, and one starts every `hop` rows.
+    `extras` names the features to add to the basic ones, which the folds otherwise choose.
     Short captures are learnt as whole gestures, and `gestures` overrules that either way.
     With `room` for that many more classes, the 16-bit form is saved, with a filled replay store.
     WAV files are learnt as "separate" or "steady" sounds, and `sound` overrules which.
@@ -108,8 +112,8 @@ def train(
         raise ValueError(f"the seed must be 0 or more, not {seed}")
     if holdout is not None and not 0 <= holdout < 1:
         raise ValueError(f"the share to hold out must be at least 0 and under 1, not {holdout}")
-    if hop is not None and window is None:
-        raise ValueError("--hop needs --window")
+    if window is None and (hop is not None or extras is not None):
+        raise ValueError(f"{'--extras' if hop is None else '--hop'} needs --window")
     if gestures and window is not None:
         raise ValueError("give --gestures for single gestures or --window for a stream, not both")
     if task == "anomaly" and (hidden or activation):
@@ -174,8 +178,11 @@ def train(
     del table  # its text is larger than everything else together
 
     if window is not None:
-        samples = with_recipe(samples, window, hop)
-    return finish(samples, remarks, is_log=log is not None, progress=progress)
+        samples = with_recipe(samples, window, hop, extras)
+    chooses = window is not None and extras is None
+    return finish(
+        samples, remarks, is_log=log is not None, chooses_extras=chooses, progress=progress
+    )
 
 
 def train_samples(
@@ -184,6 +191,7 @@ def train_samples(
     output: str | Path | None = None,
     *,
     is_log: bool = False,
+    chooses_extras: bool = False,
     room: int | None = None,
     hidden: Sequence[int] | None = None,
     activation: str | None = None,
@@ -200,19 +208,24 @@ def train_samples(
     # Threads gain nothing on matrices this small, and on a busy computer they cost many times over.
     with threadpool_limits(1):
         if task == "anomaly":
-            model, fitted = fit_normal(training, remarks), None
+            model, fitted = fit_normal(training, remarks, chooses_extras), None
+            training, held_out = _for_model(model, training, held_out)
             judged, scored, validation = model, held_out if len(held_out) else training, ""
-            if holdout is None and (trial := _try_normal(samples, training, is_log, seed)):
+            if holdout is None and (
+                trial := _try_normal(samples, training, is_log, seed, chooses_extras)
+            ):
                 judged, scored, validation = trial
             scores = score(judged, scored)
         else:
             folds = Folds.of(training, is_log, seed)
             fixed = None if holdout is None else held_out
-            fitted = fit_and_validate(folds, fixed, hidden, activation, seed, progress)
+            fit = fit_with_best_extras if chooses_extras else fit_and_validate
+            fitted = fit(folds, fixed, hidden, activation, seed, progress)
             model, scored, validation = fitted.model, fitted.scored, fitted.validation
             scores = score_results(fitted.results, scored)
             remarks += unscored(scored) if validation else []
-            leave_room(model, folds)
+            training, held_out = _for_model(model, training, held_out)
+            leave_room(model, replace(folds, samples=training))
             learnt = training.with_copies()
             targets = np.concatenate([learnt.y, held_out.y])
             calibrate(model, np.vstack([learnt.x, held_out.x]), widen=True, y=targets)
@@ -246,18 +259,23 @@ def train_samples(
     return result
 
 
+def _for_model(model: micronn.Network, *parts: Samples) -> list[Samples]:
+    """The samples, without the extras that the model has no use for."""
+    return [with_only(part, Notes.of(model).extras) for part in parts]
+
+
 def _try_normal(
-    samples: Samples, everything: Samples, is_log: bool, seed: int
+    samples: Samples, everything: Samples, is_log: bool, seed: int, chooses_extras: bool
 ) -> tuple[micronn.Network, Samples, str] | None:
     """An anomaly model of most of the samples, the others, and how they were chosen."""
     learnt, unseen = split_normal(samples, everything, is_log, seed)
     if not len(unseen):
         return None
     try:
-        model = fit_normal(learnt, [])
+        model = fit_normal(learnt, [], chooses_extras)
     except ValueError:  # there is enough to learn from, but none to spare
         return None
-    scored = unseen.take(some_rows(len(unseen), _COMPARED_ROWS))
+    [scored] = _for_model(model, unseen.take(some_rows(len(unseen), _COMPARED_ROWS)))
     return model, scored, "the end of each stretch of time" if is_log else "a fifth held out"
 
 

@@ -156,6 +156,15 @@ def test_a_board_learns_two_speeds_and_not_what_disturbs_them(unix, flash, kind,
         assert flagged(how["hertz"], 1.3 * how["swing"]) >= 0.9
 
 
+def test_a_board_hears_a_change_of_speed_in_heavy_noise(unix, flash):
+    store(flash, "H", vibration(10000, noise=1000))
+    sense(unix, flash, "learn", 64)
+    for hertz, least, most in (25, 0, 0.02), (30, 0.9, 1):
+        store(flash, "H", vibration(3000, hertz, noise=1000, seed=1))
+        verdicts = [verdict for verdict, _ in sense(unix, flash, "answers", "H", 3)[1]]
+        assert least <= sum(verdicts) / len(verdicts) <= most
+
+
 @pytest.mark.parametrize("gains", [None, [256, 512]])
 def test_the_score_is_the_mean_square_from_the_nearest_mode(gains):
     net = micronn.Network([2, 2], output="linear")
@@ -262,7 +271,7 @@ def test_models_that_a_sensor_cannot_use():
     with pytest.raises(ValueError, match="for a classifier"):
         Sensor(regressor, 0.5)
     for model, steady in (regressor, 3), (micronn.IntegerNetwork([1, 2], [(0, 1)]), 0):
-        with pytest.raises(ValueError, match="steady is for labels"):
+        with pytest.raises(ValueError, match="steady is for a stream of labels"):
             Sensor(model, steady=steady)
     for notes in Window([1], 8, 1).recipe(), json.dumps({"modes": [[0, 0]]}):
         regressor.notes = notes

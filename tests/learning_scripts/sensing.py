@@ -209,7 +209,9 @@ def locked():
     dice, window = Dice(2), micronn_sense.Window([65536] * 2, 16, 4)
     classifier = micronn.IntegerNetwork([14, 4, 3], [(-262144, 262144)] * 14)
     classifier.notes = window.recipe()
-    normal = micronn_sense.learn_normal(lambda: [dice.roll(99), dice.roll(99)], window, 20)
+    hearing = window.with_stride(0, ["spectrum"])
+    normal = micronn_sense.learn_normal(lambda: [dice.roll(99), dice.roll(99)], hearing, 20)
+    assert "spectrum_gains" in normal.notes
     richer = micronn.IntegerNetwork([32, 3], [(-262144, 262144)] * 32)
     richer.notes = window.with_stride(0, ("bands", "relations", "spectrum")).recipe()
     given = []

@@ -54,7 +54,7 @@ del machine
 
 
 def recipe(**notes):
-    model = small((7, 4, 3) if "window" in notes else (4, 3, 3))
+    model = small((11 if "extras" in notes else 7, 4, 3) if "window" in notes else (4, 3, 3))
     model.notes = json.dumps(notes)
     return model
 
@@ -139,6 +139,12 @@ def test_learning_is_verified_and_the_model_is_left_as_it_was(pty_board):
             "_Window = Window\nWindow = lambda scales, *rest: _Window([[500, 6]], *rest)",
         ),
         (
+            "windows",
+            {"window": 9, "hop": 4, "scales": [[500, 7]], "extras": ["bands"]},
+            "micronn_extras",
+            "_sine = lambda *_: 0",
+        ),
+        (
             "anomaly scores",
             {"modes": [[9, 9, 9]]},
             "micronn_sense",
@@ -151,7 +157,7 @@ def test_learning_is_verified_and_the_model_is_left_as_it_was(pty_board):
             "Words.encode = lambda *_: [0, 1, 0, 0]",
         ),
     ],
-    ids=["learning", "windows", "anomalies", "words"],
+    ids=["learning", "windows", "extras", "anomalies", "words"],
 )
 def test_a_board_that_predicts_rightly_but_differs_otherwise_is_caught(
     pty_board, monkeypatch, what, notes, module, fault

@@ -43,6 +43,10 @@ for name in "relu", "curves", "bytes", "precise":
         for i in range(20):
             if sensor.push([i * i % 50] if i % 2 else readings(i, 1)):
                 print(list(sensor.features()), sensor.predict() in (0, True), sensor.score)
+window = micronn_sense.Window([101.0] * 3, 21, 9, 0, ("bands", "relations", "spectrum"))
+for i in range(40):
+    if window.push(readings(i, 3)):
+        print(list(window.features()))
 """
 
 

@@ -76,7 +76,7 @@ def split(monkeypatch):
                 parts = map(folds.samples.take, folds.parts(options["seed"] % len(folds)))
             raise SplitError(*((part.x[:, 2:4] // 4).astype(int) for part in parts))
 
-        monkeypatch.setattr(trainer, "fit_and_validate", stop)
+        monkeypatch.setattr(trainer, "fit_with_best_extras", stop)
         table = pd.DataFrame({"at": range(len(labels)), "label": labels})
         if recordings is not None:
             table["recording"] = recordings

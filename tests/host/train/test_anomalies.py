@@ -166,13 +166,30 @@ def test_each_made_up_motion_is_told_from_the_others():
 
 @pytest.mark.parametrize(
     ("rows", "noise", "hertz", "caught"),
-    [(700, 60, 30, 0.99), (6000, 60, 27.5, 0.99), (6000, 60, 20, 0.99), (6000, 300, 30, 0.8)],
+    [(700, 60, 30, 0.99), (6000, 60, 27.5, 0.99), (6000, 60, 20, 0.99), (6000, 300, 30, 0.98)],
 )
 def test_a_steady_machine(rows, noise, hertz, caught):
     model = train(machine(rows, noise=noise), task="anomaly", window=64).model
     assert flagged(model, machine(12000, noise=noise, seed=1)) <= 0.02
     assert flagged(model, machine(3000, noise=noise, seed=2, hertz=hertz)) >= caught
     assert flagged(model, machine(1000, noise=noise, seed=3, swing=0)) == 1
+
+
+@pytest.mark.parametrize(("bits", "window"), [(8, 64), (16, 64), (16, 100)])
+def test_a_change_of_speed_shows_through_noise_as_large_as_the_swing(bits, window):
+    model = train(machine(6000, noise=1000), task="anomaly", window=window).model
+    model = integer_form(model, bits)
+    assert flagged(model, machine(8000, noise=1000, seed=1)) <= 0.02
+    assert flagged(model, machine(3000, noise=1000, seed=2, hertz=30)) >= 0.9
+    assert flagged(model, machine(3000, noise=1000, seed=3, hertz=25.5)) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("noise", "extras", "inputs"), [(60, None, 21), (60, ["spectrum"], 37), (1000, [], 21)]
+)
+def test_the_spectrum_is_for_noisy_machines_unless_the_user_says(noise, extras, inputs):
+    result = train(machine(2000, noise=noise), task="anomaly", window=64, extras=extras)
+    assert result.model.sizes[0] == inputs and result.scores.anomalous <= 0.1
 
 
 def test_windows_in_step_with_the_machine_still_learn_every_phase():
