@@ -24,6 +24,7 @@ REST = 75  # readings between two captures
 LONG_REST = 15_000
 NOISE = 0.1  # the standard deviation of a reading at rest, in m/s2
 EXAMPLES = 5
+REHEARSALS = 300
 CATCH_ALL = "negative"
 
 
@@ -120,6 +121,7 @@ def teach(paths: list[Path], new: str) -> None:
             replay = Replay(pupil)
             for x in xs[:EXAMPLES]:
                 replay.learn(x, new)
+            replay.rehearse(REHEARSALS)
             counts.update(later=len(xs) - EXAMPLES, taught=right(pupil, xs[EXAMPLES:], new))
             for other in old:
                 xs, label = found[other], other.parent.name

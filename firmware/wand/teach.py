@@ -35,6 +35,7 @@ def main() -> None:
         print("Make %s, and then keep still (%d of %d)" % (GESTURE, number, EXAMPLES))
         wait_for_gesture(sensor)
         replay.learn(sensor.features(), GESTURE)
+    replay.rehearse(300)
     model.save(MODEL)
     print("Saved", MODEL)
 

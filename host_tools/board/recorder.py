@@ -24,7 +24,8 @@ _CHANNEL_NAME = re.compile(r"[^\W\d][\w.()\[\]/%°-]*")
 class Recording:
     """One run of `record`."""
 
-    number: int  # its value in the `recording` column
+    number: int  # its value in the `recording` column, or that of its last capture
+    captures: int = field(default=1, kw_only=True)  # which lines such as -,-,- part
     channels: list[str] = field(default_factory=list)
     samples: int = 0
     skipped: int = 0  # lines that were garbled, partial or not readings
@@ -152,7 +153,7 @@ class _Reader:
         self._last_skipped = ""
 
     def readings(self, lines: Iterator[str], joined_midway: bool) -> Iterator[list[str]]:
-        recording = self._recording
+        recording, is_parted = self._recording, False
         for position, line in enumerate(lines):
             fields = _fields(line)
             maybe_cut = joined_midway and position == 0  # "23,4" may be the end of "-123,4"
@@ -160,9 +161,14 @@ class _Reader:
                 channels = recording.channels or self._names_for(fields)
                 if len(fields) == len(channels):
                     recording.channels = channels
+                    recording.number += is_parted
+                    recording.captures += is_parted
+                    is_parted = False
                     yield fields
                     continue
-            if not recording.samples and self._is_header(fields):
+            if set(fields) == {"-"}:
+                is_parted = recording.samples > 0
+            elif not recording.samples and self._is_header(fields):
                 self._header = fields
             elif line.strip():
                 recording.skipped += 1

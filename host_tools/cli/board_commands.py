@@ -245,7 +245,8 @@ def record(
             samples=samples,
             progress=lambda so_far: show(f"Recording: {so_far.samples:,} samples; Ctrl-C stops"),
         )
-    say(f"Recording {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
+    numbers = f"s {done.number - done.captures + 1} to" * (done.captures > 1)
+    say(f"Recording{numbers} {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
     if done.skipped:
         say(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
     say(f"Saved {output}")

@@ -20,9 +20,9 @@ _COUNT_BITS = 15
 
 
 def are_gestures(samples: Samples) -> bool:
-    """Whether the rows are short captures, whose shape and not whose level shows the label."""
+    """Whether labelled rows are short captures, which differ in shape and not in level."""
     captures = captures_of(samples)
-    if not samples.labels or samples.notes.words or _fault(samples, captures):
+    if samples.recordings is None or samples.notes.words or _fault(samples, captures):
         return False
     classes = samples.y[[rows[0] for rows in captures]]
     if _explained(samples.x, samples.y).max() > 0.5:  # single rows tell a good deal
@@ -31,7 +31,10 @@ def are_gestures(samples: Samples) -> bool:
     readings = [samples.x[captures[at]] for at in chosen]
     if np.median([_roughness(capture) for capture in readings]) > 0.6:
         return False
-    player = Player(with_gesture_recipe(samples).notes)
+    try:
+        player = Player(with_gesture_recipe(samples).notes)
+    except ValueError:
+        return False
     x = np.array([player.whole(player.counts(capture)).features for capture in readings])
     by_chance = (len(np.unique(classes[chosen])) - 1) / (len(chosen) - 1)
     explained = _explained(shapes(x).reshape(len(x), -1), classes[chosen]).mean()
@@ -109,7 +112,7 @@ def with_gesture_recipe(samples: Samples) -> Samples:
     if not is_moving.any():
         raise ValueError("there are no gestures to learn: the readings do not change in a capture")
     recipe["peak"] = least = max(int(np.quantile(peaks[is_moving], 0.1) / 2), 1)
-    pauses = [_longest_pause(level, least) for level in levels if level.max() > least]
+    pauses = [_longest_pause(level, least) for level in levels if level.max() >= least]
     hold = max(1.25 * np.quantile(pauses, 0.95), 1.25 * 2 ** recipe["slow"])
     recipe["hold"] = min(math.ceil(hold), MOST_READINGS // 2)
 

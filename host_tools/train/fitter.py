@@ -66,7 +66,8 @@ class Fitter:
                 np.clip(3 * np.ptp(samples.rows) / notes.window, 400, _TRIAL_ROWS)
             )
         self._found: dict[Recipe, np.ndarray] = {}  # from which a fit to all the samples can go on
-        scaling = Scaling.of(samples.x, () if notes.window else input_names(notes))
+        spread = samples.with_copies().x if samples.decoys else samples.x  # those go much further
+        scaling = Scaling.of(spread, () if notes.window else input_names(notes))
         x = scaling.apply(samples.x)
         plain = View(scaling, reaches(x))
         is_event = samples.copies is not None  # whose inputs are alike, and already normalised

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from host_tools.data.cells import counted, name_key, quoted
+from host_tools.data.cells import counted, listed, name_key, quoted
 from host_tools.data.gesture_recipes import sensors_of, with_gesture_recipe
 from host_tools.data.gestures import UNKNOWN, Player, captures_of, faint_remarks, misfits
 from host_tools.data.samples import Samples
@@ -15,13 +15,13 @@ from host_tools.train.variations import decoy, varied
 
 _CATCH_ALLS = UNKNOWN, "negative", "negatives", "other", "others", "none", "random", "noise"
 _READINGS_TO_PLAY = 500_000  # for all the copies, which takes most of the time
-_FEWEST_COPIES, _MOST_COPIES = 5, 100
+_FEWEST_COPIES, _MOST_COPIES = 5, 60
 _DECOY_SHARE = 0.1
 
 
 def gesture_samples(rows: Samples, seed: int, remarks: list[str], progress: Progress) -> Samples:
     """A sample for each capture, with its varied copies, and with decoys for the last label."""
-    if not rows.labels:
+    if not (labels := rows.labels):
         raise ValueError("gestures need labels: --gestures is only for a classifier")
     rows = with_gesture_recipe(rows)
     player, captures = Player(rows.notes), captures_of(rows)
@@ -38,9 +38,9 @@ def gesture_samples(rows: Samples, seed: int, remarks: list[str], progress: Prog
         remarks.append(f"Left out {counted(lost, 'capture')}: far shorter or longer than most.")
     remarks += faint_remarks([gestures[at] for at in kept])
     samples = rows.take(np.array([short[at][-1] for at in kept]))
-    for code in np.setdiff1d(rows.y, samples.y):
+    if missing := [labels[code] for code in np.setdiff1d(rows.y, samples.y)]:
         raise ValueError(
-            f"every capture of {quoted(rows.labels[code])} is far shorter or longer than most, "
+            f"every capture of {listed(missing)} is far shorter or longer than most, "
             f"which have about {usual:,} rows: give each gesture a capture of its own"
         )
 
@@ -75,7 +75,8 @@ def _with_unknown(samples: Samples, remarks: list[str]) -> Samples:
 
 def gesture_results(model: Model, x: np.ndarray) -> Results:
     """As `run`, but like a board it calls unknown what is too short or too long."""
-    results, unknown = run(model, x), list(model.labels or ()).index(UNKNOWN)
+    results, labels = run(model, x), list(model.labels or ())
+    unknown, outputs = labels.index(UNKNOWN), model.sizes[-1]
     results.classes[misfits(x)] = unknown
-    results.outputs[misfits(x)] = np.arange(results.outputs.shape[1]) == unknown
+    results.outputs[misfits(x)] = np.eye(len(labels))[unknown, -outputs:]  # two labels have one
     return results

@@ -21,7 +21,11 @@ class Replay:
         self.file = open("readings.bin", "rb")  # noqa: SIM115 - read as the program goes
         self.block, self.at, self.now, self.times = b"", 0, 0x3FFF0000, []
         self.registers = {0x6B: b"\x40"}  # an MPU-6050 starts asleep
-        self.Pin = self.I2C = self.ADC = lambda *pins, **options: self
+        self.Pin = self.I2C = self.ADC = self
+        self.OUT = self.value = bool
+
+    def __call__(self, *pins, **options):
+        return self
 
     def take(self, size):
         if self.at == len(self.block):

@@ -47,6 +47,13 @@ def rows(path):
         return list(csv.reader(file))
 
 
+def test_a_line_of_dashes_starts_the_next_recording(run, table):
+    done = run(printing("a,b", "-,-", "1,2", "3,4", "-,-", "-,-", "5,6", "-,-"))
+    assert (done.number, done.captures, done.skipped) == (2, 2, 0)
+    run(printing("7,8"))
+    assert [row[0] for row in rows(table)[1:]] == ["1", "1", "2", "3"]
+
+
 def test_each_run_appends_under_a_new_number(run, table):
     run(printing("Starting the sensor", "x, y", "Go", "1,2", "(-3.5, 4e-3)"))
     second = run(printing("[5, 6]"), label='007, "ü"')
