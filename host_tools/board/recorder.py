@@ -1,10 +1,11 @@
-"""Labelled samples, from the lines that a board prints to a CSV file."""
+"""Labelled samples, from the lines that a board prints to a CSV file, or to a WAV file."""
 
 import csv
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,12 @@ from typing import TextIO
 from host_tools import interrupts
 from host_tools.board import BoardError
 from host_tools.board.link import connect
+from host_tools.board.sound_recorder import Block, Take, unbroken
 
 PATIENCE_LINES = 500  # lines without a first sample, before giving up
+
+_STARTING_SECONDS = 10
+_FOR_SOUND = "sound goes to a folder: give one that exists, or end its name in a slash"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _CHANNEL_NAME = re.compile(r"[^\W\d][\w.()\[\]/%°-]*")
@@ -24,11 +29,13 @@ _CHANNEL_NAME = re.compile(r"[^\W\d][\w.()\[\]/%°-]*")
 class Recording:
     """One run of `record`."""
 
-    number: int  # its value in the `recording` column, or that of its last capture
+    number: int  # in the `recording` column, where it is the last capture's, or in a sound's name
+    path: Path
     captures: int = field(default=1, kw_only=True)  # which lines such as -,-,- part
     channels: list[str] = field(default_factory=list)
     samples: int = 0
     skipped: int = 0  # lines that were garbled, partial or not readings
+    rate: int = 0  # of sound
 
 
 def record(
@@ -48,35 +55,96 @@ def record(
     `channels` names the readings; without it a printed header does, or else the existing file.
     Recording ends after `seconds` or `samples`, on Ctrl-C, or when the script ends. A pulled cable
     or an exception on the board raises BoardError. Every sample received until then is in the file.
+
+    If `path` is a folder, or ends in a slash, the board must print sound, which goes to a new WAV
+    file in a subfolder for the label. Lost samples end that recording with a BoardError.
     """
+    is_sound = os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
     path = Path(path)
     _check_request(path, label, seconds, samples)
     program = None if run is None else Path(run).read_text(encoding="utf-8-sig")
+    if is_sound:
+        if channels:
+            raise ValueError("--channels is for a table, and sound has only one")
+        return _record_sound(Take(path, label), port, program, seconds, samples, progress)
+    if path.suffix.lower() == ".wav":
+        raise ValueError(_FOR_SOUND)
     table = _Table(path)
-    recording = Recording(table.last_recording + 1, [name.strip() for name in channels])
+    recording = Recording(table.last_recording + 1, path, [name.strip() for name in channels])
     if channels:
         table.check(recording.channels)
     reader = _Reader(recording, table)
-    interrupts.check()  # from here on, Ctrl-C is the usual way to end
-
-    try:
-        with suppress(KeyboardInterrupt), connect(port) as board, closing(table):
-            if program is not None:
-                board.reset()
-            with closing(board.lines(seconds, program)) as lines:
-                readings = reader.readings(lines, joined_midway=program is None)
-                for reading in islice(readings, samples):
-                    table.append(recording, reading, label)
-                    recording.samples += 1
-                    if progress:
-                        progress(recording)
-    except BoardError as error:
-        if not recording.samples:
-            raise
-        raise BoardError(f"{error}; kept {recording.samples:,} samples in {path}") from error
+    with _keeping(recording), closing(table), _lines(port, program, seconds) as lines:
+        for reading in islice(reader.readings(lines, joined_midway=program is None), samples):
+            table.append(recording, reading, label)
+            recording.samples += 1
+            if progress:
+                progress(recording)
     if not recording.samples:
         raise reader.nothing_recorded()
     return recording
+
+
+def _record_sound(
+    take: Take,
+    port: str | None,
+    program: str | None,
+    seconds: float | None,
+    samples: int | None,
+    progress: Callable[[Recording], None] | None,
+) -> Recording:
+    """`seconds` are those of the sound, which may take the board a while to start."""
+    recording = Recording(take.number, take.path, ["sound"])
+
+    def blocks(lines: Iterator[str]) -> Iterator[Block]:
+        for line in lines:
+            if block := Block.of(line):
+                yield block
+            elif (skipped := recording.skipped + bool(line.strip())) < PATIENCE_LINES:
+                recording.skipped = skipped
+            elif not recording.samples:
+                return
+
+    longest = seconds and 2 * seconds + _STARTING_SECONDS
+    with _keeping(recording), closing(take), _lines(port, program, longest) as lines:
+        for block in unbroken(blocks(lines)):
+            left = min(samples or math.inf, (seconds or math.inf) * block.rate) - recording.samples
+            count = math.ceil(min(len(block), left))
+            take.append(block.rate, block.data[: 2 * count])
+            recording.samples, recording.rate = recording.samples + count, block.rate
+            if progress:
+                progress(recording)
+            if count >= left:
+                break
+    if not recording.samples:
+        raise BoardError(
+            "recorded nothing, as the board printed no sound: "
+            "give --run a script like firmware/keywords/microphone.py"
+        )
+    return recording
+
+
+@contextmanager
+def _lines(port: str | None, program: str | None, seconds: float | None) -> Iterator[Iterator[str]]:
+    with connect(port) as board:
+        if program is not None:
+            board.reset()
+        with closing(board.lines(seconds, program)) as lines:
+            yield lines
+
+
+@contextmanager
+def _keeping(recording: Recording) -> Iterator[None]:
+    """Ctrl-C is the usual way to end, and an error says what was kept."""
+    interrupts.check()
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    except BoardError as error:
+        if not recording.samples:
+            raise
+        kept = f"kept {recording.samples:,} samples in {recording.path}"
+        raise BoardError(f"{error}; {kept}") from error
 
 
 def _check_request(path: Path, label: str, seconds: float | None, samples: int | None) -> None:
@@ -155,6 +223,8 @@ class _Reader:
     def readings(self, lines: Iterator[str], joined_midway: bool) -> Iterator[list[str]]:
         recording, is_parted = self._recording, False
         for position, line in enumerate(lines):
+            if Block.of(line):
+                raise ValueError(_FOR_SOUND)
             fields = _fields(line)
             maybe_cut = joined_midway and position == 0  # "23,4" may be the end of "-123,4"
             if not maybe_cut and all(map(_NUMBER.fullmatch, fields)):

@@ -219,7 +219,8 @@ def pull(
 
 def record(
     output: Annotated[
-        Path, Option("--output", "-o", metavar="DATA.csv", help="The file to make or append to.")
+        str,
+        Option("--output", "-o", metavar="DATA.csv|SOUNDS/", help="What to make or add to."),
     ],
     label: Annotated[str, Option(metavar="TEXT", help="What these samples are examples of.")],
     run: Annotated[
@@ -233,7 +234,7 @@ def record(
     samples: Annotated[int | None, Option(help="Stop after this many.")] = None,
     port: Port = None,
 ) -> None:
-    """Save the comma-separated readings that a board prints, until Ctrl-C."""
+    """Save the comma-separated readings or the sound that a board prints, until Ctrl-C."""
     with _status("Waiting for the board to print readings") as show:
         done = host_tools.record(
             output,
@@ -246,10 +247,12 @@ def record(
             progress=lambda so_far: show(f"Recording: {so_far.samples:,} samples; Ctrl-C stops"),
         )
     numbers = f"s {done.number - done.captures + 1} to" * (done.captures > 1)
-    say(f"Recording{numbers} {done.number}: {done.samples:,} samples of {', '.join(done.channels)}")
+    what = ", ".join(done.channels)
+    what += f", {done.samples / done.rate:.1f} s at {done.rate:,} Hz" if done.rate else ""
+    say(f"Recording{numbers} {done.number}: {done.samples:,} samples of {what}")
     if done.skipped:
         say(f"Lines skipped as partial, garbled or not readings: {done.skipped:,}")
-    say(f"Saved {output}")
+    say(f"Saved {done.path}")
 
 
 def _introduce(port: str, facts: "Facts") -> None:
