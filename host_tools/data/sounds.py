@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host_tools.data.cells import counted, tidy
-from host_tools.data.folders import list_files
+from host_tools.data.folders import TABLE_SUFFIXES, list_files
 from host_tools.data.naming import Naming, naming_of
 from host_tools.progress import Progress, quietly
 from host_tools.sound.wav import SUFFIXES, Wav, read_wav
 
 MOST_HOURS = 8
 HIGHEST_RATE_TO_LEARN = 16000
-
-_OTHER_FORMATS = ".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma"
 
 
 @dataclass(frozen=True)
@@ -26,17 +24,11 @@ class Sounds:
 
 def sound_files(data: object) -> list[Path]:
     """The WAV files of the data, unless it is mostly tables."""
-    sounds, others, tables = (
-        [path for path in listing.paths if (path.suffix.lower() in suffixes) == is_wanted]
-        for listing, suffixes, is_wanted in [
-            (list_files(data, SUFFIXES), SUFFIXES, True),
-            (list_files(data, _OTHER_FORMATS), _OTHER_FORMATS, True),
-            (list_files(data), SUFFIXES + _OTHER_FORMATS, False),
-        ]
-    )
-    if not sounds and len(others) > len(tables):
-        raise ValueError(f"{tidy(str(others[0]))} is not a WAV file: convert the sounds to WAV")
-    return sounds if len(sounds) >= len(tables) else []
+    files = list_files(data, SUFFIXES + TABLE_SUFFIXES).paths
+    sounds = [path for path in files if path.suffix.lower() in SUFFIXES]
+    # A text of annotations may lie beside each sound.
+    tables = [path for path in {*files} - {*sounds} if path.suffix.lower() != ".txt"]
+    return sounds if len(sounds) > len(tables) else []
 
 
 def read_sounds(

@@ -1,17 +1,14 @@
-"""WAV files, as the 16-bit samples of one channel that a board would hear."""
+"""WAV files and their like, as the 16-bit samples of one channel that a board would hear."""
 
 import math
-import struct
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.io import wavfile
 
 from host_tools.sound.front_end import FULL_SCALE
 
-SUFFIXES = ".wav", ".wave"
+SUFFIXES = ".wav", ".wave", ".flac", ".ogg", ".mp3", ".aif", ".aiff"
 LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
 
 
@@ -38,30 +35,23 @@ class Wav:
 
 def read_wav(path: str | Path) -> Wav:
     """The mean of a file's channels. The ValueError for a bad file says only what is wrong."""
+    import soundfile
+
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", wavfile.WavFileWarning)  # for tags, or a wrong length
-            rate, stored = wavfile.read(path)
-    except (struct.error, EOFError, UnboundLocalError, ZeroDivisionError, TypeError):
-        raise ValueError("it is damaged or cut short") from None
-    except ValueError as error:
-        kind = str(error).partition("Unknown wave file format: ")[2].partition(".")[0]
-        if kind:
-            raise ValueError(f"it is compressed, as {kind}: convert it to PCM") from None
-        raise ValueError("it is not a WAV file, or is damaged") from None
+        with open(path, "rb") as file:
+            reals, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    except soundfile.LibsndfileError as error:
+        raise ValueError(
+            f"it is damaged, or is not sound ({error.error_string.rstrip('.')})"
+        ) from None
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise ValueError(f"its rate of {rate:,} Hz is not from {LOWEST_RATE:,} to {HIGHEST_RATE:,}")
-    if not stored.size:
-        raise ValueError("it has no samples")
-    if not np.isfinite(stored).all():
+    if not reals.size:
+        raise ValueError("it has no samples, or its header says so")
+    if not np.isfinite(reals).all():
         raise ValueError("it holds NaN or infinity")
-    middle, reach = 0.0, 2.0 ** (8 * stored.itemsize - 1)
-    if stored.dtype.kind == "f":  # which may pass 1
-        reach = max(1.0, float(stored.max()), -float(stored.min()))
-    elif stored.dtype.kind == "u":
-        middle = reach
-    mono = stored.reshape(len(stored), -1).mean(axis=1, dtype=np.float32)
-    return Wav(rate, in_16_bits((mono - middle) * (FULL_SCALE / reach)))
+    reach = max(1, reals.max(), -reals.min())  # floats may pass 1
+    return Wav(rate, in_16_bits((reals / reach).mean(axis=1) * FULL_SCALE))
 
 
 def in_16_bits(reals: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter, resample_poly
 
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.folds import FOLDS
@@ -220,6 +219,8 @@ def _copies(hearing: Hearing, pieces: list[_Piece], seed: int, progress: Progres
 
 def _varied(hearing: Hearing, samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A steady sound keeps its speed, for its pitch may be its label."""
+    from scipy.signal import lfilter, resample_poly  # which is slow to load
+
     sound = samples - samples.mean()
     if hearing.is_separate:
         sound = resample_poly(sound, int(random.integers(*_SPEEDS)), 40)
