@@ -17,8 +17,9 @@ from host_tools.data.sounds import read_sounds
 from host_tools.notes import Notes
 from host_tools.sound.wav import in_16_bits
 
-# The noise's slope (0 is white, 1 pink), and the decibels by which each clip is above it.
-CONDITIONS = (1, 30), (1, 20), (0, 20), (1, 15), (1, 10)
+# The noise's slope (0 is white, 1 pink and 2 brown), and the decibels by which each clip is above it.
+CONDITIONS = (1, 30), (1, 20), (0, 20), (2, 20), (1, 10), (1, 5)
+COLOURS = "white", "pink", "brown"
 PAUSES = 0.4, 1.0  # seconds
 NOISE, OFFSET = 30, -900  # in counts
 SWELL, SWELL_SECONDS = 6, 20  # the noise rises and falls by so many decibels
@@ -81,7 +82,7 @@ def main(path: str, data: str) -> None:
             right = sum(labels[clip] == label for clip, label in firsts.items())
             missed, extra = len(clips) - len(firsts), len(answers) - len(firsts)
             print(
-                f"{'pink' if slope else 'white':5} {decibels:3} {right:6} {len(firsts) - right:6} "
+                f"{COLOURS[slope]:5} {decibels:3} {right:6} {len(firsts) - right:6} "
                 f"{missed:7} {extra:6} {(right - extra) / len(clips):6.1%}"
             )
 

@@ -26,7 +26,7 @@ class Separate:
             rise=recipe["rise"],
             share=256,
             drop=recipe["drop"],
-            calm=5,
+            calm=4,
         )
         self.restart = self.events.restart
         self._shortest, self._margin = recipe["shortest"], recipe["margin"]
@@ -50,14 +50,14 @@ class Separate:
 
 @micropython.viper
 def level_of(bands: ptr32, count: int) -> int:
-    """Halfway between their mean, which shows a hiss, and the largest, which shows a tone."""
+    """A mix of their mean, which is steady in noise, and the largest, which shows a tone."""
     total = largest = 0
     for i in range(count):
         value = bands[0 + i] + _RAISED & 0xFFFF
         total += value
         if value > largest:
             largest = value
-    return total // count + largest >> 1
+    return (2 * total // count + largest) // 3
 
 
 @micropython.viper

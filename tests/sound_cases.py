@@ -1,6 +1,7 @@
 """Made-up sounds, and small models of them."""
 
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -58,8 +59,12 @@ def write_hums(folder, seconds=7, seed=0):
     return folder
 
 
+def few_copies():
+    return patch.object(import_module("host_tools.train.sounds"), "_MOST_COPIES", 4)
+
+
 def train_quickly(data, **options):
-    with patch("host_tools.train.sounds._MOST_COPIES", 4):
+    with few_copies():
         return host_tools.train(data, hidden=[6], **options)
 
 

@@ -25,7 +25,7 @@ def separate_notes(rate: int) -> Notes:
     # The floor is as loud as a sample's last bit, so that a flicker in silence starts nothing.
     front_end = FrontEnd(rate, 2 * hop, hop, low=rate / 160, high=0.475 * rate, floor=1e-3)
     front_end = replace(front_end, bands=24 if rate > 8000 else 20)
-    decibels = {"rise": 4, "margin": 3, "drop": 25, "depth": 40}
+    decibels = {"rise": 5, "margin": 3, "drop": 25, "depth": 40}
     recipe = {"kind": "separate", "steps": 10, "shortest": 1}
     recipe |= {"longest": round(CLIP_SECONDS * rate / hop), "hold": round(0.19 * rate / hop)}
     recipe |= {name: round(DECIBEL * level) for name, level in decibels.items()}

@@ -13,6 +13,7 @@ from sound_cases import (
     CALLS,
     RATE,
     call,
+    few_copies,
     hum,
     in_a_row,
     keyword_model,
@@ -43,10 +44,10 @@ def random():
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("host_tools.train.sounds._MOST_COPIES", 4)
 
     def run(command, refused=False):
-        status, (printed, errors) = main(shlex.split(command)), capsys.readouterr()
+        with few_copies():
+            status, (printed, errors) = main(shlex.split(command)), capsys.readouterr()
         assert status == refused, printed + errors
         return errors if refused else printed
 
