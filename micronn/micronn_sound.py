@@ -80,6 +80,7 @@ class Listener:
         self._labels: Any = [None] * _SLOTS
         self._view, self._is_view_of_bytes = None, False
         self._slot = self.missed = 0
+        self._checks = _SETTLING * (bits == 16)  # of the first frames, for a mistake in `bits`
         self._has_answered = False
         self.restart()
 
@@ -149,6 +150,10 @@ class Listener:
         return stop
 
     def _hear(self) -> None:
+        if self._checks:
+            self._checks -= 1
+            if _are_halves(self._kept, self._frame):
+                raise ValueError("these samples have 32 bits: make the Sensor with bits=32")
         offset = self._offset.after(_total(0, 0, self._kept, self._frame))
         peak = _centre(0, 0, offset, self._kept, self._samples, self._frame)
         self._filled -= self._hop
@@ -193,6 +198,20 @@ def _from_numbers(at: int, to: int, block: object, kept: ptr32, stop: int) -> ob
         kept[0 + to] = value
         at += 1
         to += 1
+
+
+@micropython.viper
+def _are_halves(kept: ptr32, count: int) -> bool:
+    # A 24-bit microphone leaves each lowest byte empty, though the next one is busy.
+    changes = odd_bytes = 0
+    for at in range(3, count, 2):
+        low = kept[at - 1]
+        if low & 255:
+            return False
+        if low != kept[at - 3]:
+            changes += 1
+        odd_bytes |= kept[0 + at] & 255
+    return odd_bytes > 0 and changes > count >> 2
 
 
 @micropython.viper

@@ -27,7 +27,6 @@ class Heard:
     start: int
     stop: int
     features: np.ndarray
-    peak: int = 0  # the highest level of a separate sound
 
 
 def frames_of(front_end: FrontEnd, samples: np.ndarray) -> Iterator[Frame]:
@@ -67,7 +66,9 @@ class Hearing:
 
     def all_of(self, samples: np.ndarray) -> list[Heard]:
         """A clip as one sound, or else what a board would answer for."""
-        return [self.clip(samples)] if self.is_clip(samples) else list(self.stream(samples))
+        if not self.is_clip(samples):
+            return list(self.stream(samples))
+        return [] if self.is_separate and samples.min() == samples.max() else [self.clip(samples)]
 
     def clip(self, samples: np.ndarray) -> Heard:
         """The one sound that they hold, or their loudest window."""
@@ -103,8 +104,8 @@ class Hearing:
             first, length = frames - ear.events.since(), ear.events.length() + 2
         else:
             first, length = frames - self.recipe["frames"], self.recipe["frames"]
-        start, peak = first * self.front_end.hop, ear.events.peak() if self.is_separate else 0
-        return Heard(start, start + self.samples_in(length), np.array(ear.features()), peak)
+        start = first * self.front_end.hop
+        return Heard(start, start + self.samples_in(length), np.array(ear.features()))
 
     def _whole(self, samples: np.ndarray) -> Heard:
         """A clip may be cut close to its sound, and then it has no background to trim away."""
@@ -123,7 +124,7 @@ class Hearing:
         ear.events.finish()
         heard = self._heard(ear, len(frames))
         start, stop = max(heard.start - before, 0), min(heard.stop - before, len(samples))
-        return Heard(start, stop, heard.features, heard.peak)
+        return Heard(start, stop, heard.features)
 
 
 def _padded(samples: np.ndarray, before: int, after: int) -> np.ndarray:

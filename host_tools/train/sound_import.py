@@ -21,7 +21,12 @@ _NO_WORDS = {"silence", "unknown", "noise", "background", "background noise", "o
 def take_sound(model: Any, text: str) -> None:
     """Make a model that has just been read listen, as in "mlperf" or "librosa,rate=8000,peak=1"."""
     parts = [part.strip().lower() for part in text.split(",")]
-    own = {"peak": int(parts[0] == "mlperf"), "once": 1, "every": 0}
+    own = {
+        "peak": int(parts[0] == "mlperf"),
+        "once": 1,
+        "every": 0,
+        "by_band": int(parts[0] == "librosa"),
+    }
     for part in parts[1:]:
         name, _, value = map(str.strip, part.partition("="))
         if name in own:
@@ -30,8 +35,8 @@ def take_sound(model: Any, text: str) -> None:
             own[name] = int(value)
             parts.remove(part)
     front_end = FrontEnd.parse(",".join(parts))
-    frames, by_band = _layout(model, front_end.width, parts[0] == "librosa")
-    every = own["every"] or max(round(_SECONDS_APART * front_end.rate / front_end.hop), 1)
+    frames, by_band = _layout(model, front_end.width, bool(own["by_band"]))
+    every = max(round(_SECONDS_APART * front_end.rate / front_end.hop), 1)
     recipe: dict[str, Any] = {"kind": "sliding", "frames": frames, "by_band": by_band}
     recipe["every"] = own["every"] or min(every, -(-frames // 4))
     if own["peak"]:
@@ -55,7 +60,10 @@ def _plain(label: str | int) -> str:
 
 
 def _layout(model: Any, width: int, prefers_bands: bool) -> tuple[int, bool]:
-    """How many frames the model takes, and whether it takes them band by band."""
+    """How many frames the model takes, and whether it takes them band by band.
+
+    `prefers_bands` settles that for an input that is flat or square.
+    """
     shape = list(lengths(input_shape(model)))
     if len(shape) <= 1 and not model.sizes[0] % width:
         return model.sizes[0] // width, prefers_bands

@@ -11,7 +11,7 @@ from host_tools.sound.hearing import CLIP_SECONDS, Heard, Hearing, frames_of, le
 KINDS = "separate", "steady"
 DECIBEL = ONE * np.log(10) / 20  # in a band's units
 
-_FAINT = 15 * DECIBEL  # below a recording's other sounds: a breath or a click
+_FAINT = 1 / 6  # of the loudness of a recording's other sounds: a breath or a click
 _LEAST_SWING = 10 * DECIBEL  # of a clip that holds a separate sound
 _BRIEF_SECONDS = 0.75  # a shorter clip is separate even if it is level, as a beep is
 _MOST_SECONDS_APART = 15
@@ -75,10 +75,11 @@ def _is_steady(hearing: Hearing, samples: np.ndarray) -> bool:
     return are_few or bool((is_loud & is_in_a_sound).sum() <= is_loud.sum() / 2)
 
 
-def without_faint(sounds: list[Heard]) -> list[Heard]:
+def without_faint(samples: np.ndarray, sounds: list[Heard]) -> list[Heard]:
     """Those of a labelled recording that can be taken for its label."""
-    usual = np.quantile([sound.peak for sound in sounds] or [0], 0.75)
-    return [sound for sound in sounds if sound.peak >= usual - _FAINT]
+    loudness = [samples[sound.start : sound.stop].std() for sound in sounds]
+    least = _FAINT * np.quantile(loudness or [0], 0.75)
+    return [sound for sound, own in zip(sounds, loudness, strict=True) if own >= least]
 
 
 def unit_of(recipe: dict) -> str:

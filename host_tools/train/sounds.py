@@ -147,7 +147,7 @@ def _separate(hearing: Hearing, sounds: Sounds, files: list[int]) -> list[_Piece
 def labelled_sounds(hearing: Hearing, sounds: Sounds, files: list[int]) -> dict[int, list[Heard]]:
     """What stands for the label of each of these files. The remarks count what does not."""
     every = {at: hearing.all_of(sounds.wavs[at].samples) for at in files}
-    kept = {at: recipes.without_faint(heard) for at, heard in every.items()}
+    kept = {at: recipes.without_faint(sounds.wavs[at].samples, every[at]) for at in files}
     if faint := sum(len(every[at]) - len(kept[at]) for at in files):
         sounds.remarks.append(f"Left out {counted(faint, 'sound')} far fainter than the others.")
     sounds.remarks.extend(unheard(sounds, [at for at in files if not kept[at]]))

@@ -18,6 +18,7 @@ from host_tools.models import integer_form
 # It counts up, on a clock that stalls once.
 MACHINE = """
 import struct, sys
+__name__ = "__main__"
 class time:
     now = 65000
     def ticks_ms():

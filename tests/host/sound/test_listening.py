@@ -108,6 +108,7 @@ def test_misuse_is_named(module):
         (lambda: sensor.push(bytes(6)), "within a sample"),
         (lambda: sensor.push(bytes(8), 12), "not within the block"),
         (lambda: sensor.push(array("i", [1 << 20])), "beyond 16 bits"),
+        (lambda: Sensor(module).push(bytes(array("i", range(0, 1 << 18, 256)))), "bits=32"),
         (lambda: Sensor(module, bits=24), "16 or 32"),
         (lambda: Sensor(integer_form(trained("separate"))), "compiled module"),
     ]:
