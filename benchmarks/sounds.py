@@ -17,7 +17,7 @@ from host_tools.data.sounds import read_sounds
 from host_tools.notes import Notes
 from host_tools.sound.wav import in_16_bits
 
-# The noise's slope (0 is white, 1 pink and 2 brown), and the decibels by which each clip is above it.
+# The noise's slope, as in COLOURS, and the decibels by which each clip is above it.
 CONDITIONS = (1, 30), (1, 20), (0, 20), (2, 20), (1, 10), (1, 5)
 COLOURS = "white", "pink", "brown"
 PAUSES = 0.4, 1.0  # seconds
