@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from host_tools.data.cells import counted, tidy
+from host_tools.data.archives import shown
+from host_tools.data.cells import counted
 from host_tools.data.folders import TABLE_SUFFIXES, list_files
 from host_tools.data.naming import Naming, naming_of
 from host_tools.progress import Progress, quietly
@@ -35,12 +36,19 @@ def read_sounds(
     data: object,
     rate: int | None = None,
     known: Sequence[str | int] = (),
+    needs_labels: bool = False,
     progress: Progress = quietly,
 ) -> Sounds:
     """All at `rate`. By default that is 16 or 8 kHz, whichever every file can give."""
     if not (files := sound_files(data)):
         raise ValueError("a sound model takes WAV files, or folders of them")
     remarks = list_files(data, SUFFIXES).remarks
+    if needs_labels and "" in (labels := naming_of(files, known).labels or []):
+        first = shown(files[labels.index("")])
+        lacking = f"{counted(labels.count(''), 'file')} with no label, or several (first: {first})"
+        if not (files := [file for file, label in zip(files, labels, strict=True) if label]):
+            raise ValueError(f"there is nothing but {lacking}")
+        remarks.append(f"Left out {lacking}.")
     wavs: dict[Path, Wav] = {}
     faults, rates, seconds = [], [], 0.0
     for done, path in enumerate(files):
@@ -48,7 +56,7 @@ def read_sounds(
         try:
             wav = _audible(read_wav(path), rate is None)
         except ValueError as error:
-            faults.append(f"{tidy(str(path))}: {error}")
+            faults.append(f"{shown(path)}: {error}")
             continue
         if (seconds := seconds + wav.seconds) > 3600 * MOST_HOURS:
             raise ValueError(f"the files hold over {MOST_HOURS} hours of sound: give fewer of them")

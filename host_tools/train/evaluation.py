@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.columns import model_columns, recording_column, target_columns
 from host_tools.data.gestures import gestures_of, labels_in_data, with_captures
@@ -206,7 +207,7 @@ def _predict_sounds(model: AnyModel, data: TableSource, progress: Progress) -> p
     answers = answers_for(model, data, progress=progress)
     frame = pd.DataFrame(_columns(model, Notes.of(model), answers.results))
     if len(paths := answers.sounds.paths) > 1:
-        frame["file"] = [_as_path(str(paths[at])) for at in answers.files]
+        frame["file"] = [_as_path(shown(paths[at])) for at in answers.files]
     if not answers.are_clips:
         frame["start"], frame["end"] = answers.seconds.round(3).T
     frame.attrs["remarks"] = answers.sounds.remarks

@@ -32,7 +32,7 @@ def answers_for(
     model: AnyModel, data: object, is_scored: bool = False, progress: Progress = quietly
 ) -> Answers:
     """If it `is_scored`, a recording's faint sounds are not taken for its label."""
-    sounds = _sounds_for(model, data)
+    sounds = _sounds_for(model, data, is_scored)
     hearing, files = Hearing(Notes.of(model)), list(range(len(sounds.wavs)))
     is_clip = np.array([hearing.is_clip(wav.samples) for wav in sounds.wavs])
     if is_scored and hearing.is_separate:
@@ -65,12 +65,13 @@ def sound_stack(model: AnyModel, data: object) -> Stack:
     if not rows:
         raise ValueError(unheard(sounds, list(range(len(sounds.wavs))))[0])
     labels = sounds.naming.labels if len(rows) == len(sounds.wavs) else None
-    answers = np.array(labels, object) if labels else None
+    answers = np.array(labels, object) if labels and all(labels) else None
     return Stack("the sounds", np.array(rows, float), answers, remarks=sounds.remarks)
 
 
-def _sounds_for(model: AnyModel, data: object) -> Sounds:
-    return read_sounds(data, Hearing(Notes.of(model)).front_end.rate, model.labels or ())
+def _sounds_for(model: AnyModel, data: object, needs_labels: bool = False) -> Sounds:
+    rate = Hearing(Notes.of(model)).front_end.rate
+    return read_sounds(data, rate, model.labels or (), needs_labels)
 
 
 def _words(model: AnyModel, hearing: Hearing, windows: list[Heard]) -> list[Heard]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.folds import FOLDS
 from host_tools.data.naming import are_spread, part_of_names, people_remarks
 from host_tools.data.samples import MAX_CLASSES, Column, Label, Samples, typed
 from host_tools.data.sounds import Sounds, read_sounds
+from host_tools.data.sources import split_remarks
 from host_tools.notes import Notes
 from host_tools.progress import Progress
 from host_tools.sound.hearing import Heard, Hearing
@@ -48,7 +50,8 @@ def sound_samples(
     """What to learn, and remarks. `kind` is told from the recordings unless it is given."""
     if kind not in (None, *recipes.KINDS):
         raise ValueError(f"--sound must be {' or '.join(recipes.KINDS)}, not {kind!r}")
-    sounds = read_sounds(data, progress=lambda share: progress(0.1 * share))
+    sounds = read_sounds(data, needs_labels=not target, progress=lambda share: progress(share / 10))
+    sounds.remarks.extend(split_remarks(list(map(shown, sounds.paths))))
     classes, labels = _classes(names_of(sounds, target))
     notes, pieces = _listen(sounds, classes, labels, kind)
     files = np.array([piece.file for piece in pieces], int)
@@ -155,7 +158,7 @@ def labelled_sounds(hearing: Hearing, sounds: Sounds, files: list[int]) -> dict[
 
 
 def unheard(sounds: Sounds, files: list[int]) -> list[str]:
-    first = tidy(str(sounds.paths[files[0]])) if files else ""
+    first = shown(sounds.paths[files[0]]) if files else ""
     return [f"Heard nothing in {counted(len(files), 'file')} (first: {first})."] * bool(files)
 
 

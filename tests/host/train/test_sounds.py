@@ -1,5 +1,6 @@
 """train, eval, predict, inspect and import, for sound."""
 
+import json
 import shlex
 import zipfile
 
@@ -99,6 +100,25 @@ def test_steady_sounds_are_learnt_through_a_window(tmp_path, random):
     found = host_tools.predict(model, write(tmp_path / "both.wav", both))
     assert set(found["prediction"][found["end"] <= 2]) == {"fan"}
     assert set(found["prediction"][found["start"] >= 2]) == {"pump"}
+
+
+def test_an_edge_impulse_export_is_read_from_its_zip(tmp_path, random):
+    labels = {"a": "rise", "b": "fall", "c": None}
+    files = [
+        {
+            "path": f"{name}.wav",
+            "label": {"type": "label", "label": label} if label else {"type": "unlabeled"},
+        }
+        for name, label in labels.items()
+    ]
+    with zipfile.ZipFile(path := tmp_path / "export.zip", "w") as archive:
+        archive.writestr("info.labels", json.dumps({"version": 1, "files": files}))
+        for name, label in labels.items():
+            archive.write(write(tmp_path / "a.wav", call(label or "beep", random)), f"{name}.wav")
+    evaluation = host_tools.evaluate(trained("separate"), path)
+    assert (evaluation.scores.accuracy, evaluation.scores.rows) == (1, 2)
+    assert f"1 file with no label, or several (first: {path}/c.wav)" in " ".join(evaluation.remarks)
+    assert host_tools.predict(trained("separate"), path)["file"][2] == f"{path}/c.wav"
 
 
 def test_mistakes_are_named(run, tmp_path, random):
