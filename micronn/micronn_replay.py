@@ -40,6 +40,13 @@ class _Plain:
         self._samples = [words[i + 1 : i + self.words] for i in range(0, len(words), self.words)]
 
     def write(self, slot: int, x: "Vector") -> None:
+        try:
+            self._put(slot, x)
+        except TypeError:  # a model takes numbers as text too
+            x = [float(value) for value in x]
+            self._put(slot, x)
+
+    def _put(self, slot: int, x: "Vector") -> None:
         self._words[slot * self.words] = _singles.store(x, self._samples[slot], self._floats)
 
     def read(self, slot: int) -> "Vector":
@@ -74,7 +81,7 @@ class Replay:
         """Learn and store a sample, and rehearse one of every other class. Returns its loss."""
         taught = self._class_of(label)
         self._protect_others_from(taught)
-        if self._is_graph or self._bits:
+        if self._is_graph or self._bits or hasattr(x, "__next__"):
             x = self._checked(x)
         loss = self._teach(x, label)
         self._keep(x, taught)
@@ -142,6 +149,8 @@ class Replay:
         memory = array("i", range(words))  # which is allocated once, with no second copy
         for i in range(words):
             memory[i] = marks[i] if i < len(marks) else 0
+        for hot in range(len(self.model.labels), len(self._classes)):
+            memory[_COUNTS + hot] = ROOM  # the marks go when a store is discarded
         memory[_SHAPE] = bits << 16 | self.per_class
         self.model.memory = memory
 
@@ -164,6 +173,8 @@ class Replay:
         # What to store for x. A bad sample is refused before it overwrites a good one.
         if self._is_graph:
             return self.model.features(x)
+        if hasattr(x, "__next__"):  # the model would use it up
+            x = list(x)
         self.model.predict(x)
         if self._bits:
             self._slots.check(x)

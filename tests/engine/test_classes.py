@@ -1,5 +1,6 @@
 """Room for new classes, and adding them."""
 
+from array import array
 from copy import deepcopy
 from random import Random
 
@@ -184,3 +185,16 @@ def test_any_model_takes_any_examples_without_allocating_and_alike_everywhere(ru
         cases.append((f"{seed}.unn", random.choices(xs, k=len(model.classes) + 3)))
     expected = call(CPython(), flash, "rehearsals.add_classes", cases)
     assert call(runtime, flash, "rehearsals.add_classes", cases) == expected
+
+
+def test_a_store_in_place_of_a_discarded_one_still_fits_a_new_class():
+    kept, remade = (with_room(trained(Random(0), 3, "softmax", 1), 1) for _ in range(2))
+    Replay(remade, 5)
+    remade.memory = array("i")
+    for model in kept, remade:
+        replay = Replay(model, 2)
+        for label in model.labels:
+            replay.add([20 * label] * len(model.inputs), label)
+        model.add_class("new")
+        replay.learn([-50] * len(model.inputs), "new")
+    assert remade.parts() == kept.parts()

@@ -209,3 +209,12 @@ def test_ten_samples_a_class_win_back_most_of_what_drift_costs():
     adapted = scores["Every class, filled store, then `rehearse(100)`"]
     assert before - drifted > 0.02
     assert adapted - drifted > (before - drifted) / 2
+
+
+@pytest.mark.parametrize("method", ["learn", "add"])
+@pytest.mark.parametrize("form", [iter, lambda x: list(map(str, x)), lambda x: [x[0], str(x[1])]])
+def test_it_stores_any_sample_that_the_model_takes(method, form):
+    replay, plain = Replay(small_model(), 1), Replay(small_model(), 1)
+    for x in [1, 2], [7, 9.5]:
+        assert getattr(replay, method)(form(x), "a") == getattr(plain, method)(x, "a")
+        assert rehearsed(replay, 1) == [(x, "a")]
