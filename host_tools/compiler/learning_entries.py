@@ -133,6 +133,8 @@ learn = _learner((globals(), _rates, classes, _aim, _lesson, inputs, _read, _run
 def check_can_learn(model: IntegerNetwork) -> None:
     if model.bits != 16 or "step" in model.activations:
         raise ValueError("to learn, a model needs 16 bits and no step activation")
+    if any("\0" in str(text) for text in (model.notes, *model.classes)):
+        raise ValueError("labels and notes cannot hold NUL, since a checkpoint could not keep them")
 
 
 def data(model: IntegerNetwork) -> str:

@@ -33,8 +33,10 @@ if TYPE_CHECKING:
 SINGLE = int, bool, float, str  # the types of a y that is no vector
 
 
-def steps_by_name(name: str) -> int:
+def steps_by_name(name: str) -> "Any":
     """The module's __getattr__."""
+    if name == "__set_name__":  # MicroPython asks this of all in a class, and catches no error
+        return hasattr  # which takes the same arguments, and does nothing
     if name != "steps":
         raise AttributeError(name)
     return _numbers[0]

@@ -194,3 +194,8 @@ def test_an_empty_store_takes_no_room_in_the_source():
     Replay(model)
     assert len(compile_model(model, learn=True)) < len(plain) + 50
     assert PORTABLE.load(model, learn=True).memory == array("i", model.memory)
+
+
+def test_a_label_that_would_spoil_every_checkpoint_is_refused():
+    with pytest.raises(ValueError, match="cannot hold NUL"):
+        compile_model(small(labels=["a\0b", "c", "d"]), learn=True)

@@ -163,3 +163,9 @@ def test_power_cuts_and_a_full_disk_leave_what_they_leave_the_engine(unix, flash
         assert set(on_disk("two_cuts", "half")) == {
             (first, second, True) for first in ("old", "new") for second in (first, "newer")
         }
+
+
+def test_a_learner_may_be_an_attribute_of_a_class(runtime, tmp_path):
+    flavours_of(runtime)[0].write(tmp_path / "model", CLASSIFIER, runtime, False, learn=True)
+    script = "import model\nclass App:\n    net = model\nprint(App().net.steps)"
+    assert runtime.run(script, tmp_path).split() == ["0"]
