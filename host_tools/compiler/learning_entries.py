@@ -52,7 +52,6 @@ _rates = ["", {most_rate!r}, array("H", [0, 0])]
 """
 
 _ROOM = """\
-activations = {activations}
 offsets, shifts, weights = _numbers[{offsets}:], _numbers[{shifts}:], _weights
 last, _last_inputs, _module = _Last(), _numbers[{kept}:{stop}], _Module()
 """
@@ -210,7 +209,7 @@ def _for_lessons(model: IntegerNetwork) -> dict[str, object]:
         "IS_BOUNDED": last.is_bounded,
         "HAS_CEILING": not (model.classes or last.activation == "linear"),
         "OUT_OF_BOUNDS": f"{last.activation} cannot reach %r: use output='linear'",
-        "LAST": (last.first, last.size, last.first_weight, last.weight_bits, last.dropped_bits),
+        "LAST": (last.first, last.first_weight, last.weight_bits, last.dropped_bits),
     }
 
 
@@ -243,7 +242,6 @@ def _room(model: IntegerNetwork) -> str:
     memory, last = Memory(model), model.layers[-1]
     kept = memory.kept(last.before).offset
     return _ROOM.format(
-        activations=list(model.activations),
         offsets=memory.biases(model.input_layer).offset,
         shifts=memory.shifts(model.input_layer).offset,
         kept=kept,

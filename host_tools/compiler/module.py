@@ -4,14 +4,15 @@ from host_tools.compiler import entries, learning_entries, literals
 from host_tools.compiler.code import Function
 from host_tools.compiler.graph_module import compile_graph
 from host_tools.compiler.lowering.learner import lower_learner
+from host_tools.compiler.lowering.memory import has_room
 from host_tools.compiler.lowering.network import lower
 from host_tools.compiler.sound_module import front_end_parts
 from host_tools.compiler.targets import architectures
 from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
-from micronn_classes import live_classes, with_room
-from micronn_integer import IntegerNetwork
+from micronn_classes import with_room
+from micronn_integer import IntegerNetwork, live_classes
 
 _HEAD = """\
 # A {shape} network in {bits}-bit integers, compiled by micronn {purpose}.
@@ -49,7 +50,7 @@ def compile_model(
     if not isinstance(model, IntegerNetwork):
         raise ValueError("only the integer form of a model can be compiled: quantize it first")
     back_end = architectures.back_end(arch, for_mpy)
-    if not learn and live_classes(model.classes) < len(model.classes):
+    if not learn and has_room(model):
         model = with_room(model, 0)
     target, calling = back_end.target, back_end.target.calling
     if learn:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import AddLong, Comment, Expression, Load, Place, Saturate, Variable
-from host_tools.compiler.lowering.memory import Memory, State
+from host_tools.compiler.lowering.memory import Memory, State, along
 from host_tools.compiler.machine import Machine
 from micronn_backprop import GOLDEN
 from micronn_integer import IntegerNetwork, Layer
@@ -22,10 +22,6 @@ _ONE = 4096  # in an output that is a probability
 
 _Passer = Callable[[Variable], Expression]  # gives the error that goes back through a weight
 _Mover = Callable[[Variable, Variable], None]  # changes a weight, given its input's value
-
-
-def _along(place: Place, index: Variable, stride: int = 1) -> Place:
-    return place.moved(0, ((index, stride),))
 
 
 def is_chance(model: IntegerNetwork) -> bool:
@@ -55,13 +51,13 @@ def _compare(code: Builder, model: IntegerNetwork, memory: Memory) -> None:
                 code.store(memory.targets, right * _ONE)
             else:
                 with code.each(last.size) as unit:
-                    code.store(_along(memory.targets, unit), 0)
-                code.store(_along(memory.targets, right), _ONE)
+                    code.store(along(memory.targets, unit), 0)
+                code.store(along(memory.targets, right), _ONE)
     mantissa, loss = code.let("mantissa", Load(memory.state(State.MANTISSA))), code.let("loss", 0)
     with code.each(last.size) as unit:
-        target = coarse(Load(_along(memory.targets, unit)), model.target_layer)
-        error = code.let("error", target - Load(_along(memory.kept(last), unit)))
-        code.store(_along(memory.errors(last), unit), error * mantissa >> 11)
+        target = coarse(Load(along(memory.targets, unit)), model.target_layer)
+        error = code.let("error", target - Load(along(memory.kept(last), unit)))
+        code.store(along(memory.errors(last), unit), error * mantissa >> 11)
         code.assign(loss, loss + ((error >> 2) * error >> 14))
     code.store(memory.lesson, loss)
 
@@ -97,10 +93,10 @@ class _Descent:
         code, memory, layer = self.code, self.memory, self.layer
         halvings = code.let("halvings", Load(memory.state(State.HALVINGS)) + _DITHER_BITS)
         with code.each(layer.size) as unit:
-            error = code.let("error", Load(_along(memory.errors(layer), unit)))
+            error = code.let("error", Load(along(memory.errors(layer), unit)))
             if not self.is_last:
-                code.store(_along(memory.errors(layer), unit), 0)
-            value = Load(_along(memory.kept(layer), unit))
+                code.store(along(memory.errors(layer), unit), 0)
+            value = Load(along(memory.kept(layer), unit))
             is_live = (
                 code.when(value.differs_from(0)) if layer.activation == "relu" else nullcontext()
             )
@@ -126,7 +122,7 @@ class _Descent:
     def _update(self, unit: Variable, error: Variable, halvings: Variable) -> None:
         code, memory, layer, dither = self.code, self.memory, self.layer, self.dither
         code.assign(dither, dither + GOLDEN & 2**_DITHER_BITS - 1)
-        scale = code.let("scale", Load(_along(memory.shifts(layer), unit)) + self.bias_point)
+        scale = code.let("scale", Load(along(memory.shifts(layer), unit)) + self.bias_point)
         bias_shift, push = code.let("bias_shift", halvings - scale), code.let("push", error)
         self._shorten(bias_shift, push)
         shift = code.let("shift", bias_shift + self.weight_shift)
@@ -135,12 +131,12 @@ class _Descent:
                 with code.when(length < 0):
                     code.assign(length, 0)
 
-        old = _along(memory.biases(layer), unit)
+        old = along(memory.biases(layer), unit)
         change = (dither >> _DITHER_BITS - bias_shift) + (push << 14) >> bias_shift
         bias = code.let("bias", change + Load(old))
         with code.when((bias + 2**28 >> 29).equals(0)):
             code.store(old, bias)
-        row = _along(memory.rows(layer), unit, layer.before.padded)
+        row = along(memory.rows(layer), unit, layer.before.padded)
         passed = self._passer(error, scale) if self.goes_deeper else None
         if not self.is_still:
             for moved in self._movers(push, shift):
@@ -170,17 +166,17 @@ class _Descent:
     def _through_row(self, row: Place, passed: _Passer | None, moved: _Mover | None) -> None:
         code, before = self.code, self.layer.before
         with code.each(before.size) as i:
-            value = code.let("value", Load(_along(self.memory.kept(before), i)))
+            value = code.let("value", Load(along(self.memory.kept(before), i)))
             skips = before.activation == "relu"  # which at 0 is dead, and moves no weight
             with code.when(value.differs_from(0)) if skips else nullcontext():
-                weight = code.let("weight", Load(_along(row, i)))
+                weight = code.let("weight", Load(along(row, i)))
                 if passed:
-                    earlier = _along(self.memory.errors(before), i)
+                    earlier = along(self.memory.errors(before), i)
                     code.store(earlier, passed(weight) + Load(earlier))
                 if moved:
                     moved(weight, value)
                     code.add(Saturate(weight, self.layer.weight_bits + 1, signed=False))
-                    code.store(_along(row, i), weight)
+                    code.store(along(row, i), weight)
 
     def _movers(self, push: Variable, shift: Variable) -> Iterator[_Mover]:
         """What a weight is too coarse to take is carried on to the next one."""

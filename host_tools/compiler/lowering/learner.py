@@ -14,13 +14,12 @@ from host_tools.compiler.code import (
     Function,
     Learning,
     Load,
-    Place,
     Product,
     Type,
     Variable,
 )
 from host_tools.compiler.lowering import backprop
-from host_tools.compiler.lowering.memory import NO_STEP, Memory, has_room
+from host_tools.compiler.lowering.memory import NO_STEP, Memory, along, has_room
 from host_tools.compiler.lowering.network import Lowering, Weights
 from host_tools.compiler.machine import Machine
 from host_tools.graph.dense import operations as ops
@@ -83,7 +82,7 @@ class _Learner(Lowering):
         for layer, tensor in list(zip(layers, self.values, strict=True))[model.frozen :]:
             with code.each(layer.size) as i:
                 value = backprop.coarse(Load(self.buffers[tensor].at(i)), layer)
-                code.store(self.memory.kept(layer).moved(0, ((i, 1),)), value)
+                code.store(along(self.memory.kept(layer), i), value)
         is_spoilt = code.let("is_spoilt", 0)
         self.on_a_fault(code, Assign(is_spoilt, Constant(1)))
         with code.when(is_spoilt.equals(0)):
@@ -136,9 +135,5 @@ class _Learner(Lowering):
 
     def _numbers(self, operation: Operation, index: Variable) -> tuple[Load, Variable]:
         layer = self.layer_of[operation.inputs[0]]
-        bias, shift = (_at(run(layer), index) for run in (self.memory.biases, self.memory.shifts))
-        return bias, self.code.let("shift", shift)
-
-
-def _at(place: Place, index: Variable) -> Load:
-    return Load(place.moved(0, ((index, 1),)))
+        shift = Load(along(self.memory.shifts(layer), index))
+        return Load(along(self.memory.biases(layer), index)), self.code.let("shift", shift)

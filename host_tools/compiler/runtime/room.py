@@ -28,7 +28,7 @@ class Last:
     """The last layer."""
 
     def __init__(self) -> None:
-        self.first, self.size, self.first_weight, self.weight_bits, self.dropped_bits = LAST
+        self.first, self.first_weight, self.weight_bits, self.dropped_bits = LAST
 
 
 def add_class(label: "Any") -> None:
