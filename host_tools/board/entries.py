@@ -152,7 +152,8 @@ def of_graph(model: GraphModel, x: Reals | None) -> Plan:
     entries = [Entry(method, "codes") for method in ("predict", "forward_fixed", "forward")]
     entries += [Entry("predict", kind) for kind in [*kinds, "floats", 'array("f")']]
 
-    readings = patterns.repeated(model, patterns.real_patterns(model, 1))[0] if x is None else x
+    limits = patterns.reading_limits(model, model.sizes[0])
+    readings = np.random.default_rng(0).uniform(*limits) if x is None else x
     kind = code_type(patterns.quantiser(model).output.codes)
     codes = patterns.codes_of(model, readings).astype(f"<{kind.value}")
     scales, zeros = (tuple(each.tolist()) for each in patterns.scales_and_zeros(model))

@@ -17,7 +17,7 @@ from test_deployment import claim_firmware, files, network
 from test_firmware_kinds import ESP8266, IN_A_LOCAL, WITH_WATCHDOG
 
 from host_tools import bench, deploy, export, pull
-from host_tools.board import BoardError, graph_footprint, graph_verification, patterns
+from host_tools.board import BoardError, entries, graph_footprint, graph_verification, patterns
 from host_tools.board.link import Board, connect
 from host_tools.cli import main
 from host_tools.graph import operations as ops
@@ -329,6 +329,12 @@ def test_each_way_in_is_timed_and_the_board_is_left_as_it_was(pty_board):
     assert {"predict(floats)", "forward(codes)"} < {t.work for t in done.timings}
     assert all(t.microseconds > 0 and 0 < t.ram < 80_000 for t in done.timings)
     assert files(device) == {"compiled.weights": b"mine"}
+
+
+def test_the_default_input_of_bench_is_noise_over_every_code():
+    (file,) = entries.of_graph(graph(), None).files
+    codes = np.frombuffer(file.data, np.int8).astype(int)
+    assert np.histogram(codes, 4, (-128, 128))[0].min() > len(codes) / 8
 
 
 def test_bench_times_the_users_own_input(device, monkeypatch, tmp_path, capsys):
