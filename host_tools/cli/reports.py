@@ -338,9 +338,10 @@ def _as_text(label: str) -> str:
 def _shape(facts: dict[str, Any]) -> list[str]:
     sizes, activations = "-".join(map(str, facts["sizes"])), ", ".join(facts["activations"])
     frozen = f", {counted(facts['frozen'], 'layer')} frozen" * bool(facts["frozen"])
+    room = f", {counted(facts['room'], 'output')} kept as room" * bool(facts["room"])
     return [
         *_task(facts),
-        f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters{frozen}",
+        f"Network: {sizes} ({activations}), {facts['parameters']:,} parameters{room}{frozen}",
     ]
 
 

@@ -72,6 +72,7 @@ def test_an_exported_learner_has_its_room_and_its_frozen_layers(run):
     assert (after.labels, after.steps, len(after.classes)) == (["a", "b", "c", "d"], 1, 5)
     assert after.weights[:first] == before.weights[:first]
 
+    assert "parameters, 1 output kept as room, 1 layer frozen" in run("inspect learnt.unn")
     facts = json.loads(run("inspect learnt.unn --json"))
     assert (facts["labels"], facts["room"], facts["frozen"]) == (after.labels, 1, 1)
     assert facts["learner"]["flash"] < facts["learner"]["ram"] < facts["ram"] / 2
