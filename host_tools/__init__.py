@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "Examples": "train.examples",
     "attach": "transfer",
     "bench": "board.benchmark",
     "calibrate": "train.calibration",

@@ -1,9 +1,10 @@
 """The form of a model that `export` and `deploy` write, given how it is to learn on a board."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from host_tools.graph.model import GraphModel
 from host_tools.models import ModelSource, faithful_form, open_model
@@ -11,9 +12,17 @@ from host_tools.notes import Notes
 from host_tools.transfer import Transfer, attach, fingerprint_in, split
 from micronn_classes import with_room
 from micronn_integer import IntegerNetwork, live_classes
+from micronn_replay import Replay
 
 BoardModel = IntegerNetwork | GraphModel | Transfer
 Labels = Sequence[str | int]
+
+
+@runtime_checkable
+class Filler(Protocol):
+    """What fills a replay store: `host_tools.Examples`, which reads a user's data."""
+
+    def fill(self, model: IntegerNetwork | Transfer) -> IntegerNetwork | Transfer: ...
 
 
 def open_whole(source: ModelSource) -> Any:
@@ -39,6 +48,17 @@ def room_in(model: Any) -> int:
     """For how many more classes it has room."""
     classes = model.classes if isinstance(model, IntegerNetwork) else []
     return len(classes) - live_classes(classes)
+
+
+def stored_in(model: BoardModel) -> dict[str | int, int]:
+    """How many samples of each class its replay store has. Empty unless it has some."""
+    network = model.head if isinstance(model, Transfer) else model
+    if isinstance(network, IntegerNetwork) and any(network.memory):
+        with suppress(ValueError):  # the memory is something else
+            store = Replay(deepcopy(network))  # which would make the slots of a model with room
+            counts = {label: store.count(label) for label in network.labels or ()}
+            return counts if any(counts.values()) else {}
+    return {}
 
 
 def without_room(model: Any) -> Any:
@@ -70,6 +90,7 @@ def board_form(
     frozen: int | None = None,
     labels: Labels | None = None,
     head: ModelSource | None = None,
+    replay: Filler | None = None,
 ) -> BoardModel:
     """A faithful integer form, or a Transfer for a graph that is to learn.
 
@@ -92,18 +113,28 @@ def board_form(
         for option, value in {"room": room, "frozen": frozen, "labels": labels}.items():
             if value not in (None, 0):
                 raise ValueError(f"--{option} is for a model that learns on the board: add --learn")
+        if replay is not None:
+            raise ValueError("--replay is for a model that learns on the board: add --learn")
     if not is_graph:
-        network = _network(faithful_form(model, bits), learn, room, frozen)
-        return without_room(network) if compiled and not learn else network
+        network = _network(faithful_form(model, bits), learn or replay is not None, room, frozen)
+        return without_room(network) if compiled and not learn else _filled(network, replay)
     if learn and not compiled:
         raise ValueError("a graph learns only as a compiled module: export a .py or .mpy file")
     if head is None:
-        return split(model, labels, room or 0, bits) if learn else faithful_form(model, bits)
+        if not learn:
+            return faithful_form(model, bits)
+        return _filled(split(model, labels, room or 0, bits), replay)
     if labels is not None or bits is not None:
         raise ValueError("a head has its own labels and bits: leave out --labels and --bits")
     transfer = attach(source, head, room or None)
     transfer = Transfer(transfer.frozen, without_room(transfer.head)) if room == 0 else transfer
-    return transfer if learn else faithful_form(transfer.joined())
+    return _filled(transfer, replay) if learn else faithful_form(transfer.joined())
+
+
+def _filled(model: IntegerNetwork | Transfer, replay: Filler | None) -> BoardModel:
+    if not isinstance(replay, Filler | None):
+        raise ValueError("give the data for a store as replay=host_tools.Examples(data)")
+    return replay.fill(model) if replay else model
 
 
 def _network(

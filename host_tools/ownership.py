@@ -80,9 +80,9 @@ def reason_to_keep_model(data: bytes) -> str | None:
     has_learnt_normal = notes.modes and not notes.columns  # from no table, and it counts no steps
     memory = getattr(model, "memory", ())
     has_only_room = len(memory) == 2 + len(model.classes) and set(memory) <= {0, ROOM}
-    if model.steps or (any(memory) and not has_only_room) or has_learnt_normal:
+    if model.steps or has_learnt_normal:
         return "it is a model that has learnt"
-    return None
+    return "it is a model with stored samples" if any(memory) and not has_only_room else None
 
 
 def model_in(data: bytes, name: str = "it") -> Any:

@@ -37,10 +37,14 @@ class Transfer:
         """[sample, feature], as the compiled module's `features` gives them."""
         return self.frozen.run(self.frozen.rows(xs), self.frozen.output_codes)
 
-    def fill(self, xs: Any, labels: Sequence[str | int], per_class: int | None = None) -> None:
-        """As Replay.fill, from the graph's inputs. The store is packed as the module's would be."""
+    def store(self, per_class: int | None = None) -> Replay:
+        """The head's replay store, which takes features, and packs them as the module's would."""
         self.head.feature_bits = self.feature_bits  # type: ignore[attr-defined]
-        Replay(self.head, per_class).fill(self.features(xs).tolist(), labels)
+        return Replay(self.head, per_class)
+
+    def fill(self, xs: Any, labels: Sequence[str | int], per_class: int | None = None) -> None:
+        """As Replay.fill, from the graph's inputs."""
+        self.store(per_class).fill(self.features(xs).tolist(), labels)
 
     def joined(self) -> GraphModel:
         """An ordinary integer graph, with what the head has learnt so far."""

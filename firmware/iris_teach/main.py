@@ -4,9 +4,7 @@
 #     51 35 14 2
 #     51 35 14 2 setosa
 #
-# Teach a flower of each old species before any new one, so that it knows what to keep them from.
-#
-#     micronn deploy firmware/iris/iris.unn --compiled --learn --room 2
+#     micronn deploy firmware/iris/iris.unn --learn --room 2 --replay firmware/iris/iris.csv
 #     mpremote cp firmware/iris_teach/main.py : + reset + repl
 
 import iris

@@ -27,7 +27,15 @@ from host_tools.board.payloads import (
 from host_tools.board.trials import code_of, is_ram_short, verify
 from host_tools.board.usage import usage
 from host_tools.graph.model import GraphModel
-from host_tools.learners import BoardModel, Labels, board_form, open_whole, why_it_cannot_learn
+from host_tools.learners import (
+    BoardModel,
+    Filler,
+    Labels,
+    board_form,
+    open_whole,
+    stored_in,
+    why_it_cannot_learn,
+)
 from host_tools.models import ModelSource, faithful_form
 from host_tools.notes import Notes
 
@@ -56,6 +64,7 @@ class Deployment:
     checkpoint: str | None  # the file that a compiled learner is to restore and save
     replay_ram: int  # the further bytes for Replay's code, if a program uses it with such a learner
     orphans: tuple[str, ...]  # the board's files that have learnt, and the module cannot restore
+    stored: dict[str | int, int]  # how many samples of each class are in a filled replay store
 
 
 def deploy(
@@ -70,6 +79,7 @@ def deploy(
     frozen: int | None = None,
     labels: Labels | None = None,
     head: ModelSource | None = None,
+    replay: Filler | None = None,
     weights_file: bool | None = None,
     code: str | None = None,
     force: bool = False,
@@ -87,7 +97,7 @@ def deploy(
     own where RAM calls for that, unless `weights_file` says otherwise.
 
     With `learn` the model is compiled, to a module that can learn. Its first checkpoint goes with
-    it as NAME.unn. `room`, `frozen`, `labels` and `head` are as in `export`.
+    it as NAME.unn. `room`, `frozen`, `labels`, `head` and `replay` are as in `export`.
 
     Code that fails on the board gives way to a slower kind. `code` is the kind to start from:
     "machine", "viper" or "bytecode".
@@ -109,6 +119,7 @@ def deploy(
         frozen=frozen,
         labels=labels,
         head=head,
+        replay=replay,
     )
     with connect(port) as board:
         board.reset()
@@ -178,6 +189,7 @@ def _install(
         checkpoint=checkpoint.name if checkpoint else None,
         replay_ram=payload.replay_ram,
         orphans=left,
+        stored=stored_in(model),
     )
 
 

@@ -8,17 +8,15 @@ from host_tools.board.verification import input_ranges
 from host_tools.channels import Frame, lengths
 from host_tools.compiler.program import MOST_INPUTS
 from host_tools.graph.model import GraphModel
-from host_tools.learners import BoardModel, room_in
+from host_tools.learners import BoardModel, room_in, stored_in
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
 from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
 
 _MOST_INPUTS_SHOWN = 8
-_ADDING = """\
-# model.add_class(label) adds a class. Teach it through micronn_replay.Replay(model),
-# once that has a sample of each older class.
-"""
+_ADDING = "# model.add_class(label) adds a class. Teach it through micronn_replay.Replay(model)"
+_UNFILLED = ",\n# once that has a sample of each older class: deploy --replay DATA gives it those"
 
 
 def usage(model: BoardModel, checkpoint: str | None = None) -> str:
@@ -27,15 +25,22 @@ def usage(model: BoardModel, checkpoint: str | None = None) -> str:
     warning = "".join(f"# {line}\n" for line in not_bytes(first))
     lines, x = _of_graph(first) if isinstance(first, GraphModel) else _of_network(first)
     if (notes := Notes.of(first)).sound:
-        return _of_sound(notes.front_end["rate"], checkpoint) + _ADDING * bool(room_in(last))
+        return _of_sound(notes.front_end["rate"], checkpoint) + _adding(last)
     if not checkpoint:
-        return warning + lines + _ADDING * bool(room_in(last))
+        return warning + lines + _adding(last)
     return (
         f"model.restore({checkpoint!a})  # what it has learnt so far\n{warning}{lines}"
         f"right_answer = model.predict({x})  # put your own here\n"
-        f"model.learn({x}, right_answer)\n{_ADDING * bool(room_in(last))}"
+        f"model.learn({x}, right_answer)\n{_adding(last)}"
         f"model.save({checkpoint!a})\n"
     )
+
+
+def _adding(model: IntegerNetwork | GraphModel) -> str:
+    if not room_in(model):
+        return ""
+    is_filled = min(stored_in(model).values(), default=0)
+    return f"{_ADDING}{'' if is_filled else _UNFILLED}.\n"
 
 
 def _of_sound(rate: int, checkpoint: str | None) -> str:

@@ -1,8 +1,9 @@
 """The commands that talk to a board. Each imports what it needs, so that --help is quick."""
 
+import csv
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,6 +57,17 @@ Head = Annotated[
     Path | None,
     Option(metavar="HEAD.unn", help="A graph's last layer as a board learnt it, from `pull`."),
 ]
+ReplayData = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="DATA",
+        help="Fill the replay store from labelled data, such as the training table. Repeatable.",
+    ),
+]
+
+
+def one_or_all(paths: list[Path]) -> Path | list[Path]:
+    return paths[0] if len(paths) == 1 else paths
 
 
 def label_list(text: str | None) -> list[str | int] | None:
@@ -64,8 +76,10 @@ def label_list(text: str | None) -> list[str | int] | None:
         return None
     from host_tools.data.samples import typed
 
-    names = [name.strip() for name in text.split(",")]
-    if not all(names):
+    names = []
+    with suppress(csv.Error):  # quotes keep a comma in a label
+        names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+    if not (names and all(names)):
         raise ValueError(f"--labels takes names between commas, like yes,no, not {text!r}")
     return list(typed(names))
 
@@ -88,6 +102,7 @@ def deploy(
     frozen: Frozen = None,
     labels: NewLabels = None,
     head: Head = None,
+    replay: ReplayData = None,
     weights_file: WeightsFile = None,
     code: Code = None,
     force: Force = False,
@@ -105,6 +120,7 @@ def deploy(
             frozen=frozen,
             labels=label_list(labels),
             head=head,
+            replay=host_tools.Examples(one_or_all(replay)) if replay else None,
             weights_file=weights_file,
             code=code,
             force=force,
@@ -129,6 +145,10 @@ def deploy(
     if done.executable_ram:
         say(f"That code takes {done.executable_ram:,} bytes of executable RAM.")
     _explain_learning(done)
+    if done.stored:
+        from host_tools.cli.reports import describe_store
+
+        say(describe_store(done.stored))
     restart = ", or wait for its watchdog," * done.watchdog
     say(f"The board is stopped: reset it{restart} to run its main.py. To use the model there:")
     say("", done.lines.rstrip("\n"))

@@ -15,7 +15,17 @@ from typer import Argument, Option
 import host_tools
 from host_tools import interrupts
 from host_tools.cli import board_commands
-from host_tools.cli.board_commands import Force, Frozen, Head, NewLabels, Pixels, Room, label_list
+from host_tools.cli.board_commands import (
+    Force,
+    Frozen,
+    Head,
+    NewLabels,
+    Pixels,
+    ReplayData,
+    Room,
+    label_list,
+    one_or_all,
+)
 from host_tools.progress import Progress
 from host_tools.terminal import say
 
@@ -129,7 +139,7 @@ def train(
 
     with _progress("Training") as progress:
         training = train(
-            _one_or_all(data),
+            one_or_all(data),
             target or (),
             output,
             inputs=inputs or (),
@@ -164,7 +174,7 @@ def predict(
     from host_tools.cli import reports
 
     with _progress("Predicting") as progress:
-        predictions = host_tools.predict(model, _one_or_all(data), progress, missing or (), pixels)
+        predictions = host_tools.predict(model, one_or_all(data), progress, missing or (), pixels)
     say(*predictions.attrs["remarks"], file=sys.stderr)
     reports.write_predictions(predictions)
 
@@ -183,7 +193,7 @@ def evaluate(
 
     with _progress("Scoring") as progress:
         evaluation = host_tools.evaluate(
-            model, _one_or_all(data), target or (), progress, missing or (), pixels
+            model, one_or_all(data), target or (), progress, missing or (), pixels
         )
     if as_json:
         say(json.dumps(evaluation.as_dict()))
@@ -225,6 +235,7 @@ def export(
     frozen: Frozen = None,
     labels: NewLabels = None,
     head: Head = None,
+    replay: ReplayData = None,
     force: Force = False,
 ) -> None:
     """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
@@ -242,6 +253,7 @@ def export(
         frozen=frozen,
         labels=label_list(labels),
         head=head,
+        replay=host_tools.Examples(one_or_all(replay)) if replay else None,
         force=force,
     )
     say(*reports.describe_export(integer, output, arch, weights_file, learn))
@@ -325,10 +337,6 @@ def _progress(title: str) -> Iterator[Progress]:
     with reports.progress_bar(title) as show:
         yield advance
     interrupts.check()
-
-
-def _one_or_all(paths: list[Path]) -> Path | list[Path]:
-    return paths[0] if len(paths) == 1 else paths
 
 
 def _extras(text: str) -> list[str]:

@@ -22,7 +22,7 @@ from host_tools.compiler.export import RELEASES, RISC_V_RELEASES, executable_ram
 from host_tools.data.cells import is_number, quoted, tidy
 from host_tools.data.tables import counted, listed
 from host_tools.graph.model import GraphModel
-from host_tools.learners import frozen_part, room_in
+from host_tools.learners import frozen_part, room_in, stored_in
 from host_tools.models import REMEDY_FOR_A_GRAPH, described_loss
 from host_tools.notes import Notes
 from host_tools.ownership import WEIGHTS_SUFFIX
@@ -256,6 +256,8 @@ def describe_export(
         lines.append(f"Copy these from micronn/ to the board too: {_sources(needed)}")
     if learn and is_compiled:
         lines += _learning(integer.head if is_graph else integer, is_graph)
+    if (learn or not is_compiled) and (stored := stored_in(integer)):
+        lines.append(describe_store(stored))
     if weights_file:
         weights = output.with_suffix(WEIGHTS_SUFFIX)
         lines.append(
@@ -267,6 +269,12 @@ def describe_export(
             "A board holds all of a module in RAM: --weights-file leaves the weights in flash."
         )
     return [*lines, f"Saved {output}"]
+
+
+def describe_store(stored: dict[str | int, int]) -> str:
+    lacking = [label for label, count in stored.items() if not count]
+    held = f"The replay store holds {counted(sum(stored.values()), 'sample')}"
+    return f"{held}, but none of {listed(lacking)}." if lacking else f"{held}, of every class."
 
 
 def _sources(modules: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from host_tools.compiler.mpy_file import machine_code_bytes
 from host_tools.compiler.targets.architectures import named
 from host_tools.compiler.transfer_module import compile_transfer
 from host_tools.files import check_output, replacing
-from host_tools.learners import BoardModel, Labels, board_form
+from host_tools.learners import BoardModel, Filler, Labels, board_form
 from host_tools.models import ModelSource, model_bytes
 from host_tools.ownership import WEIGHTS_SUFFIX, sealed, sealed_mpy
 from host_tools.transfer import Transfer
@@ -37,6 +37,7 @@ def export(
     frozen: int | None = None,
     labels: Labels | None = None,
     head: ModelSource | None = None,
+    replay: Filler | None = None,
     force: bool = False,
 ) -> BoardModel:
     """Write the integer form of a model to `output`, and return it.
@@ -52,6 +53,8 @@ def export(
     more classes, and the first `frozen` layers of a network do not learn. In a graph only the last
     dense layer learns, from nothing if it is given new `labels`. `head` is that layer as a board
     saved it, and takes its place with or without `learn`.
+
+    `replay=Examples(data)` fills a classifier's replay store.
     """
     check_output(
         output, _SUFFIXES, model, head, force=True
@@ -73,6 +76,7 @@ def export(
         frozen=frozen,
         labels=labels,
         head=head,
+        replay=replay,
     )
     if weights_file and (suffix == ".unn" or isinstance(integer, IntegerNetwork)):
         raise ValueError("only a graph, compiled to a .py or .mpy file, can have a file of weights")

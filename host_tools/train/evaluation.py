@@ -11,7 +11,7 @@ import pandas as pd
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.columns import model_columns, recording_column, target_columns
-from host_tools.data.gestures import gestures_of, labels_in_data, with_captures
+from host_tools.data.gestures import gestures_of, labels_in_data, misfits, with_captures
 from host_tools.data.inputs import model_values
 from host_tools.data.names import TARGETS
 from host_tools.data.samples import (
@@ -82,21 +82,8 @@ def evaluate(
         return _evaluate_sounds(model, data, as_columns(target), progress)
     if stacked := _read_stacked(model, data, pixels):
         return _evaluate_stacked(model, stacked, progress)
-    notes, target = Notes.of(model), as_columns(target)
-    table = _read(data, model, notes, missing, names_among(target))
-    count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
-    targets = find_all(table, target)
-    if count == 1 and not targets and not (notes.targets or notes.target_at):
-        targets = label_columns(model, table)[:1]
-        table.remarks += [f"Took {table.title(column)} as the target." for column in targets]
-    if count > 1 and not targets and len(notes.targets) != count:
-        _refuse_classes(model, table)
-    if count and not targets:
-        targets = target_columns(table, notes, count)
-    if len(targets) != count:
-        raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
-    notes = replace(notes, targets=[table.names[column] for column in targets])
-    samples = _samples(table, model, notes, targets, "Dropped", progress)
+    samples, table = _with_answers(model, data, target, missing, progress)
+    notes = Notes.of(model)
     if notes.gesture:
         scores = score_results(gesture_results(model, samples.x), samples)
         return Evaluation(scores, "gesture", table.remarks)
@@ -152,6 +139,52 @@ def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None)
         return np.concatenate(list(stacked.blocks()))
     notes = Notes.of(model)
     return _samples(_read(data, model, notes, ()), model, notes, [], "Dropped", quietly).x
+
+
+def labelled_inputs(
+    source: ModelSource, data: TableSource
+) -> tuple[Iterable[np.ndarray], np.ndarray]:
+    """A classifier's inputs in blocks of rows, and each row's class, from data that `eval` takes.
+
+    A class is an index into the model's labels, or beyond them for one that it lacks.
+    """
+    model = without_room(open_whole(source))
+    labels = model.labels or []
+    if _listens(model, data):
+        answers = answers_for(model, data, True)
+        names = names_of(answers.sounds, [])
+        return [answers.x], _indices(answers.files, names, labels, "the data", [])[0]
+    if stacked := _read_stacked(model, data, None):
+        _require_answers(stacked)
+        return stacked.blocks(), _stack_labels(model, stacked, labels)[0]
+    samples, _ = _with_answers(model, data, (), (), quietly)
+    if samples.notes.gesture:
+        samples = samples.take(np.flatnonzero(~misfits(samples.x)))
+    return [samples.x], samples.y
+
+
+def _with_answers(
+    model: Model,
+    data: TableSource,
+    target: Column | Sequence[Column],
+    missing: Missing,
+    progress: Progress,
+) -> tuple[Samples, Table]:
+    notes, target = Notes.of(model), as_columns(target)
+    table = _read(data, model, notes, missing, names_among(target))
+    count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
+    targets = find_all(table, target)
+    if count == 1 and not targets and not (notes.targets or notes.target_at):
+        targets = label_columns(model, table)[:1]
+        table.remarks += [f"Took {table.title(column)} as the target." for column in targets]
+    if count > 1 and not targets and len(notes.targets) != count:
+        _refuse_classes(model, table)
+    if count and not targets:
+        targets = target_columns(table, notes, count)
+    if len(targets) != count:
+        raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
+    notes = replace(notes, targets=[table.names[column] for column in targets])
+    return _samples(table, model, notes, targets, "Dropped", progress), table
 
 
 def label_columns(model: AnyModel, table: Table) -> list[int]:
@@ -230,12 +263,7 @@ def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Sta
 def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> Evaluation:
     stack, labels, outputs = stacked.stack, None, model.sizes[-1]
     stack.remarks += not_bytes(model, stacked.pixels) if stacked.pixels else []
-    answers, notes = stack.answers, Notes.of(model)
-    if answers is None:
-        raise ValueError(
-            f"{stack.source} has no right answers: put each class in a folder of its own, "
-            "or give an array of answers beside the array of samples"
-        )
+    answers, notes = _require_answers(stacked), Notes.of(model)
     if model.labels:
         y, labels = _stack_labels(model, stacked, model.labels)
     elif answers.dtype.kind not in "biuf" or answers[0].size != outputs:
@@ -250,6 +278,16 @@ def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> 
     samples = Samples(stack.rows, y, labels, None, notes, np.arange(len(y)))
     scores = score_results(stacked.results(model, progress), samples)
     return Evaluation(scores, "image" if stack.are_images else "sample", stack.remarks)
+
+
+def _require_answers(stacked: Stacked) -> np.ndarray:
+    stack = stacked.stack
+    if stack.answers is None:
+        raise ValueError(
+            f"{stack.source} has no right answers: put each class in a folder of its own, "
+            "or give an array of answers beside the array of samples"
+        )
+    return stack.answers
 
 
 def _stack_labels(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ import micronn
 from host_tools.board import payloads
 from host_tools.board.link import Board
 from host_tools.cli import main
+from host_tools.train import stacked
+from micronn_replay import Replay
 from micronn_sense import FEATURES, Window
 
 X = [51, 35, 14, 2]
@@ -216,6 +219,12 @@ model.save("graph.unn")
     assert files(device)["graph.unn"] == Path("graph_head.unn").read_bytes()
 
 
+def test_quotes_keep_a_comma_in_a_label(run):
+    classifier().save("graph.unn")
+    run("""export graph.unn --learn -o learner.py --labels 'été, "warm, dry",6" nail'""")
+    assert runpy.run_path("learner.py")["labels"] == ["été", "warm, dry", '6" nail']
+
+
 def test_a_graph_keeps_its_labels_in_an_exported_learner(run):
     classifier().save("graph.unn")
     assert "It can learn in its last layer." in run("export graph.unn --learn -o learner.py")
@@ -303,3 +312,81 @@ def test_a_graphs_learner_is_timed(device):
     assert list(timings) == works.split()
     assert not any(timing.garbage for timing in timings.values())
     assert not files(device)
+
+
+def table(path, labels):
+    """The first reading of each row is its number."""
+    rows = "".join(f"{row},5,{row % 7},2,{label}\n" for row, label in enumerate(labels))
+    Path(path).write_text(f"p,q,r,s,label\n{rows}")
+
+
+def test_the_store_has_rows_from_all_over_each_class_and_no_weight_changes(run):
+    table("rows.csv", "a" * 40 + "z" * 5 + "b" * 3 + "c" * 10)
+    assert "23 samples, of every class" in run("export net.unn -o full.unn --replay rows.csv")
+    model = micronn.load("full.unn")
+    store = Replay(model)
+    kept = [sorted({store.sample(hot, turn)[0] for turn in range(10)}) for hot in range(3)]
+    assert kept == [list(range(2, 40, 4)), [45, 46, 47], list(range(48, 58))]
+    assert model.weights == network().weights and not model.steps
+    assert "with stored samples" in run("export net.unn -o full.unn", refused=True)
+
+
+def test_filling_a_store_leaves_the_source_alone(run):
+    table("rows.csv", "abc")
+    source = network()
+    assert host_tools.export(source, "full.unn", replay=host_tools.Examples("rows.csv")).memory
+    assert not source.memory
+    with pytest.raises(ValueError, match="Examples"):
+        host_tools.export(source, "other.unn", replay="rows.csv")
+
+
+def test_the_classes_that_the_data_lacks_are_named(run):
+    table("one.csv", "aa")
+    table("two.csv", "c")
+    printed = run("export net.unn -o learner.py --learn --replay one.csv --replay two.csv")
+    assert "holds 3 samples, but none of 'b'." in printed
+
+
+@pytest.mark.parametrize("form", ["--learn", ""])
+def test_a_deployed_model_can_gain_a_class_at_once(run, device, form):
+    table("rows.csv", "abc" * 4)
+    printed = run(f"deploy net.unn {form} --room 1 --replay rows.csv --port {device.port}")
+    assert "12 samples, of every class" in printed and "older class" not in printed
+    teach = """
+from micronn_replay import Replay
+model.add_class("d")
+replay = Replay(model)
+for _ in range(5):
+    replay.learn([90, 90, 90, 90], "d")
+model.save("net.unn")
+"""
+    device.mpremote("exec", lines_of(printed) + teach)
+    assert micronn.load(device.folder / "net.unn").predict([90] * 4) == "d"
+
+
+def test_a_graph_stores_the_features_that_its_module_would(run, monkeypatch):
+    monkeypatch.setattr(stacked, "_BLOCK_VALUES", 500)
+    xs, ys = pitched(12)
+    classifier().save("graph.unn")
+    np.savez("takes.npz", x=xs, y=ys)
+    run("export graph.unn -o filled.py --learn --room 1 --replay takes.npz")
+    expected = host_tools.split("graph.unn", room=1)
+    expected.fill(xs, ys)
+    assert runpy.run_path("filled.py")["memory"] == expected.head.memory
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("net.unn -o m.py --replay rows.csv", "add --learn"),
+        ("net.unn -o m.unn --replay strangers.csv", "the model's labels are"),
+        ("net.unn -o m.unn --replay absent.csv", "absent.csv"),
+        ("values.unn -o m.unn --replay rows.csv", "is for a classifier"),
+    ],
+)
+def test_a_store_that_cannot_be_filled_is_refused(run, command, cause):
+    table("rows.csv", "abc")
+    table("strangers.csv", "xyz")
+    network(sizes=(4, 1), output="linear", output_ranges=[(0, 9)]).save("values.unn")
+    assert cause in run(f"export {command}", refused=True)
+    assert not list(Path().glob("m.*"))
