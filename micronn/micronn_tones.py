@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 _STEP = 20  # of a band, for each unit of its output, which keeps that within limits.REACH
 _FOLDS = 4
 _MARGIN = 1.3  # so that the spectrum adds next to no false alarms
-_DRIFT = 0.6  # times the strongest band: how far a few percent of speed can move a spectrum
-_NOISY = 0.15  # of the power. With less outside the main tone, other features show any change.
-_UNSTEADY = 0.6  # a spectrum that strays this far would show nothing
+_DRIFT = 0.9  # times the main tone: how far a few percent of speed can move a spectrum
+_NOISY = 0.1  # of the power. With less hiss than this, the other features show any change.
+_CLEAR = 3  # a tone must stand out by far more than a band varies
 
 
 def add_spectrum(normal: "Normal", spectra: "Any", insists: bool = False) -> "list[int]":
@@ -29,9 +29,11 @@ def add_spectrum(normal: "Normal", spectra: "Any", insists: bool = False) -> "li
     bands, inputs = len(spectra[0]), len(normal.centre)
     centres, gains = [], []
     for group in normal.groups:
-        centres.append(_mean(spectra, group))
-        limit = max(_MARGIN * _usual_gap(spectra, group), (_DRIFT * max(centres[-1])) ** 2, 1)
-        helps = limit < (_UNSTEADY * WHOLE) ** 2 and _is_noisy(centres[-1]) and not normal.is_motion
+        centre = _mean(spectra, group)
+        centres.append(centre)
+        gap, tone = _usual_gap(spectra, group), _tone(centre)
+        limit = max(_MARGIN * gap, (_DRIFT * tone) ** 2, 1)
+        helps = tone**2 > _CLEAR * gap / bands and _is_noisy(centre) and not normal.is_motion
         score = 100 * limit / _STEP**2 / bands
         gain = min(max(round(GAIN * math.sqrt(normal.threshold / score)), 1), 8 * GAIN)
         gains.append(gain if helps or insists else 0)
@@ -66,6 +68,13 @@ def _usual_gap(spectra: "Any", members: "Any") -> float:
     return fence(squares)
 
 
+def _tone(spectrum: "Any") -> float:
+    # How far a band stands above those on both sides, past the neighbours that may share its tone.
+    padded = [spectrum[0]] * 2 + list(spectrum) + [spectrum[-1]] * 2
+    return max(band - max(low, high) for low, band, high in zip(padded, spectrum, padded[4:]))
+
+
 def _is_noisy(spectrum: "Any") -> bool:
-    weaker = sorted(spectrum)[:-3]
-    return dot(weaker, weaker) > _NOISY * WHOLE**2
+    # Noise reaches the highest bands, unlike a motion by hand, and lies outside the main tone.
+    highest, weaker = spectrum[-6:], sorted(spectrum)[:-3]
+    return min(dot(highest, highest), dot(weaker, weaker)) > _NOISY * WHOLE**2
