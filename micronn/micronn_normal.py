@@ -9,13 +9,14 @@ import micronn
 from micronn_cloud import Cloud, dot
 from micronn_limits import Normal
 from micronn_loader import add_on
-from micronn_sense import FEATURES, NoWindow, stagger, stride_for
-from micronn_tones import add_spectrum
+from micronn_sense import NoWindow, stagger, stride_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+_BAND_STEP = 4  # 1024ths
 
 
 def learn_normal(read: "Callable[[], Any]", window: "Any", answers: int) -> "Any":
@@ -27,18 +28,14 @@ def learn_normal(read: "Callable[[], Any]", window: "Any", answers: int) -> "Any
     size = window.size if window and not isinstance(window, NoWindow) else 0
     stride = stride_for(size)
     source = window.with_stride(stride, ["spectrum"] if stride else ()) if size else NoWindow()
-    basics = len(FEATURES) * len(window.scales) if stride else None
-    insists = bool(stride and window.extras and "spectrum" in window.extras.names)
-    samples, spectra = _samples(source, read, 2 * answers, basics)
-    times = range(0, len(samples) * source.hop, source.hop)
+    bands = source.extras.counts[-1] if stride else 0
+    samples, spectra = _samples(source, read, 2 * answers, bands)
+    times, recipe = range(0, len(samples) * source.hop, source.hop), json.loads(source.recipe())
+    del source  # what follows takes the most RAM
     normal = Normal(Cloud(samples, times, bytes(len(samples)), size))
     samples.clear()
-    recipe = json.loads(source.recipe())
-    if stride:
-        recipe["spectrum_gains"] = add_spectrum(normal, spectra, insists)
-        if not recipe["spectrum_gains"]:
-            del recipe["spectrum_gains"], recipe["extras"]
-    spectra.clear()
+    if bands:
+        _watch_spectrum(normal, spectra, bands, recipe, window.extras)
     model = _layer(normal)
     recipe.update(task="anomaly", modes=normal.modes, gains=normal.gains)
     recipe["threshold"] = normal.threshold
@@ -46,23 +43,32 @@ def learn_normal(read: "Callable[[], Any]", window: "Any", answers: int) -> "Any
     return model
 
 
-def _samples(window: "Any", read: "Callable[[], Any]", count: int, basics: "Any") -> "Any":
-    # The features beyond the first `basics` are a spectrum, which is kept in half the room.
+def _samples(window: "Any", read: "Callable[[], Any]", count: int, bands: int) -> "Any":
+    # The last `bands` features are a spectrum, which is kept apart, in a byte for each.
     samples: Any = []
-    spectra: Any = []
+    spectra = bytearray(count * bands)
     for k, x in enumerate(_stream(window, read, count)):
-        sample = _sample(x[:basics] if basics else x)
-        spectrum = array("h", list(x[basics:]) if basics else ())
+        sample = _sample(x[:-bands] if bands else x)
         if not samples:  # all at once, so that they lie together in the heap
             gc.collect()
             samples = [sample[:] for _ in range(count)]
-            spectra = [spectrum[:] for _ in range(count if basics else 0)]
         if len(sample) != len(samples[k]):
             raise ValueError("the readings differ in length")
         samples[k][:] = sample
-        if basics:
-            spectra[k][:] = spectrum
+        for band in range(bands):
+            spectra[k * bands + band] = min((x[band - bands] + 2) // _BAND_STEP, 255)
     return samples, spectra
+
+
+def _watch_spectrum(normal: Normal, kept: "Any", bands: int, recipe: "Any", asked: "Any") -> None:
+    starts = range(0, len(kept), bands)
+    spectra = [array("h", [_BAND_STEP * band for band in kept[at : at + bands]]) for at in starts]
+    insists = bool(asked and "spectrum" in asked.names)
+    gains = add_on("micronn_tones").add_spectrum(normal, spectra, insists)
+    if gains:
+        recipe["spectrum_gains"] = gains
+    else:
+        del recipe["extras"]
 
 
 def _stream(window: "Any", read: "Callable[[], Any]", answers: int) -> "Any":
