@@ -1,5 +1,5 @@
 # A compiled learner that takes lessons and new classes over the serial port, and keeps them across
-# resets. Type four lengths in millimetres for an answer, or add the flower's name to teach it:
+# resets. Type four lengths in whole millimetres for an answer, or add a name to teach it:
 #
 #     51 35 14 2
 #     51 35 14 2 setosa
@@ -33,7 +33,7 @@ def main() -> None:
         try:
             lengths = [int(word) for word in words[:4]]
             if words[4:]:
-                teach(replay, lengths, " ".join(words[4:]))
+                teach(replay, lengths, " ".join(words[4:]).lower())  # Setosa is no new class
             else:
                 print(iris.predict(lengths))
         except (OSError, ValueError) as error:  # the last checkpoint stays as it is

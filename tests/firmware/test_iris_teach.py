@@ -58,6 +58,15 @@ def test_a_new_species_is_learnt_and_outlasts_a_reset(runtime, tmp_path, iris):
     assert micronn.load(tmp_path / "iris.unn").score(*iris[2:]) >= 0.9
 
 
+def test_a_capital_makes_no_new_species(unix, tmp_path):
+    *_, answer = install(unix, tmp_path)(
+        *(f"{lengths} {species.title()}" for species, lengths in KNOWN.items()), KNOWN["setosa"]
+    )
+    assert answer == "setosa"
+    assert micronn.load(tmp_path / "iris.unn").steps
+    assert micronn.load(tmp_path / "iris.unn").labels == list(KNOWN)
+
+
 def test_a_bad_line_changes_nothing(unix, tmp_path):
     boot = install(unix, tmp_path)
     checkpoint = (tmp_path / "iris.unn").read_bytes()
