@@ -99,8 +99,8 @@ def _target_columns(table: Table, notes: Notes, count: int) -> list[int]:
         return [table.added_labels]
     if is_named:
         raise ValueError(
-            f"{table.source} has no column {listed(missing)} to compare the predictions with: "
-            "name one with --target"
+            f"{table.source} has no column {listed(missing)} with the right answers: "
+            "give their column that name, or name it to `eval` with --target"
         )
     columns = list(table.own_columns)[-count:]
     table.remarks.append(f"Took {', '.join(map(table.title, columns))} as the target.")
