@@ -19,7 +19,7 @@ def save():
     model.save("{STAGING}/trial")
     with open("{STAGING}/trial", "rb") as file:
         print(file.seek(-4, 2))
-        show(file.read())
+        show(file.read(4))
 """
 _REPLAYING = """
 def replay_of():

@@ -227,15 +227,15 @@ def _for_checkpoints(model: IntegerNetwork) -> dict[str, object]:
         "FROZEN": model.frozen,
         "EXTRAS": model.header()[1] >> 26 & ~2,
         "FIXED": tuple(zip(offsets[::2], offsets[1::2], strict=True)),
-        "FIELDS": _joined(fields),
-        "TEXT": _joined(fields + names[: live_classes(model.classes)]),
+        "FIELDS": _joined([*fields, ""]),
+        "TEXT": _joined(fields + names[: live_classes(model.classes)] + [""] * has_room(model)),
         "TAIL": bytes(model.paces) + bytes(precise.spare_bits if precise else ()),
         "HAS_FINE_WEIGHTS": bool(precise and precise.fine_weights),
     }
 
 
 def _joined(fields: list[str]) -> bytes:
-    return "".join(f"{field}\0" for field in fields).encode()
+    return "\0".join(fields).encode()
 
 
 def _room(model: IntegerNetwork) -> str:

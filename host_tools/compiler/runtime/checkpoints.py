@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     FROZEN = EXTRAS = 0  # the latter of its flags
     FIXED: Any = ...  # the starts and stops of the numbers that the code depends on
     FIELDS = b""  # the text before the labels
-    TEXT = b""  # all of it but any room, and a NUL
+    TEXT = b""  # all of it, up to the first placeholder if there is room
     TAIL = b""  # the paces and the spare bits
     HAS_ROOM = HAS_FINE_WEIGHTS = False
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 def write(path: str) -> None:
     """It stands in for the engine's, in the engine's own `save`, and so does `fault`."""
     take_rate(False)
-    text = text_now() if HAS_ROOM else TEXT[:-1]
+    text = text_now() if HAS_ROOM else TEXT
     extras, taken = EXTRAS + 2 * (rate > _rates[1]), ldexp(_numbers[2], -13 - _numbers[3])
     flags = (extras << 26) + len(memory)
     header = struct.pack(
@@ -61,7 +61,7 @@ def fault(path: str) -> "Any":
     """Why the file cannot be read, as an exception, or None if it is whole."""
     try:
         with open(path, "rb") as file:
-            if checksum(file, file.seek(0, 2) - 4) != file.read():
+            if checksum(file, file.seek(0, 2) - 4) != file.read(4):  # read() takes a large buffer
                 raise ValueError("%s is damaged or truncated" % path)
     except (OSError, ValueError) as error:
         return error
@@ -78,7 +78,7 @@ def restore(path: "Any") -> None:
             raise error
     with open(path, "rb") as file:
         version, bits, _, _, flags, size, _ = struct.unpack(HEADER, file.read(27)[4:])
-        text, words, start = file.read(size) + b"\0", flags & 0x3FFFFFF, 27 + size
+        text, words, start = file.read(size), flags & 0x3FFFFFF, 27 + size
         is_ours = version < 4 and bits == 16 and flags >> 26 & ~2 == EXTRAS
         for first, stop in FIXED:
             file.seek(start + 4 * first)
@@ -87,7 +87,7 @@ def restore(path: "Any") -> None:
         is_ours &= file.read(len(TAIL)) == TAIL
         if HAS_FINE_WEIGHTS:
             is_ours &= file.read(2 * WEIGHTS) == bytes(_fine_weights)
-        if not (is_ours and text.startswith(TEXT)):
+        if not (is_ours and (text.startswith(TEXT) if HAS_ROOM else text == TEXT)):
             raise ValueError("%s is another model's" % path)
         if words != len(memory):
             memory = array("i", range(words))
@@ -107,6 +107,6 @@ def text_now() -> bytes:
 
 
 def take_labels(text: bytes) -> None:
-    names = text.decode().split("\0")[3:-1]
+    names = text.decode().split("\0")[3:]
     classes[:] = [name[1:] if name[:1] == "'" else int(name) for name in names]
     labels[:] = classes[: live_classes(classes)]

@@ -135,6 +135,13 @@ def test_another_models_checkpoint_is_refused_and_changes_nothing(other, tmp_pat
     assert file_of(compiled) == file_of(SMALL)
 
 
+def test_a_regressor_refuses_the_checkpoint_of_a_classifier_like_it(tmp_path):
+    small((4, 1), output="sigmoid", labels=["no", "yes"]).save(tmp_path / "other.unn")
+    compiled = PORTABLE.load(small((4, 1), output="sigmoid"), learn=True)
+    with pytest.raises(ValueError, match="another model's"):
+        compiled.restore(tmp_path / "other.unn")
+
+
 def test_a_damaged_checkpoint_is_refused_unless_its_spare_is_whole(tmp_path, file_of):
     taught, compiled = (PORTABLE.load(SMALL, learn=True) for _ in range(2))
     taught.learn(X, 2)
