@@ -116,7 +116,10 @@ COMPILABLE = tuple(name for name, architecture in ARCHITECTURES.items() if archi
 def named(name: str) -> Architecture:
     """An architecture that a user asks to compile for."""
     if name not in COMPILABLE:
-        raise ValueError(f"cannot compile for {name!r}: choose one of {', '.join(COMPILABLE)}")
+        raise ValueError(
+            f"cannot compile for {name!r}: choose one of {', '.join(COMPILABLE)}. A Pico is "
+            "armv6m, an ESP32, S2 or S3 is xtensawin, and an ESP32-C3 or C6 is rv32imc"
+        )
     return ARCHITECTURES[name]
 
 
