@@ -27,7 +27,7 @@ def learn_normal(read: "Callable[[], Any]", window: "Any", answers: int) -> "Any
     add_on("micronn_weights")
     size = window.size if window and not isinstance(window, NoWindow) else 0
     stride = stride_for(size)
-    source = window.with_stride(stride, ["spectrum"] if stride else ()) if size else NoWindow()
+    source: Any = window.with_stride(stride, ["spectrum"] if stride else ()) if size else NoWindow()
     bands = source.extras.counts[-1] if stride else 0
     samples, spectra = _samples(source, read, 2 * answers, bands)
     times, recipe = range(0, len(samples) * source.hop, source.hop), json.loads(source.recipe())

@@ -10,10 +10,11 @@ import motion
 
 MODEL = "gestures.unn"
 CONFIDENCE = 0.8  # below this, the answer is "unknown"
+STEADY = 3  # the answer is the commonest of this many, so one odd window changes nothing
 
 
 def main() -> None:
-    sensor = micronn_sense.Sensor(micronn.load(MODEL), CONFIDENCE)
+    sensor = micronn_sense.Sensor(micronn.load(MODEL), CONFIDENCE, steady=STEADY)
     shown = None
     while True:
         if sensor.push(motion.read()):
