@@ -65,16 +65,19 @@ class SourceWriter(ABC):
                     self.line(f"# {text}")
                 case Assign(variable, value):
                     self.assign(variable, value)
-                case If(condition, then, otherwise):
-                    with self.suite("if ", *_tested(condition)):
-                        self.block(then)
-                    if otherwise:
-                        with self.suite("else"):
-                            self.block(otherwise)
+                case If():
+                    self.branch(statement)
                 case Until(pointer, end, _, body):
                     self.until(pointer, end, body)
                 case _:
                     self.statement(statement)
+
+    def branch(self, statement: If) -> None:
+        with self.suite("if ", *tested(statement.condition)):
+            self.block(statement.then)
+        if statement.otherwise:
+            with self.suite("else"):
+                self.block(statement.otherwise)
 
     def until(self, pointer: Variable, end: Variable, body: Block) -> None:
         with self.listing.loop(), self.suite("while ", end - pointer):
@@ -137,7 +140,7 @@ class SourceWriter(ABC):
         raise NotImplementedError(expression)
 
 
-def _tested(condition: Binary) -> tuple[Part, ...]:
+def tested(condition: Binary) -> tuple[Part, ...]:
     """A number's own truth is quicker than a comparison with 0."""
     match condition:
         case Binary("==" | "!=" as operator, left, Constant(0)):

@@ -14,6 +14,7 @@ from host_tools.compiler.code import (
     Block,
     Buffer,
     Fetch,
+    If,
     Load,
     Place,
     Point,
@@ -35,7 +36,7 @@ from host_tools.compiler.targets.objects import (
     TYPE_WORD,
     VALUE_WORD,
 )
-from host_tools.compiler.targets.source import Part, SourceWriter
+from host_tools.compiler.targets.source import Part, SourceWriter, tested
 from host_tools.compiler.targets.target import SINGLE, SINGLE_TYPE
 
 _NEAR_STATEMENTS = 40  # before 1.26, only a jump with no condition goes past 2 KB on Xtensa
@@ -64,6 +65,18 @@ class Statements(SourceWriter):
     @abstractmethod
     def refuse(self) -> None: ...
 
+    def branch(self, statement: If) -> None:
+        """A long block goes last, where a jump with no condition passes over it."""
+        if _is_near(statement.then):
+            super().branch(statement)
+            return
+        with self.suite("if not (", *tested(statement.condition), ")"):
+            self.block(statement.otherwise)
+            if not statement.otherwise:
+                self.line("pass")
+        with self.suite("else"):
+            self.block(statement.then)
+
     def statement(self, statement: Statement) -> None:
         match statement:
             case Store(Place(Variable() as pointer, kind, offset), value):
@@ -90,7 +103,7 @@ class Statements(SourceWriter):
                 raise NotImplementedError(statement)
 
     def _repeat(self, pointer: Variable, end: Variable, body: Block) -> None:
-        if len(list(find(body, Assign))) <= _NEAR_STATEMENTS and not any(find(body, Fetch)):
+        if _is_near(body):
             self.until(pointer, end, body)
             return
         with self.listing.loop(), self.suite("while True"):
@@ -178,3 +191,8 @@ class Statements(SourceWriter):
     def _refuse_if(self, condition: Part) -> None:
         with self.suite("if ", condition):
             self.refuse()
+
+
+def _is_near(block: Block) -> bool:
+    statements = sum(1 for kind in (Assign, Store, If, Saturate) for _ in find(block, kind))
+    return statements <= _NEAR_STATEMENTS and not any(find(block, Fetch))

@@ -19,6 +19,8 @@ from integer_graphs import every_operation
 
 from host_tools.compiler.module import compile_model
 from host_tools.compiler.targets.architectures import COMPILABLE
+from host_tools.notes import add_to_notes
+from host_tools.sound.front_end import FrontEnd
 
 FOLDER = os.environ.get("MICRONN_MPY_CROSS_RELEASES")
 RELEASES = sorted(Path(FOLDER).glob("*/mpy_cross/mpy-cross")) if FOLDER else []
@@ -81,6 +83,8 @@ def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path)
     ]
     paths = [*BOARD_FILES, *with_viper] if arch else sorted({*BOARD_PROGRAMS} - {*with_viper})
     models = [*(random_model(seed)[0] for seed in range(8)), small([5] * 12), every_operation()]
+    for model, style in zip(models, ["mlperf", "librosa,frame=256,bands=9"], strict=False):
+        add_to_notes(model, front_end=FrontEnd.parse(style).as_dict())
     for seed, model in enumerate(models):
         paths.append(tmp_path / f"model{seed}.py")
         paths[-1].write_text(compile_model(model, arch))
