@@ -13,7 +13,7 @@ from host_tools.data.edge_impulse import LABEL_FILES, holds_sample
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ".xlsx", ".json")
 _NOTES = re.compile(
     r"(.*[-_ .])?(read_?me|licen[cs]es?|copying|changelog|citation)([-_ ][^.]*|[-.\d]+)?"
-    r"(\.(txt|md|rst|cff|html|pdf))?|(.*_)?about\.txt",
+    r"(\.(.*\.)?(txt|md|rst|cff|html|pdf))?|(.*_)?about\.txt",
     re.I,
 )
 

@@ -143,7 +143,9 @@ def are_spread(people: Sequence[object], labels: Sequence[object] | None) -> boo
 def _from_names(files: Sequence[Path], known: Sequence[str | int]) -> Naming:
     root, parts = _parts(files)
     levels = _levels(parts)
-    naming = next(_with_people(levels), None) or _labelled(levels)
+    of_folders = _labelled(levels[:-1]).labels
+    readings = (naming for naming in _with_people(levels) if _is_likely(naming, of_folders))
+    naming = next(readings, None) or _labelled(levels)
     if naming.people and not are_spread(naming.people, naming.labels):
         naming = Naming(naming.labels, naming.labels_from)
     keys = set(map(name_key, known))
@@ -199,6 +201,22 @@ def _with_people(levels: list[_Level]) -> Iterator[Naming]:
     ]
     yield from (naming for naming, _ in guesses if _has_given_names(naming))
     yield from (naming for naming, is_below in guesses if _may_be_people(naming, is_below))
+
+
+def _is_likely(naming: Naming, of_folders: Names | None) -> bool:
+    """Whether a reading with people explains the names better than one without."""
+    if not (people := naming.people) or not (labels := naming.labels):
+        return True
+    count, is_spread = len(set(people)), are_spread(people, labels)
+    if (
+        of_folders
+        and of_folders != labels
+        and len({*zip(people, of_folders, strict=True)}) == count
+    ):
+        # It takes the folders for people, which cat/1.jpg and anna/take_2.wav give no cause for.
+        return is_spread and len({re.sub(r"\d+", "", label) for label in labels}) > 1
+    # fan_s1, fan_s2 and off are three labels: nobody has two, and yet some would be merged.
+    return is_spread or not len(set(labels)) < len({*zip(people, labels, strict=True)}) == count
 
 
 def _with_numbered_people(levels: list[_Level], pattern: re.Pattern[str]) -> Iterator[Naming]:

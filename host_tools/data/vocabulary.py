@@ -34,6 +34,7 @@ _QUALIFIERS = """
     normal abnormal anomaly ok good bad healthy fault faulty broken worn loose blocked balanced
     unbalanced imbalance load loaded unloaded noise noisy clean red green blue black white yellow
     first second third last min max morning evening night home office lab room road grass treadmill
+    once twice triple wide narrow tight strong weak gentle
     acc accel accelerometer gyr gyro gyroscope mag magnetometer imu mic audio img image phone watch
     wrist ankle chest waist hip hand arm leg head pocket fan pump motor valve bearing door window
 """

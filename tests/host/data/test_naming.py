@@ -47,6 +47,7 @@ def test_labels_and_people(form, labels, people, labels_from, people_from):
         ("walk run", "fast slow"),
         ("swipe tilt", "left right up down"),
         ("fan pump", "normal faulty"),
+        ("tap knock", "once twice"),
         ("table wall", "bang scratch"),
     ],
 )
@@ -54,6 +55,16 @@ def test_a_label_may_have_two_words(firsts, seconds):
     files, firsts, seconds = grid("d/{label}_{who}_{take}.csv", firsts, seconds)
     naming = naming_of(files)
     assert (naming.labels, naming.people) == (list(map("{}_{}".format, firsts, seconds)), None)
+
+
+@pytest.mark.parametrize(
+    "labels", ["cat dog", "anna bob", "speaker1 speaker2", "dog_bark car_horn kettle siren"]
+)
+@pytest.mark.parametrize("form", ["{n}", "take_{n}", "IMG_{own}", "{own}-3-0", "x{own}f", "{n}/a"])
+def test_a_folder_of_numbered_files_is_a_label_and_no_person(labels, form):
+    cases = list(enumerate(product(labels.split(), (1, 2, 3))))
+    naming = naming_of([f"{label}/{form.format(n=n, own=own)}.wav" for own, (label, n) in cases])
+    assert (naming.labels, naming.people) == ([label for _, (label, _) in cases], None)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +79,8 @@ def test_a_label_may_have_two_words(firsts, seconds):
         ("up/user1.csv down/user2.csv", "up down", None),
         ("up/User_01.csv up/user2.csv", None, "User_01 user2"),
         ("a/user_01.csv a/user2.csv b/User1.csv b/user2.csv", "a a b b", "user_01 user2 " * 2),
+        ("fan_s1.csv fan_s2.csv off.csv", "fan_s1 fan_s2 off", None),
+        ("walk_s1.csv walk_s2.csv run_s1.csv", "walk walk run", None),
         ("person/1.jpg non_person/1.jpg", "person non_person", None),
     ],
 )
@@ -94,13 +107,11 @@ def test_parts_of_names():
 
 
 def test_a_listing_counts_what_it_passes_over(tmp_path):
-    names = "10.WAV 9.wav LICENSE up/README.md data_readme.txt plot.png .DS_Store licence_plate.wav"
+    names = "10.WAV 9.wav LICENSE a/README.md my_readme.en.txt a.png .DS_Store licence_plate.wav"
     for name in names.split():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     listing = list_files(tmp_path, (".wav",))
     assert [path.name for path in listing.paths] == ["9.wav", "10.WAV", "licence_plate.wav"]
     assert "3 README or licence files" in listing.remarks[0] and "1 other" in listing.remarks[1]
-    assert list_files([tmp_path / "LICENSE", tmp_path / "plot.png"]).paths == [
-        tmp_path / "plot.png"
-    ]
+    assert list_files([tmp_path / "LICENSE", tmp_path / "a.png"]).paths == [tmp_path / "a.png"]
