@@ -274,7 +274,9 @@ def _may_be_people(naming: Naming, is_below: bool) -> bool:
     if len(people) < 2 or not all(map(_may_be_person, people)):
         return False
     are_whole_labels = 2 * sum(is_action(n) or n.isdecimal() for n in labels) > len(labels)
-    return is_below or are_whole_labels or len(people) >= max(_CROWD, len(labels))
+    # Many folders with the same names in them, as in kettle/near.wav, are more often classes.
+    is_crowd = len(people) >= max(_CROWD, len(labels)) and naming.people_from == _place(False)
+    return is_below or are_whole_labels or is_crowd
 
 
 def _may_be_person(word: str) -> bool:

@@ -79,6 +79,7 @@ def test_a_folder_of_numbered_files_is_a_label_and_no_person(labels, form):
         ("up/user1.csv down/user2.csv", "up down", None),
         ("up/User_01.csv up/user2.csv", None, "User_01 user2"),
         ("a/user_01.csv a/user2.csv b/User1.csv b/user2.csv", "a a b b", "user_01 user2 " * 2),
+        ("ax/in ax/up bee/in bee/up cup/in cup/up dog/in", "ax ax bee bee cup cup dog", None),
         ("fan_s1.csv fan_s2.csv off.csv", "fan_s1 fan_s2 off", None),
         ("walk_s1.csv walk_s2.csv run_s1.csv", "walk walk run", None),
         ("person/1.jpg non_person/1.jpg", "person non_person", None),
