@@ -2,15 +2,17 @@
 
 import lzma
 import zlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from host_tools.data.cells import tidy
 
 MAX_UNPACKED_BYTES = 4_000_000_000
 MAX_MEMBERS = 200_000
+_IS_UTF_8 = 0x800  # among a member's flags
 
 # Each folder, with its archive as the user gave it. It goes when the program ends.
 _unpacked: dict[Path, tuple[Path, TemporaryDirectory[str]]] = {}
@@ -56,10 +58,21 @@ def _extract(path: Path, folder: Path) -> None:
                     "bytes: unpack it, and give the folder"
                 )
             folder.mkdir(exist_ok=True)
-            archive.extractall(folder)
+            for member in members:
+                member.filename = _name_of(member)
+            archive.extractall(folder, members)
     except (BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{shown(path)} is not a whole .zip file: {tidy(str(error))}") from None
     except RuntimeError:
         raise ValueError(
             f"{shown(path)} has a password or a rare compression: unpack it, and give the folder"
         ) from None
+
+
+def _name_of(member: ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, and PowerShell parts folders with backslashes."""
+    name = member.filename
+    if not member.flag_bits & _IS_UTF_8:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode("utf-8")
+    return name.replace("\\", "/")
