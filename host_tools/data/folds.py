@@ -76,7 +76,7 @@ def can_hold_out_groups(samples: Samples) -> bool:
         return False
     classes = samples.y if samples.labels else np.zeros(len(samples), int)
     pairs = np.unique(samples.groups * (classes.max() + 1) + classes)
-    is_row_each = len(pairs) == len(samples) and not samples.notes.window
+    is_row_each = len(np.unique(samples.groups)) == len(samples) and not samples.notes.window
     return len(pairs) > len(np.unique(classes)) and not is_row_each
 
 

@@ -13,7 +13,7 @@ from host_tools import evaluate, predict, train  # noqa: E402
 from host_tools.data import archives  # noqa: E402
 from host_tools.data.folds import Folds  # noqa: E402
 from host_tools.data.groups import default_group, with_people  # noqa: E402
-from host_tools.data.samples import make_samples  # noqa: E402
+from host_tools.data.samples import Samples, make_samples  # noqa: E402
 from host_tools.data.tables import read_table  # noqa: E402
 from host_tools.notes import Notes  # noqa: E402
 
@@ -220,6 +220,13 @@ def test_a_folder_of_cbor_gets_advice(write, tmp_path):
         read_table(tmp_path)
 
 
+def test_people_who_gave_each_label_once_are_held_out_whole():
+    people, y = np.divmod(np.arange(30), 3)
+    x, notes = np.random.default_rng(0).normal(size=(30, 2)), Notes(task="classify")
+    folds = Folds.of(Samples(x, y, [*"abc"], people, notes, np.arange(30)), False, 0)
+    assert len(folds) == 5 and len(set(zip(people, folds.numbers, strict=True))) == 10
+
+
 def test_a_zip_is_read_as_its_folder(by_people, tmp_path):
     archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
     (zipped, remarks), (plain, _) = samples_of(archive), samples_of(by_people)
@@ -227,6 +234,14 @@ def test_a_zip_is_read_as_its_folder(by_people, tmp_path):
     assert f"{archive}/set/LICENSE" in remarks
     model = train(archive, window=8, hidden=[]).model
     assert predict(model, archive).file.iloc[0] == f"{archive}/set/calm_anna.csv"
+
+
+def test_a_zip_from_macos_or_powershell_keeps_its_labels(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for name in "set\\gr??n\\1.csv", "set\\rot\\1.csv", "..\\set\\rot\\2.csv":
+            archive.writestr(name, "1,2\n")
+    path.write_bytes(path.read_bytes().replace(b"gr??n", "grün".encode()))
+    assert read_table(path).naming.labels == ["grün", "rot", "rot"]
 
 
 def test_a_zip_stays_in_its_temporary_folder_and_within_limits(tmp_path, monkeypatch):
