@@ -98,10 +98,8 @@ def windows_of(
     For training, `densely` staggers the windows, and overlaps them further while there are few.
     """
     notes = samples.notes
-    window, counts = (
-        Window(notes.scales, notes.window, 1, notes.stride),
-        notes.window * len(notes.scales),
-    )
+    window = Window(notes.scales, notes.window, 1, notes.stride)
+    counts = notes.window * len(notes.scales)
     window.readings = array("i", [0] * counts * bool(notes.extras))
     rows = _rows_that_end_windows(window, samples, among, densely)
     last_rows: list[int] = []
