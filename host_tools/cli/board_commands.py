@@ -107,7 +107,7 @@ def deploy(
     code: Code = None,
     force: Force = False,
 ) -> None:
-    """Put a model on a board, with the engine or compiled, and verify it there."""
+    """Put a model on a board, and verify it there."""
     with _status("Connecting") as show:
         done = host_tools.deploy(
             model,
@@ -170,7 +170,7 @@ def bench(
     weights_file: WeightsFile = None,
     code: Code = None,
 ) -> None:
-    """Time every entry of every form of a model on a board."""
+    """Time every form of a model on a board."""
     from host_tools.cli import reports
 
     x = None
@@ -204,7 +204,7 @@ def engine(
     ] = "16",
     force: Force = False,
 ) -> None:
-    """Write the engine, and beside it the add-ons of one form, in the least space."""
+    """Write the engine and the add-ons of one form, to copy by hand."""
     from host_tools.board.package import write_engine
 
     for path, size in write_engine(output, arch, form, force=force).items():
@@ -254,7 +254,7 @@ def record(
     samples: Annotated[int | None, Option(help="Stop after this many.")] = None,
     port: Port = None,
 ) -> None:
-    """Save the comma-separated readings or the sound that a board prints, until Ctrl-C."""
+    """Save the readings or the sound that a board prints, until Ctrl-C."""
     with _status("Waiting for the board to print readings") as show:
         done = host_tools.record(
             output,

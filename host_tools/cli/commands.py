@@ -40,7 +40,7 @@ app = typer.Typer(
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL.unn", help="A model of any form.")]
 DataPaths = Annotated[
-    list[Path], Argument(metavar="DATA...", help="Tables, WAV files, or folders of them.")
+    list[Path], Argument(metavar="DATA...", help="Tables, WAV files, folders, or a .zip.")
 ]
 Samples = Annotated[
     list[Path], Argument(metavar="DATA...", help="Tables, arrays, images, WAV files, or folders.")
@@ -133,7 +133,7 @@ def train(
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the results.")] = None,
     force: Force = False,
 ) -> None:
-    """Train a network on a table."""
+    """Train a network on tables, recordings of motion, or sounds."""
     from host_tools.cli import reports
     from host_tools.train.trainer import train
 
@@ -170,7 +170,7 @@ def train(
 def predict(
     model: ModelPath, data: Samples, missing: Missing = None, pixels: Pixels = None
 ) -> None:
-    """Print a prediction for each row or image, as CSV."""
+    """Print a prediction for each sample, as CSV."""
     from host_tools.cli import reports
 
     with _progress("Predicting") as progress:
@@ -216,7 +216,7 @@ def export(
     model: ModelPath,
     output: Output,
     bits: Annotated[
-        int | None, Option(metavar="8|16", help="By default 16, or 8 for a graph that they keep.")
+        int | None, Option(metavar="8|16", help="By default 16; for a graph, 8 if faithful.")
     ] = None,
     arch: Annotated[
         str | None, Option("--arch", metavar="ARCH", help="mpy-cross's name for the board's CPU.")
@@ -238,7 +238,7 @@ def export(
     replay: ReplayData = None,
     force: Force = False,
 ) -> None:
-    """Write a model for a board: the integer form (.unn) or a compiled module (.py, .mpy)."""
+    """Write the integer form (.unn) or a compiled module (.py, .mpy)."""
     from host_tools.cli import reports
 
     integer = host_tools.export(
@@ -266,7 +266,7 @@ def import_model(
     calibrate: Annotated[
         Path | None,
         Option(
-            metavar="DATA", help="Sample inputs, for quantising: tables, NumPy files or images."
+            metavar="DATA", help="Typical inputs, for quantising: tables, arrays, images or WAVs."
         ),
     ] = None,
     labels: Annotated[
