@@ -29,7 +29,7 @@ def are_gestures(samples: Samples) -> bool:
         return False
     chosen = some_rows(len(captures), _SURVEYED_CAPTURES)
     readings = [samples.x[captures[at]] for at in chosen]
-    if np.median([_roughness(capture) for capture in readings]) > 0.6:
+    if np.median([_roughness(capture) for capture in readings]) > 0.6 or _drift(readings) > 0.7:
         return False
     try:
         player = Player(with_gesture_recipe(samples).notes)
@@ -69,6 +69,13 @@ def _roughness(capture: np.ndarray) -> float:
     if not moving.size:
         return 0
     return float(((np.diff(moving, axis=0) ** 2).mean(axis=0) / (2 * moving.var(axis=0))).min())
+
+
+def _drift(readings: list[np.ndarray]) -> float:
+    """About 1 for logs that climb or settle, as in warming up, and 0 for motions that come back."""
+    ends = sum(abs(capture[-1] - capture[0]) for capture in readings)
+    ranges = np.sum([np.ptp(capture, axis=0) for capture in readings], axis=0)
+    return float(np.median((ends / np.maximum(ranges, 1e-300))[ranges > 0])) if ranges.any() else 0
 
 
 def sensors_of(notes: Notes) -> list[list[int]]:

@@ -68,6 +68,11 @@ def levels(name, seed):
     return [[x + 900 * len(name) + 500 * (name < "h"), y, z] for x, y, z in wand.rest(40, seed)]
 
 
+def warming(name, seed):
+    rises = (1 - np.exp(-np.arange(40) / 8)) * (ord(name[0]) - 105) * 40
+    return (np.add(wand.rest(40, seed), 900 * seed) + rises[:, None]).tolist()
+
+
 def shuffled(name, seed):
     return np.random.default_rng(seed).permutation(wand.capture(name, seed)).tolist()
 
@@ -77,11 +82,12 @@ def shuffled(name, seed):
     [
         (signals.GESTURES, lambda name, seed: signals.gesture(name, 100, seed)),
         (wand.LEARNT, levels),
+        (wand.LEARNT, warming),
         (wand.LEARNT, shuffled),
         (wand.LEARNT, lambda name, seed: [[seed, seed * seed, -seed]] * 30),
         (wand.LEARNT, lambda name, seed: wand.capture("ring", seed + len(name) + ord(name[0]))),
     ],
-    ids=["steady motion", "levels", "rows in no order", "constants", "one shape"],
+    ids=["steady motion", "levels", "warming up", "rows in no order", "constants", "one shape"],
 )
 def test_other_recordings_are_not_taken_for_gestures(names, make):
     assert not are_gestures(rows_of(wand.table(names, make=make)))
