@@ -8,15 +8,17 @@ from host_tools.data.cells import counted, listed, name_key, quoted
 from host_tools.data.gesture_recipes import sensors_of, with_gesture_recipe
 from host_tools.data.gestures import UNKNOWN, Player, captures_of, faint_remarks, misfits
 from host_tools.data.samples import Samples
+from host_tools.data.splits import some_rows
 from host_tools.models import Model
 from host_tools.progress import Progress
 from host_tools.train.results import Results, run
-from host_tools.train.variations import decoy, varied
+from host_tools.train.variations import decoy, varied, wound_up
 
 _CATCH_ALLS = UNKNOWN, "negative", "negatives", "other", "others", "none", "random", "noise"
 _READINGS_TO_PLAY = 500_000  # for all the copies, which takes most of the time
 _FEWEST_COPIES, _MOST_COPIES = 5, 60
 _DECOY_SHARE = 0.1
+_BRISK_START = 0.1  # the activity in a capture's first moment, as a share of its peak
 
 
 def gesture_samples(rows: Samples, seed: int, remarks: list[str], progress: Progress) -> Samples:
@@ -48,14 +50,29 @@ def gesture_samples(rows: Samples, seed: int, remarks: list[str], progress: Prog
     count = int(np.clip(_READINGS_TO_PLAY // played, _FEWEST_COPIES, _MOST_COPIES))
     decoys = max(round(_DECOY_SHARE * count), 1)
     random, sensors, copies = np.random.default_rng(seed), sensors_of(rows.notes), []
+    if are_triggered := _start_in_motion(player, [counts[at] for at in kept]):
+        remarks.append(
+            "The captures start in mid-motion, as after a trigger. A board also sees the wind-up, "
+            "so it may do worse than the score below: capture some rest before each gesture."
+        )
     for at in kept:
         motions = [varied(counts[at], sensors, random) for _ in range(count)]
+        if are_triggered:
+            motions[count // 4 :] = [wound_up(motion, random) for motion in motions[count // 4 :]]
         motions[-decoys:] = [decoy(motion, random) for motion in motions[-decoys:]]
         copies.append([player.whole(motion).features for motion in motions])
         progress(0.5 * len(copies) / len(kept))
     x = np.array([gestures[at].features for at in kept], float)
     samples = replace(samples, x=x, copies=np.array(copies, float), decoys=decoys)
     return _with_unknown(samples, remarks)
+
+
+def _start_in_motion(player: Player, captures: list[np.ndarray]) -> bool:
+    moment = max(2 ** player.recipe["slow"] // 2, 2)
+    levels = [player.levels(captures[at]) for at in some_rows(len(captures), 100)]
+    return bool(
+        np.median([own[:moment].max() / max(own.max(), 1) for own in levels]) > _BRISK_START
+    )
 
 
 def _with_unknown(samples: Samples, remarks: list[str]) -> Samples:

@@ -11,6 +11,7 @@ _BALANCE = 0.2  # of each channel's strength
 _TURN = 0.3
 _KNOTS = 5
 _LOOSE_END = 0.1  # the most that is cut from an end, or added, as a share of the capture
+_WIND_UP = 0.7  # the longest, as a share of the capture
 _LARGEST = 32767
 
 
@@ -28,6 +29,15 @@ def varied(counts: np.ndarray, sensors: list[list[int]], random: np.random.Gener
         if len(axes) == 3:
             motion[:, axes] = motion[:, axes] @ turn
     return _as_counts(motion)
+
+
+def wound_up(counts: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With a made-up start, which wanders from rest and grows into the first reading."""
+    length = round(len(counts) * random.uniform(0, _WIND_UP))
+    rest, count = np.median(counts, axis=0), random.integers(2, 6)
+    sizes = np.outer(np.linspace(0, 1, count), counts.std(axis=0))
+    knots = np.vstack([random.normal(rest, sizes), counts[0]])
+    return _as_counts(np.vstack([_at(np.linspace(0, count, length, False), knots), counts]))
 
 
 def decoy(counts: np.ndarray, random: np.random.Generator) -> np.ndarray:

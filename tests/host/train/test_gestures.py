@@ -158,6 +158,17 @@ def test_the_datas_own_catch_all_becomes_unknown():
     assert evaluate(model, frame).scores.confusion == [[4, 0], [0, 4]]
 
 
+def test_captures_that_a_trigger_started_are_known_with_their_wind_up():
+    def triggered(name, seed):
+        return wand.motion(name, seed, length=40)[16:] + wand.rest(20, seed)
+
+    training = train(wand.table(seeds=range(4), make=triggered), holdout=0)
+    assert any("start in mid-motion" in remark for remark in training.remarks)
+    assert not any("mid-motion" in remark for remark in wand.training().remarks)
+    whole = wand.stream(*(wand.motion(name, seed) for seed in (20, 21) for name in wand.LEARNT))
+    assert answers(training.integer_model, whole) == [*wand.LEARNT] * 2
+
+
 def test_holds_and_lengths_follow_the_rate_and_the_pauses():
     def recipe(make):
         return with_gesture_recipe(rows_of(wand.table(seeds=range(3), make=make))).notes.gesture
