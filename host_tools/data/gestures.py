@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from host_tools.data.bookkeeping import recording_column
-from host_tools.data.cells import counted
+from host_tools.data.cells import counted, name_key
 from host_tools.data.samples import Label, Samples, as_on_a_board
 from host_tools.data.tables import Table
 from host_tools.notes import Notes
@@ -15,6 +15,7 @@ from micronn_events import MOST_FRAMES
 from micronn_gestures import STEPS, Gestures
 
 UNKNOWN = "unknown"
+_CATCH_ALLS = UNKNOWN, "negative", "negatives", "other", "others", "none", "random", "noise"
 
 
 def with_captures(samples: Samples, table: Table) -> Samples:
@@ -133,6 +134,19 @@ def shapes(x: np.ndarray) -> np.ndarray:
 def faint_remarks(gestures: list[Gesture]) -> list[str]:
     faint = sum(gesture.is_faint for gesture in gestures)
     return [f"Too faint for a board to notice: {counted(faint, 'capture')}."] * bool(faint)
+
+
+def is_catch_all(label: Label) -> bool:
+    """Whether a label stands for any other motion. Edge Impulse's users write `_unknown`."""
+    return name_key(label).strip("_") in _CATCH_ALLS
+
+
+def with_one_catch_all(names: list[str], labels: list[Label], notes: Notes) -> list[str]:
+    """The data's labels, with any catch-all that a gesture model lacks named as its own is."""
+    if not notes.gesture:
+        return names
+    own, keys = notes.gesture.get(UNKNOWN, UNKNOWN), set(map(name_key, labels))
+    return [own if is_catch_all(name) and name_key(name) not in keys else name for name in names]
 
 
 def labels_in_data(labels: list[Label], notes: Notes) -> list[Label]:

@@ -11,7 +11,13 @@ import pandas as pd
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
 from host_tools.data.columns import model_columns, recording_column, target_columns
-from host_tools.data.gestures import gestures_of, labels_in_data, misfits, with_captures
+from host_tools.data.gestures import (
+    gestures_of,
+    labels_in_data,
+    misfits,
+    with_captures,
+    with_one_catch_all,
+)
 from host_tools.data.inputs import model_values
 from host_tools.data.names import TARGETS
 from host_tools.data.samples import (
@@ -343,7 +349,7 @@ def _samples(
     x, y, present = model_values(table, notes, columns, [] if model.labels else targets, limits)
     labels = None
     if model.labels and targets:
-        y, labels = _match_labels(table, targets[0], labels_in_data(model.labels, notes))
+        y, labels = _match_labels(table, targets[0], labels_in_data(model.labels, notes), notes)
         labels[: len(model.labels)] = model.labels
         present[targets[0]] = y >= 0
     groups, rows = _recordings(table, notes), np.arange(len(x))
@@ -412,9 +418,12 @@ def _columns(model: AnyModel, notes: Notes, results: Results) -> dict[str, Any]:
     return columns
 
 
-def _match_labels(table: Table, column: int, known: list[Label]) -> tuple[np.ndarray, list[Label]]:
+def _match_labels(
+    table: Table, column: int, known: list[Label], notes: Notes
+) -> tuple[np.ndarray, list[Label]]:
     place = f"{table.source}: {table.title(column)}"
-    return _indices(*label_codes(table, column, known), known, place, table.remarks)
+    codes, names = label_codes(table, column, known)
+    return _indices(codes, with_one_catch_all(names, known, notes), known, place, table.remarks)
 
 
 def _indices(

@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from host_tools.data.cells import counted, listed, name_key, quoted
+from host_tools.data.cells import counted, listed
 from host_tools.data.gesture_recipes import sensors_of, with_gesture_recipe
-from host_tools.data.gestures import UNKNOWN, Player, captures_of, faint_remarks, misfits
+from host_tools.data.gestures import (
+    UNKNOWN,
+    Player,
+    captures_of,
+    faint_remarks,
+    is_catch_all,
+    misfits,
+)
 from host_tools.data.samples import Samples
 from host_tools.data.splits import some_rows
 from host_tools.models import Model
@@ -14,7 +21,6 @@ from host_tools.progress import Progress
 from host_tools.train.results import Results, run
 from host_tools.train.variations import decoy, varied, wound_up
 
-_CATCH_ALLS = UNKNOWN, "negative", "negatives", "other", "others", "none", "random", "noise"
 _READINGS_TO_PLAY = 500_000  # for all the copies, which takes most of the time
 _FEWEST_COPIES, _MOST_COPIES = 5, 60
 _DECOY_SHARE = 0.1
@@ -77,17 +83,16 @@ def _start_in_motion(player: Player, captures: list[np.ndarray]) -> bool:
 
 def _with_unknown(samples: Samples, remarks: list[str]) -> Samples:
     """The last label becomes "unknown". The data may have examples of it, under another name."""
-    labels = list(samples.labels or ())
-    keys = [name_key(label) for label in labels]
-    code = next((keys.index(name) for name in _CATCH_ALLS if name in keys), None)
-    if code is None:
-        return replace(samples, labels=[*labels, UNKNOWN])
-    name, notes = labels.pop(code), samples.notes
-    if name != UNKNOWN:
-        remarks.append(f'Took {quoted(name)} for any other motion, which is answered "unknown".')
-        notes = replace(notes, gesture=notes.gesture | {"unknown": name})
-    y = np.where(samples.y == code, len(labels), samples.y - (samples.y > code))
-    return replace(samples, y=y, labels=[*labels, UNKNOWN], notes=notes)
+    named = list(samples.labels or ())
+    others = list(filter(is_catch_all, named))
+    labels, notes = [label for label in named if label not in others], samples.notes
+    if not labels:
+        raise ValueError(f"there is no gesture to learn, but only other motion: {listed(others)}")
+    if others and others != [UNKNOWN]:
+        remarks.append(f'Took {listed(others)} for any other motion, which is answered "unknown".')
+        notes = replace(notes, gesture=notes.gesture | {"unknown": others[0]})
+    codes = np.array([labels.index(label) if label in labels else len(labels) for label in named])
+    return replace(samples, y=codes[samples.y], labels=[*labels, UNKNOWN], notes=notes)
 
 
 def gesture_results(model: Model, x: np.ndarray) -> Results:

@@ -158,6 +158,18 @@ def test_the_datas_own_catch_all_becomes_unknown():
     assert evaluate(model, frame).scores.confusion == [[4, 0], [0, 4]]
 
 
+def test_every_catch_all_joins_unknown_in_train_and_in_eval(model):
+    frame = wand.table(["zigzag", "ring", "chop"], range(3))
+    frame = frame.replace({"zigzag": "_unknown", "chop": "noise"})
+    joined = train(frame, holdout=0, hidden=[8]).integer_model
+    assert joined.labels == ["ring", "unknown"]
+    assert evaluate(joined, frame).scores.confusion == [[3, 0], [0, 6]]
+    strays = wand.table(["zigzag"], [0]).replace("zigzag", "negative")
+    assert evaluate(model, strays).scores.accuracy == 1
+    with pytest.raises(ValueError, match="no gesture to learn"):
+        train(frame.replace("ring", "other"), gestures=True)
+
+
 def test_captures_that_a_trigger_started_are_known_with_their_wind_up():
     def triggered(name, seed):
         return wand.motion(name, seed, length=40)[16:] + wand.rest(20, seed)
