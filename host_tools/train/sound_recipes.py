@@ -15,6 +15,7 @@ _FAINT = 1 / 6  # of the loudness of a recording's other sounds: a breath or a c
 _LEAST_SWING = 10 * DECIBEL  # of a clip that holds a separate sound
 _BRIEF_SECONDS = 0.75  # a shorter clip is separate even if it is level, as a beep is
 _MOST_SECONDS_APART = 15
+_BUSY = 0.75  # of a recording's time
 _FILES_TO_JUDGE, _SECONDS_TO_JUDGE = 20, 60
 _WINDOW_SECONDS = 1.0
 
@@ -57,22 +58,19 @@ def are_steady(hearing: Hearing, recordings: list[np.ndarray]) -> bool:
 
 
 def _is_steady(hearing: Hearing, samples: np.ndarray) -> bool:
-    rate = hearing.front_end.rate
+    rate, hop = hearing.front_end.rate, hearing.front_end.hop
     if len(samples) < _BRIEF_SECONDS * rate:
         return False
-    if hearing.is_clip(samples):
-        levels = levels_of(list(frames_of(hearing.front_end, samples)))
-        return bool(max(levels) - np.quantile(levels, 0.1) < _LEAST_SWING)
-    # Speech or music pauses now and then, but most of it is too long to be heard as sounds.
     levels = levels_of(list(frames_of(hearing.front_end, samples)))
     is_loud = np.array(levels) > np.quantile(levels, 0.1) + _LEAST_SWING
-    sounds, is_in_a_sound = list(hearing.stream(samples)), np.zeros(len(levels), bool)
+    if hearing.is_clip(samples):
+        return not is_loud.any()
+    sounds, is_heard = list(hearing.stream(samples)), np.zeros(len(levels), bool)
     for sound in sounds:
-        is_in_a_sound[
-            sound.start // hearing.front_end.hop : sound.stop // hearing.front_end.hop
-        ] = 1
-    are_few = len(sounds) * _MOST_SECONDS_APART * rate < len(samples)
-    return are_few or bool((is_loud & is_in_a_sound).sum() <= is_loud.sum() / 2)
+        is_heard[sound.start // hop : sound.stop // hop] = True
+    # Speech or music seldom pauses, and much of it is too long to be heard as sounds.
+    is_busy = (is_loud | is_heard).mean() > _BUSY or (is_loud & ~is_heard).sum() > is_heard.sum()
+    return bool(is_busy) or len(sounds) * _MOST_SECONDS_APART * rate < len(samples)
 
 
 def without_faint(samples: np.ndarray, sounds: list[Heard]) -> list[Heard]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
-from host_tools.data.folds import FOLDS
 from host_tools.data.naming import are_spread, part_of_names, people_remarks
 from host_tools.data.samples import MAX_CLASSES, Column, Label, Samples, typed
 from host_tools.data.sounds import Sounds, read_sounds
@@ -18,7 +17,7 @@ from host_tools.sound.hearing import Heard, Hearing
 from host_tools.sound.wav import in_16_bits
 from host_tools.train import sound_recipes as recipes
 
-_VERSIONS = 8000  # of all the sounds together, which sets the time that training takes
+_VERSIONS = 15000  # of all the sounds together, which sets the time that training takes
 _FEWEST_COPIES, _MOST_COPIES = 1, 24
 _MOST_WINDOWS = 2400
 _SPEEDS = 37, 44  # in 40ths
@@ -65,6 +64,10 @@ def sound_samples(
     copies = _copies(Hearing(notes), pieces, seed, lambda share: progress(0.1 + 0.9 * share))
     rows = np.arange(len(x))
     return Samples(x, classes[files], labels, groups, notes, rows, copies=copies), sounds.remarks
+
+
+def hidden_for(samples: Samples) -> list[int]:
+    return [int(np.clip(8 * len(samples.labels or ()), 32, 64))]
 
 
 def names_of(sounds: Sounds, target: Sequence[Column]) -> list[str]:
@@ -189,8 +192,8 @@ def _cut(
 
 def _groups(
     sounds: Sounds, group: Column | None, classes: np.ndarray, files: np.ndarray
-) -> tuple[np.ndarray | None, str]:
-    """People, or else recordings. A label's only recording is parted in order of time."""
+) -> tuple[np.ndarray, str]:
+    """People, or else recordings."""
     people = sounds.naming.people
     if group is None and people and are_spread(people, classes.tolist()):
         sounds.remarks.extend(people_remarks(sorted(set(people)), sounds.naming.people_from))
@@ -198,12 +201,7 @@ def _groups(
     if group is not None and name_key(group) not in ("recording", "file"):
         codes = np.unique(_part(sounds, group, "--group"), return_inverse=True)[1]
         return codes[files], str(group)
-    groups = files * FOLDS
-    for code in np.unique(classes):
-        members = np.flatnonzero(classes[files] == code)
-        if np.ptp(files[members]) == 0:
-            groups[members] += np.arange(len(members)) * FOLDS // len(members)
-    return groups, ""
+    return files, ""
 
 
 def _copies(hearing: Hearing, pieces: list[_Piece], seed: int, progress: Progress) -> np.ndarray:

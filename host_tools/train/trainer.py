@@ -43,7 +43,7 @@ from host_tools.train.gestures import gesture_samples
 from host_tools.train.headroom import leave_room
 from host_tools.train.results import anomaly_scores
 from host_tools.train.scores import Scores, score, score_results
-from host_tools.train.sounds import sound_samples
+from host_tools.train.sounds import hidden_for, sound_samples
 from host_tools.train.stores import with_room_and_store
 from host_tools.train.validation import fit_and_validate
 from micronn_integer import IntegerNetwork
@@ -152,7 +152,11 @@ def train(
         samples, remarks = sound_samples(
             data, target, group, sound, seed, lambda share: progress(share / 2)
         )
-        return finish(samples, remarks, progress=second_half(progress))
+        is_log = len(np.unique(np.asarray(samples.groups))) < len(samples)  # or else a clip each
+        hidden = hidden_for(samples) if hidden is None else hidden
+        return finish(
+            samples, remarks, is_log=is_log, hidden=hidden, progress=second_half(progress)
+        )
     if sound is not None:
         raise ValueError("--sound is for WAV files")
     named = [*target, *inputs, *ignore, *keep, *([] if group is None else [group])]

@@ -24,7 +24,7 @@ from micronn_sense import Sensor
 from micronn_sound_sliding import Once
 
 LISTENING = """
-import micropython, model, micronn_sense
+import io, micropython, model, micronn_sense
 from array import array
 def locked(block, count):
     micropython.heap_lock()
@@ -38,13 +38,15 @@ for path, bits, block, width in (
     ("i2s32", 32, memoryview(bytearray(4001))[1:], 1),
     ("adc", 16, array("H", range(333)), 2),
 ):
-    sensor, file = micronn_sense.Sensor(model, bits=bits), open(path, "rb")
+    with open(path, "rb") as file:  # all at once, since a board mounts the folder
+        file = io.BytesIO(file.read(COUNT * bits // 8))
+    sensor = micronn_sense.Sensor(model, bits=bits)
     sensor.push(block, 0)
     answers.append([])
     while count := file.readinto(block):
         if label := locked(block, count // width):
             answers[-1].append((label, list(sensor.features())))
-    file.close()
+    file = sensor = None
 print(answers)
 """
 
@@ -76,7 +78,7 @@ def test_every_form_of_block_gives_the_desktops_bits_and_allocates_nothing(runti
     (flash / "i2s16").write_bytes(samples.tobytes())
     (flash / "i2s32").write_bytes((samples.astype("<i4") << 16 | 0xAB00).tobytes())
     (flash / "adc").write_bytes((samples.astype(int) + 32768).astype("<u2").tobytes())
-    first, *others = ast.literal_eval(runtime.run(LISTENING, flash))
+    first, *others = ast.literal_eval(runtime.run(f"COUNT = {len(samples)}\n{LISTENING}", flash))
     assert others == [first, first] and [label for label, _ in first] == labels
     expected = features_in(model, samples)
     if kind == "sliding":
