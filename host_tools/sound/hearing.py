@@ -108,16 +108,12 @@ class Hearing:
         return Heard(start, start + self.samples_in(length), np.array(ear.features()))
 
     def _whole(self, samples: np.ndarray) -> Heard:
-        """A clip may be cut close to its sound, and then it has no background to trim away."""
         before = self.front_end.hop
         after = max(before, self.front_end.frame - len(samples))
         frames = list(frames_of(self.front_end, _padded(samples, before, after)))
-        levels, rise = levels_of(frames), self.recipe["rise"]
-        quiet = sorted(levels[1:-1])[:_QUIET_FRAMES] or [0]
-        has_background = len(quiet) == _QUIET_FRAMES and quiet[-1] - quiet[0] <= rise
-        stands_out = max(levels) > quiet[-1] + rise + self.recipe["margin"]
+        levels = levels_of(frames)
         ear = Separate(self.recipe | {"longest": len(frames)}, self.front_end.width)
-        ear.restart(quiet[-1] if has_background and stands_out else 0)
+        ear.restart(self._background(frames, levels))
         ear.events.begin()
         for (spectrum, _), level in zip(frames, levels, strict=True):
             ear.events.push(spectrum, level)
@@ -125,6 +121,18 @@ class Hearing:
         heard = self._heard(ear, len(frames))
         start, stop = max(heard.start - before, 0), min(heard.stop - before, len(samples))
         return Heard(start, stop, heard.features)
+
+    def _background(self, frames: list[Frame], levels: list[int]) -> int:
+        """A padded clip's, or 0 if it is cut close to its sound.
+
+        An even note is no background, though the click at its start has a higher level.
+        """
+        peaks, rise = [peak for _, peak in frames], self.recipe["rise"]
+        quiet = sorted(zip(levels[1:-1], peaks[1:-1], strict=True))[:_QUIET_FRAMES]
+        if len(quiet) < _QUIET_FRAMES or (level := quiet[-1][0]) - quiet[0][0] > rise:
+            return 0
+        is_louder = max(peaks) > 1.5 * np.mean([peak for _, peak in quiet])
+        return level if is_louder and max(levels) > level + rise + self.recipe["margin"] else 0
 
 
 def _padded(samples: np.ndarray, before: int, after: int) -> np.ndarray:

@@ -134,6 +134,14 @@ def test_the_background_is_followed_and_a_click_is_no_sound():
     assert labels_in(noise + np.linspace(2000, -2000, len(noise))) == ["rise", "fall", "beep"]
 
 
+def test_a_clip_is_trimmed_of_its_background_but_an_even_note_is_none():
+    hearing, beep = Hearing(Notes.of(trained("separate"))), np.roll(note(1000, 0.4), 2)
+    whole = hearing.clip(in_16_bits(beep))
+    padded = hearing.clip(in_a_row([beep], np.random.default_rng(0), noise=100))
+    assert (whole.start, whole.stop) == (0, 3200)
+    assert np.allclose([padded.start, padded.stop], [4000, 7200], atol=400)
+
+
 def test_a_flicker_in_silence_is_no_sound():
     flicker = np.random.default_rng(4).random(RATE // 3) < 0.2
     assert labels_in(np.r_[np.zeros(RATE), flicker, np.zeros(RATE)]) == []
