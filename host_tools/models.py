@@ -115,6 +115,13 @@ def digest_of(net: micronn.Network) -> str:
     return hashlib.sha256(numbers).hexdigest()[:8]
 
 
+def gives_chances(model: AnyModel) -> bool:
+    """Whether it ends in a softmax or a sigmoid."""
+    if isinstance(model, GraphModel):
+        return model.gives_chances
+    return model.activations[-1] in ("softmax", "sigmoid")
+
+
 def input_shape(model: AnyModel) -> list[int]:
     """Of one sample, as far as it is known."""
     if isinstance(model, GraphModel):

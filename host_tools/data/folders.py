@@ -67,6 +67,20 @@ def table_files(data: object) -> list[Path]:
     return list_files(data).paths
 
 
+def outnumber(files: list[Path], tables: list[Path]) -> bool:
+    """Whether a data set is of these images or sounds, and not of the tables beside them.
+
+    A plot may lie beside its table, and a text of annotations beside each of several files.
+    """
+    texts = sum(table.suffix.lower() == ".txt" for table in tables)
+    annotations = min(texts, len(files)) if len(files) > 1 else 0
+    return len(files) > len(tables) - annotations
+
+
+def ending_in(suffixes: tuple[str, ...], files: list[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
+
+
 def _is_wanted(file: Path, suffixes: tuple[str, ...]) -> bool:
     """Most JSON in a data set is settings or annotations."""
     name = file.name.lower().removesuffix(".gz")

@@ -34,7 +34,7 @@ def with_people(samples: Samples, table: Table) -> Samples:
         return samples
     place = table.title(column) if column in table.own_columns else table.naming.people_from
     table.remarks += people_remarks(sorted(names[code] for code in np.unique(codes)), place)
-    table.remarks += _of_one_person(samples, codes)
+    table.remarks += of_one_person(samples, codes)
     return replace(samples, groups=codes, notes=replace(notes, group=table.names[column]))
 
 
@@ -45,7 +45,8 @@ def counted_groups(count: int, notes: Notes, noun: str = "recording") -> str:
     return counted(count, noun)
 
 
-def _of_one_person(samples: Samples, people: np.ndarray) -> list[str]:
+def of_one_person(samples: Samples, people: np.ndarray) -> list[str]:
+    """A remark on the labels for which nobody can be held out."""
     labels = enumerate(samples.labels or ())
     lone = [label for code, label in labels if np.ptp(people[samples.y == code]) == 0]
     remark = f"Only one person gave {listed(lone)}, whose score says nothing of other people."

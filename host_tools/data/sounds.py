@@ -6,7 +6,7 @@ from pathlib import Path
 
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted
-from host_tools.data.folders import TABLE_SUFFIXES, list_files
+from host_tools.data.folders import TABLE_SUFFIXES, ending_in, list_files, outnumber
 from host_tools.data.naming import Naming, naming_of
 from host_tools.progress import Progress, quietly
 from host_tools.sound.wav import SUFFIXES, Wav, read_wav
@@ -23,13 +23,11 @@ class Sounds:
     remarks: list[str]
 
 
-def sound_files(data: object) -> list[Path]:
-    """The WAV files of the data, unless it is mostly tables."""
+def are_sounds(data: object) -> bool:
+    """Whether the data is WAV files, and not mostly tables."""
     files = list_files(data, SUFFIXES + TABLE_SUFFIXES).paths
-    sounds = [path for path in files if path.suffix.lower() in SUFFIXES]
-    # A text of annotations may lie beside each sound.
-    tables = [path for path in {*files} - {*sounds} if path.suffix.lower() != ".txt"]
-    return sounds if len(sounds) > len(tables) else []
+    sounds = ending_in(SUFFIXES, files)
+    return outnumber(sounds, list({*files} - {*sounds}))
 
 
 def read_sounds(
@@ -40,9 +38,10 @@ def read_sounds(
     progress: Progress = quietly,
 ) -> Sounds:
     """All at `rate`. By default that is 16 or 8 kHz, whichever every file can give."""
-    if not (files := sound_files(data)):
+    listing = list_files(data, SUFFIXES)
+    if not (files := ending_in(SUFFIXES, listing.paths)):
         raise ValueError("a sound model takes WAV files, or folders of them")
-    remarks = list_files(data, SUFFIXES).remarks
+    remarks = listing.remarks
     if needs_labels and "" in (labels := naming_of(files, known).labels or []):
         first = shown(files[labels.index("")])
         lacking = f"{counted(labels.count(''), 'file')} with no label, or several (first: {first})"

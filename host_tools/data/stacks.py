@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from host_tools.data.archives import shown
-from host_tools.data.folders import TABLE_SUFFIXES, list_files
+from host_tools.data.folders import TABLE_SUFFIXES, ending_in, list_files, outnumber
 
 IMAGE_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"),
@@ -43,10 +43,9 @@ def stack_files(data: object) -> StackFiles | None:
         return None
     listing = list_files(given, IMAGE_SUFFIXES + ARRAY_SUFFIXES + TABLE_SUFFIXES)
     files = listing.paths
-    images, arrays = (_ending_in(kind, files) for kind in (IMAGE_SUFFIXES, ARRAY_SUFFIXES))
+    images, arrays = (ending_in(kind, files) for kind in (IMAGE_SUFFIXES, ARRAY_SUFFIXES))
     paths, tables = max(arrays, images, key=len), list({*files} - {*images, *arrays})
-    # A plot may lie beside its table, and a text of annotations beside each image.
-    if len(paths) <= len(tables) - len(_ending_in((".txt",), tables)) * (len(paths) > 1):
+    if not outnumber(paths, tables):
         return None
     remarks = replace(listing, others=sorted({*files, *listing.others} - {*paths})).remarks
     source = shown(Path(given[0])) if len(given) == 1 else "the data"
@@ -58,7 +57,3 @@ def check_size(source: str, size: int) -> None:
         raise ValueError(
             f"{source} is over the limit of {MAX_STACK_BYTES:,} bytes: use a part of it"
         )
-
-
-def _ending_in(suffixes: tuple[str, ...], files: list[Path]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in suffixes]

@@ -31,13 +31,20 @@ from host_tools.data.samples import (
     label_codes,
     names_among,
 )
-from host_tools.data.sounds import sound_files
+from host_tools.data.sounds import are_sounds
 from host_tools.data.tables import Missing, Table, TableSource, read_table
 from host_tools.data.windows import some_windows
 from host_tools.graph.model import GraphModel, as_rows
 from host_tools.graph.quantising.losses import Results
 from host_tools.learners import open_whole, without_room
-from host_tools.models import AnyModel, Model, ModelSource, input_limits, integer_form
+from host_tools.models import (
+    AnyModel,
+    Model,
+    ModelSource,
+    gives_chances,
+    input_limits,
+    integer_form,
+)
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
 from host_tools.progress import Progress, quietly
@@ -55,7 +62,6 @@ from host_tools.train.stacked import (
     read_stacked,
 )
 
-_CHANCES = "softmax", "sigmoid"
 _VERDICTS = pd.Index(["normal", "anomaly"])
 
 
@@ -220,7 +226,7 @@ def _refuse_classes(model: AnyModel, table: Table) -> None:
 
 
 def _listens(model: AnyModel, data: TableSource) -> bool:
-    if not (recipe := Notes.of(model).sound) and sound_files(data):
+    if not (recipe := Notes.of(model).sound) and are_sounds(data):
         raise ValueError(
             "the model takes no sound: train it on WAV files, or import it with --sound"
         )
@@ -412,7 +418,7 @@ def _columns(model: AnyModel, notes: Notes, results: Results) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "prediction": pd.Categorical.from_codes(results.classes, model.labels)
     }
-    if model.gives_chances if isinstance(model, GraphModel) else model.activations[-1] in _CHANCES:
+    if gives_chances(model):
         chances = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
         columns["confidence"] = chances[np.arange(len(chances)), results.classes].round(4)
     return columns

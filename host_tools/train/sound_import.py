@@ -8,7 +8,7 @@ from host_tools.channels import lengths
 from host_tools.data.cells import name_key
 from host_tools.graph.inputs import in_units_of
 from host_tools.graph.model import GraphModel
-from host_tools.models import input_shape
+from host_tools.models import gives_chances, input_shape
 from host_tools.notes import add_to_notes
 from host_tools.sound.front_end import ONE, FrontEnd
 from micronn_ranges import set_ranges
@@ -48,11 +48,6 @@ def take_sound(model: Any, text: str) -> None:
         recipe["confidence"] = _CONFIDENCE * bool(own["once"])
     add_to_notes(model, front_end=front_end.as_dict(), sound=recipe)
     _take_256ths(model)
-
-
-def gives_chances(model: Any) -> bool:
-    is_graph = isinstance(model, GraphModel)
-    return model.gives_chances if is_graph else model.activations[-1] in ("softmax", "sigmoid")
 
 
 def _plain(label: str | int) -> str:

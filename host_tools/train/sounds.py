@@ -7,6 +7,7 @@ import numpy as np
 
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted, listed, name_key, tidy
+from host_tools.data.groups import of_one_person
 from host_tools.data.naming import are_spread, part_of_names, people_remarks
 from host_tools.data.samples import MAX_CLASSES, Column, Label, Samples, typed
 from host_tools.data.sounds import Sounds, read_sounds
@@ -62,8 +63,9 @@ def sound_samples(
     groups, notes.group = _groups(sounds, group, classes, files)
     x = np.array([piece.features for piece in pieces], float)
     copies = _copies(Hearing(notes), pieces, seed, lambda share: progress(0.1 + 0.9 * share))
-    rows = np.arange(len(x))
-    return Samples(x, classes[files], labels, groups, notes, rows, copies=copies), sounds.remarks
+    samples = Samples(x, classes[files], labels, groups, notes, np.arange(len(x)), copies=copies)
+    lone = of_one_person(samples, groups) if notes.group == "person" else []
+    return samples, sounds.remarks + lone
 
 
 def hidden_for(samples: Samples) -> list[int]:

@@ -28,7 +28,7 @@ from host_tools.data.samples import (
     names_among,
 )
 from host_tools.data.scaling import Scaling
-from host_tools.data.sounds import sound_files
+from host_tools.data.sounds import are_sounds
 from host_tools.data.splits import some_rows
 from host_tools.data.tables import Table, TableSource, counted, read_table
 from host_tools.files import check_output
@@ -136,16 +136,8 @@ def train(
         seed=seed,
         plot=plot,
     )
-    if sound_files(data):
-        if (
-            inputs
-            or ignore
-            or keep
-            or missing
-            or window
-            or gestures
-            or task not in (None, "classify")
-        ):
+    if are_sounds(data):
+        if any((inputs, ignore, keep, missing, window, gestures, task not in (None, "classify"))):
             raise ValueError(
                 "WAV files train a classifier, and take no option for a table's columns"
             )

@@ -121,6 +121,22 @@ def test_an_edge_impulse_export_is_read_from_its_zip(tmp_path, random):
     assert host_tools.predict(trained("separate"), path)["file"][2] == f"{path}/c.wav"
 
 
+def test_a_demonstration_beside_tables_does_not_make_them_sounds(tmp_path, random):
+    for label, level in ("low", 0), ("high", 9):
+        np.savetxt(tmp_path / f"{label}.txt", random.normal(level, 1, (20, 2)))
+    write(tmp_path / "demo.wav", call("rise", random))
+    assert host_tools.train(tmp_path, hidden=[]).model.labels == ["high", "low"]
+    assert list(host_tools.predict(trained("separate"), tmp_path)["prediction"]) == ["rise"]
+
+
+def test_people_are_held_out_though_each_gave_a_label_once(tmp_path, random):
+    for name in "rise_anna", "rise_bob", "rise_eva", "fall_anna", "fall_bob", "beep_eva":
+        write(tmp_path / f"{name}.wav", call(name[:4], random))
+    training = train_quickly(tmp_path)
+    assert "each of 3 people whole" in training.validation
+    assert any("Only one person gave 'beep'" in remark for remark in training.remarks)
+
+
 def test_mistakes_are_named(run, tmp_path, random):
     write_hums(tmp_path / "hums")
     write(tmp_path / "one" / "a.wav", call("beep", random))
