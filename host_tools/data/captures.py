@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from host_tools.data.cells import name_key
+from host_tools.data.rows import REPEATED_HEADER
 from host_tools.data.sheets import Sheet
 
 _FEWEST_ROWS = 4  # in a typical capture
@@ -21,6 +23,8 @@ def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
         return whole
     blanks, rules = (np.diff(np.searchsorted(at, lines)) for at in (sheet.blanks, sheet.rules))
     is_break = (rules > 0) | (blanks > np.median(blanks))  # some loggers double every line end
+    if is_expected and not is_break.any():
+        is_break = _starts_afresh(sheet, is_row)
     captures = np.r_[0, np.cumsum(is_break)]
     sizes = np.bincount(captures)
     if np.median(sizes) < _FEWEST_ROWS and len(sizes) > 1:
@@ -31,6 +35,17 @@ def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
     if not is_row.all():
         sheet = replace(sheet, cells=sheet.cells[is_row], lines=lines)
     return sheet, captures
+
+
+def _starts_afresh(sheet: Sheet, is_row: np.ndarray) -> np.ndarray:
+    """Where files were joined end to end: the header comes again, or the first timestamp does."""
+    headers = sheet.dropped.get(REPEATED_HEADER, [])
+    is_break = np.diff(np.searchsorted(headers, sheet.lines[is_row])) > 0
+    if sheet.header and name_key(sheet.header[0]) == "timestamp":
+        times = sheet.cells[:, 0][is_row]
+        is_first = times == times[0]
+        is_break |= is_first[1:] & ~is_first[:-1]
+    return is_break
 
 
 def _are_even(sizes: np.ndarray) -> bool:

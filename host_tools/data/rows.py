@@ -14,6 +14,7 @@ from numpy.dtypes import StringDType
 from host_tools.data.cells import is_marker, is_number, is_rule, name_key
 from host_tools.data.layout import Layout, NoRows, find_layout, unclosed_quote
 
+REPEATED_HEADER = "repeating the header"  # a reason to drop a line
 MAX_CELLS = 100_000_000
 MAX_LINE_LENGTH = 1_000_000
 _HEAD_LINES = 300
@@ -208,7 +209,7 @@ def _collect(lines: Iterator[str], layout: Layout) -> Rows:
     dropped = {
         "above the data": layout.skipped_lines,
         f"cut short or without {width} cells": misshapen,
-        "repeating the header": headers,
+        REPEATED_HEADER: headers,
     }
     return Rows(layout, np.concatenate(chunks), np.array(line_numbers), dropped, blanks, rules)
 

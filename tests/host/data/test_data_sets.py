@@ -100,6 +100,15 @@ def test_recordings_without_a_window_get_advice(write, tmp_path):
         assert any("give --window" in remark for remark in remarks) == is_advised
 
 
+@pytest.mark.parametrize(("header", "between"), [("x,y\n", "x,y\n"), ("timestamp,y\n", "")])
+def test_files_that_were_joined_end_to_end_are_still_captures(write, tmp_path, header, between):
+    capture = lines((10 * at, y) for at, (_, y) in enumerate(readings()))
+    for label in SIZES:
+        write(f"{label}.csv", header + between.join([capture] * 3))
+    assert np.bincount(samples_of(tmp_path)[0].recordings).tolist() == [24] * 6
+    assert read_table(tmp_path / "calm.csv").added_recordings is None
+
+
 def test_the_wand_has_its_people_in_one_fold_each(shared):
     samples, _ = samples_of(shared / "data" / "wand")
     folds = Folds.of(samples, False, 0)
