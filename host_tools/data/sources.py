@@ -15,8 +15,13 @@ from host_tools.data.layout import NoRows
 from host_tools.data.sheets import Sheet, from_file
 
 _SIDE_TABLE = 0.01  # of all the rows, at most
+_META = {"meta", "metadata"}  # a side table of any size, as phone apps write for each recording
 _RATE_TOLERANCE = 1.25
 _TIMED_ROWS = 200
+_SENSOR = re.compile(
+    r"(?<![a-z])(acc(el(erometer|eration)?)?|gyr(o(scope)?)?|mag(net(ometer)?)?|gravity)(?![a-z])",
+    re.I,
+)
 _SPLITS = re.compile(r"(train|test)(ing)?", re.I)
 
 
@@ -43,6 +48,7 @@ def read_files(given: list[Path], expected: Sequence[str]) -> tuple[dict[Path, S
         raise next(iter(faults.values()))
     side_tables = [path for path in _side_tables(sheets) if path not in given]
     sheets = {path: sheet for path, sheet in sheets.items() if path not in side_tables}
+    _check_one_sensor(list(sheets))
     skipped = {"without rows of numbers": list(faults), "with other columns": side_tables}
     remarks = [
         f"Skipped {counted(len(files), 'file')} {reason} (first: {shown(files[0])})."
@@ -73,13 +79,28 @@ def _side_tables(sheets: dict[Path, Sheet]) -> list[Path]:
     main = max(sheets.values(), key=lambda sheet: len(sheet.lines))
     strangers = [path for path, sheet in sheets.items() if _are_unrelated(main, sheet)]
     size, total = (sum(len(sheets[path].lines) for path in paths) for paths in (strangers, sheets))
-    return strangers if size <= _SIDE_TABLE * total else []
+    if size <= _SIDE_TABLE * total:
+        return strangers
+    return [path for path in strangers if {path.parent.name.lower(), path.stem.lower()} & _META]
 
 
 def _are_unrelated(one: Sheet, other: Sheet) -> bool:
     if one.header and other.header:
         return not ({*map(name_key, one.header)} & {*map(name_key, other.header)}) - {""}
     return bool(one.header or other.header) and one.cells.shape[1] != other.cells.shape[1]
+
+
+def _check_one_sensor(files: list[Path]) -> None:
+    """Phones write a file for each sensor, often with the same columns, which must not be mixed."""
+    recordings: dict[str, list[Path]] = {}
+    for file in files:
+        recordings.setdefault(_SENSOR.sub("*", str(file)), []).append(file)
+    mixed = [own for own in recordings.values() if len(own) > 1]
+    if len(mixed) > 1:  # or else these may be labels, as `accel` is for a car
+        raise ValueError(
+            f"{shown(mixed[0][0])} and {shown(mixed[0][1])} are one recording from two sensors: "
+            "give one sensor's files, or join them as the columns of one table"
+        )
 
 
 def _on_rates(sheets: dict[Path, Sheet]) -> list[str]:

@@ -109,6 +109,19 @@ def test_files_that_were_joined_end_to_end_are_still_captures(write, tmp_path, h
     assert read_table(tmp_path / "calm.csv").added_recordings is None
 
 
+def test_a_phones_files_lose_their_metadata_and_do_not_mix_sensors(write, tmp_path):
+    for label in SIZES:
+        write(f"{label}/Accelerometer.csv", "x,y\n" + lines(readings()))
+        write(f"{label}/meta/device.csv", "property,value\nversion,1\nbuild,2\n")
+    samples, remarks = samples_of(tmp_path)
+    assert samples.labels == list(SIZES) and "Skipped 2 files with other columns" in remarks
+    for label in SIZES:
+        write(f"{label}/Gyroscope.csv", "x,y\n" + lines(readings()))
+    with pytest.raises(ValueError, match="csv are one recording from two sensors"):
+        read_table(tmp_path)
+    assert samples_of(sorted(tmp_path.glob("*/Gyro*")))[0].labels == list(SIZES)
+
+
 def test_the_wand_has_its_people_in_one_fold_each(shared):
     samples, _ = samples_of(shared / "data" / "wand")
     folds = Folds.of(samples, False, 0)
