@@ -4,7 +4,7 @@ import numpy as np
 
 from host_tools.data.clocks import is_in_order, times_of
 from host_tools.data.drift import Drift
-from host_tools.data.names import names_time
+from host_tools.data.names import names_time, words_of
 from host_tools.data.samples import Samples
 from host_tools.data.scaling import Scaling
 from host_tools.data.tables import Table
@@ -54,9 +54,11 @@ def window_advice(table: Table) -> list[str]:
     if table.added_labels is None or table.added_recordings is None:
         return []
     has_captures = table.numbers(table.added_recordings).max() > len(table.files)
-    if not has_captures and not any(map(names_time, table.names)):
+    has_axes = {word for name in table.names for word in words_of(name)} >= {*"xyz"}
+    if not (has_captures or has_axes or any(map(names_time, table.names))):
         return []
-    return ["Each row is learnt alone. To learn from movement or vibration, give --window."]
+    advice = "Each row is learnt alone. To learn from movement or vibration, give --window."
+    return [advice + " Single gestures need a file each, or blank lines." * (not has_captures)]
 
 
 def _times(table: Table, unused: list[int]) -> np.ndarray | None:

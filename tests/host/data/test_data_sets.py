@@ -93,7 +93,7 @@ def test_other_labels_are_not_held_out_with_their_people(by_people, target, labe
 
 
 def test_recordings_without_a_window_get_advice(write, tmp_path):
-    for header, is_advised in ("x,y", False), ("time,y", True):
+    for header, is_advised in ("x,y", False), ("time,y", True), ("aX,aY_aZ", True):
         for label, size in SIZES.items():
             write(f"{label}.csv", f"{header}\n" + lines(readings(size=size)))
         remarks = train(tmp_path, hidden=[], gestures=False).remarks
