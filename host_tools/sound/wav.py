@@ -1,5 +1,6 @@
 """WAV files and their like, as the 16-bit samples of one channel that a board would hear."""
 
+import io
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,9 @@ def read_wav(path: str | Path) -> Wav:
     try:
         with open(path, "rb") as file:
             reals, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        if not reals.size:  # a recorder that lost its power has left the length at 0
+            unended = Path(path).read_bytes().replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)
+            reals, rate = soundfile.read(io.BytesIO(unended), dtype="float32", always_2d=True)
     except soundfile.LibsndfileError as error:
         raise ValueError(
             f"it is damaged, or is not sound ({error.error_string.rstrip('.')})"
@@ -47,7 +51,7 @@ def read_wav(path: str | Path) -> Wav:
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise ValueError(f"its rate of {rate:,} Hz is not from {LOWEST_RATE:,} to {HIGHEST_RATE:,}")
     if not reals.size:
-        raise ValueError("it has no samples, or its header says so")
+        raise ValueError("it has no samples")
     if not np.isfinite(reals).all():
         raise ValueError("it holds NaN or infinity")
     reach = max(1, reals.max(), -reals.min())  # floats may pass 1

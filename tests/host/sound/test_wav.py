@@ -61,10 +61,11 @@ def test_a_damaged_file_is_refused_in_words_or_read_as_far_as_it_goes(tmp_path):
     assert outcomes == {"int16", "it", "its"}
 
 
-def test_a_recorder_that_never_wrote_the_lengths_loses_nothing(tmp_path):
+@pytest.mark.parametrize("byte", [b"\xff", b"\0"])
+def test_a_recorder_that_never_wrote_the_lengths_loses_nothing(tmp_path, byte):
     soundfile.write(path := tmp_path / "a.wav", np.outer(tone(8000), [1, 1]), 8000)
     data, expected = bytearray(path.read_bytes()), read_wav(path).samples
-    data[4:8] = data[40:44] = b"\xff" * 4
+    data[4:8] = data[40:44] = byte * 4
     path.write_bytes(data[:-1])
     assert read_wav(path).samples.tolist() == expected[:-1].tolist()
 
