@@ -20,14 +20,14 @@ _TAKE_NUMBER = re.compile(
 _NO_LABEL = re.compile(
     r"((data(set)?|log(ger)?|file|part|chunk|batch|export|output|sample|reading|measurement|rec"
     r"|recording|capture|session|take|trial|person|subject|user|participant|day|week|month|year"
-    r"|sheet|table|train(ing)?|test(ing)?|val(id(ation)?)?|raw|csv|old|new)s?[-_ .]*)+[a-z]?"
+    r"|fold|sheet|table|train(ing)?|test(ing)?|val(id(ation)?)?|raw|csv|old|new)s?[-_ .]*)+[a-z]?"
     r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?"
-    r"|oct(ober)?|nov(ember)?|dec(ember)?|(mon|tues|wednes|thurs|fri|satur|sun)day|"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?|(mon|tues|wednes|thurs|fri|satur|sun)day|\w+_nohash|"
 )
 _DATE = re.compile(r"[-_ .\dt]{6,}|(19|20)\d\d")
 _NUMBERED_PERSON = re.compile(
     r"(?<![a-z])(?P<who>(person|sub(j(ect)?)?|user|participant|proband|speaker|spk|volunteer"
-    r"|patient|actor)[-_ ]?\d+)|^(?P<hash>\w+?)_nohash",  # the second as in Speech Commands
+    r"|patient|actor)[-_ ]?\d+)|^(?P<hash>\w+?)_nohash[_\d]*",  # the second as in Speech Commands
     re.I,
 )
 _LETTERED_PERSON = re.compile(r"(?<![a-z\d])(?P<who>(s[ae]?|p|u)\d+)(?![a-z\d])", re.I)

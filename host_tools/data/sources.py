@@ -10,12 +10,13 @@ from host_tools.data import rows
 from host_tools.data.archives import shown
 from host_tools.data.cells import counted, name_key, to_number
 from host_tools.data.edge_impulse import CBOR_ADVICE
-from host_tools.data.folders import TABLE_SUFFIXES, list_files
+from host_tools.data.folders import TABLE_SUFFIXES, ending_in, list_files
 from host_tools.data.layout import NoRows
 from host_tools.data.sheets import Sheet, from_file
 
 _SIDE_TABLE = 0.01  # of all the rows, at most
 _META = {"meta", "metadata"}  # a side table of any size, as phone apps write for each recording
+_UNREAD_SOUNDS = ".m4a", ".aac", ".3gp", ".amr", ".webm", ".wma", ".pcm"
 _RATE_TOLERANCE = 1.25
 _TIMED_ROWS = 200
 _SENSOR = re.compile(
@@ -33,6 +34,8 @@ def read_files(given: list[Path], expected: Sequence[str]) -> tuple[dict[Path, S
     cbor = [file for file in listing.others if file.suffix.lower() == ".cbor"]
     if not listing.paths:
         why = CBOR_ADVICE if cbor else f"those end in {', '.join(TABLE_SUFFIXES)}"
+        if memos := ending_in(_UNREAD_SOUNDS, listing.others):
+            why = f"to learn sounds, convert files such as {shown(memos[0])} to WAV"
         raise ValueError(f"{shown(given[0])} holds no tables: {why}")
     sheets, faults, size = {}, {}, 0
     for path in listing.paths:

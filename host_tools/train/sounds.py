@@ -1,5 +1,6 @@
 """From labelled WAV files to samples, each with copies in other noise and at other speeds."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ _SPEEDS = 37, 44  # in 40ths
 _NOISE = {"separate": (8, 50), "steady": (15, 50)}  # decibels below the sound
 _GAIN = 12  # decibels either way, for a steady sound
 _PAUSE = 0.2  # seconds of noise on each side of a separate sound
+_SERIAL, _MOST_SERIALS = re.compile(r"\d{5}"), 10  # a few such labels may be speeds or pitches
 _TOOK_AS_STEADY = (
     "Took the sounds to be steady: use --sound separate if each has a start and an end."
 )
@@ -82,6 +84,12 @@ def names_of(sounds: Sounds, target: Sequence[Column]) -> list[str]:
         raise ValueError(
             "the sounds have no labels: put each class in a folder of its own, "
             "or name the files like yes_1.wav and no_1.wav"
+        )
+    distinct = list(dict.fromkeys(sounds.naming.labels))
+    if sum(bool(_SERIAL.search(label)) for label in distinct) > _MOST_SERIALS:
+        raise ValueError(
+            f"the names give labels like {listed(distinct, 2)}, which look like serial numbers: "
+            "say which part of a name is its label, as --target word4 does for 1-100032-A-0.wav"
         )
     sounds.remarks.append(sounds.naming.label_remark)
     return sounds.naming.labels

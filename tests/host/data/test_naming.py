@@ -72,6 +72,8 @@ def test_a_folder_of_numbered_files_is_a_label_and_no_person(labels, form):
     [
         ("anna/1.wav anna/2.wav bob/1.wav", "anna anna bob", None),
         ("speaker1/a1.wav speaker2/a1.wav", "speaker1 speaker2", None),
+        ("a1_nohash_0.wav b2_nohash_1.wav", None, "a1 b2"),
+        ("fold1/up.csv fold2/down.csv", "up down", None),
         ("p1.csv p2.csv", "p1 p2", None),
         ("person1.csv person2.csv", None, "person1 person2"),
         ("walk_anna.csv run_anna.csv", "walk run", None),

@@ -91,6 +91,16 @@ def test_long_recordings_are_cut_into_their_sounds_beside_a_class_of_noise(tmp_p
     assert "steady sound of 'noise'" in remarks and training.scores.accuracy > 0.9
 
 
+def test_serial_numbers_are_no_labels_and_memos_must_be_converted(run, tmp_path, random):
+    for n, label in enumerate([*CALLS] * 4):
+        write(tmp_path / "esc" / f"1-{100032 + n}-A-{n % 3}.wav", call(label, random))
+    assert "--target word4" in run("train esc -o a.unn", refused=True)
+    assert "Labels: '0', '1', '2'" in run("train esc --target word4 -o a.unn")
+    (tmp_path / "memos").mkdir()
+    (tmp_path / "memos" / "yes.m4a").write_bytes(b"ftypM4A")
+    assert "yes.m4a to WAV" in run("train memos -o a.unn", refused=True)
+
+
 def test_steady_sounds_are_learnt_through_a_window(tmp_path, random):
     model = trained("steady")
     assert Notes.of(model).sound["kind"] == "steady"
