@@ -1,5 +1,6 @@
 """From labelled WAV files to samples, each with copies in other noise and at other speeds."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -211,7 +212,9 @@ def _groups(
     if group is not None and name_key(group) not in ("recording", "file"):
         codes = np.unique(_part(sounds, group, "--group"), return_inverse=True)[1]
         return codes[files], str(group)
-    return files, ""
+    first: dict[bytes, int] = {}  # a file that was copied is still one recording
+    digests = (hashlib.sha256(wav.samples.tobytes()).digest() for wav in sounds.wavs)
+    return np.array([first.setdefault(key, at) for at, key in enumerate(digests)])[files], ""
 
 
 def _copies(hearing: Hearing, pieces: list[_Piece], seed: int, progress: Progress) -> np.ndarray:

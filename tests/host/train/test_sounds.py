@@ -101,6 +101,13 @@ def test_serial_numbers_are_no_labels_and_memos_must_be_converted(run, tmp_path,
     assert "yes.m4a to WAV" in run("train memos -o a.unn", refused=True)
 
 
+def test_a_copied_file_is_held_out_with_its_original(tmp_path):
+    write_calls(tmp_path)
+    for path in list(tmp_path.rglob("*.wav")):
+        path.with_stem(path.stem + " - Copy").write_bytes(path.read_bytes())
+    assert "each of 18 recordings whole" in train_quickly(tmp_path).validation
+
+
 def test_steady_sounds_are_learnt_through_a_window(tmp_path, random):
     model = trained("steady")
     assert Notes.of(model).sound["kind"] == "steady"
