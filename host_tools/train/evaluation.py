@@ -439,8 +439,8 @@ def _indices(
     index_of = {name_key(label): index for index, label in enumerate(known)}
     if len(index_of) < len(known):
         raise ValueError("some of the model's labels differ only in case or spaces: rename them")
-    used = [names[code] for code in np.unique(codes[codes >= 0])]
-    strangers = [name for name in used if name_key(name) not in index_of]
+    used = {name_key(names[code]): names[code] for code in np.unique(codes[codes >= 0])}
+    strangers = [name for key, name in used.items() if key not in index_of]
     if len(strangers) == len(used) or len(strangers) > MAX_CLASSES:
         raise ValueError(
             f"{place} holds {listed(strangers, 5) or 'nothing'}, "

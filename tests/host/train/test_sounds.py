@@ -101,6 +101,14 @@ def test_serial_numbers_are_no_labels_and_memos_must_be_converted(run, tmp_path,
     assert "yes.m4a to WAV" in run("train memos -o a.unn", refused=True)
 
 
+def test_a_label_that_the_model_lacks_is_counted_once(tmp_path, random):
+    for name in "beep/1", "stray/1", "stray/2":
+        write(tmp_path / f"{name}.wav", call("beep", random))
+    evaluation = host_tools.evaluate(trained("separate"), tmp_path)
+    assert "The model lacks 'stray': those rows count as wrong." in evaluation.remarks
+    assert len(evaluation.scores.confusion) == len(CALLS) + 1
+
+
 def test_a_copied_file_is_held_out_with_its_original(tmp_path):
     write_calls(tmp_path)
     for path in list(tmp_path.rglob("*.wav")):
