@@ -47,6 +47,16 @@ def levels_of(frames: list[Frame]) -> list[int]:
     return [level_of(spectrum, len(spectrum)) for spectrum, _ in frames]
 
 
+class _Counting(Separate):
+    """Which counts the sounds that it passes over for their length."""
+
+    overlong = 0
+
+    def is_sound(self) -> bool:
+        self.overlong += self.events.length() > self.events.longest
+        return super().is_sound()
+
+
 class Hearing:
     """For the front end and the recipe in a model's notes."""
 
@@ -57,6 +67,8 @@ class Hearing:
         except (KeyError, TypeError):
             raise ValueError("the model's notes hold no recipe for sound that is whole") from None
         self.is_separate = isinstance(self.ear, Separate)
+        if self.is_separate:
+            self.ear = _Counting(self.recipe, self.front_end.width)
 
     def samples_in(self, frames: int) -> int:
         return (frames - 1) * self.front_end.hop + self.front_end.frame

@@ -163,7 +163,13 @@ def _separate(hearing: Hearing, sounds: Sounds, files: list[int]) -> list[_Piece
 
 def labelled_sounds(hearing: Hearing, sounds: Sounds, files: list[int]) -> dict[int, list[Heard]]:
     """What stands for the label of each of these files. The remarks count what does not."""
+    hearing.ear.overlong = 0
     every = {at: hearing.all_of(sounds.wavs[at].samples) for at in files}
+    if overlong := hearing.ear.overlong:
+        sounds.remarks.append(
+            f"Left out {counted(overlong, 'sound')} too long for a board to answer: "
+            "pause between words, and keep the background even."
+        )
     kept = {at: recipes.without_faint(sounds.wavs[at].samples, every[at]) for at in files}
     if faint := sum(len(every[at]) - len(kept[at]) for at in files):
         sounds.remarks.append(f"Left out {counted(faint, 'sound')} far fainter than the others.")

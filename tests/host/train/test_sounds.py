@@ -109,6 +109,13 @@ def test_a_label_that_the_model_lacks_is_counted_once(tmp_path, random):
     assert len(evaluation.scores.confusion) == len(CALLS) + 1
 
 
+def test_words_that_run_together_are_counted(tmp_path, random):
+    gabble = np.concatenate([call("beep", random) for _ in range(12)])
+    write(tmp_path / "beep" / "1.wav", in_a_row([call("beep", random), gabble], random))
+    remarks = host_tools.evaluate(trained("separate"), tmp_path).remarks
+    assert any("Left out 1 sound too long" in remark for remark in remarks)
+
+
 def test_a_copied_file_is_held_out_with_its_original(tmp_path):
     write_calls(tmp_path)
     for path in list(tmp_path.rglob("*.wav")):
