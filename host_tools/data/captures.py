@@ -22,7 +22,12 @@ def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
     if len(lines) < 2:
         return whole
     blanks, rules = (np.diff(np.searchsorted(at, lines)) for at in (sheet.blanks, sheet.rules))
-    is_break = (rules > 0) | (blanks > np.median(blanks))  # some loggers double every line end
+    is_blank = blanks > np.median(blanks)  # some loggers double every line end
+    is_break = (rules > 0) | is_blank
+    if np.count_nonzero(rules) > max(np.count_nonzero(is_blank & (rules == 0)), 1):
+        is_break = rules > 0  # the markers part the captures, so a blank line alone is stray
+    elif not rules.any():
+        is_break = _without_strays(is_break)
     if is_expected and not is_break.any():
         is_break = _starts_afresh(sheet, is_row)
     captures = np.r_[0, np.cumsum(is_break)]
@@ -35,6 +40,18 @@ def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
     if not is_row.all():
         sheet = replace(sheet, cells=sheet.cells[is_row], lines=lines)
     return sheet, captures
+
+
+def _without_strays(is_break: np.ndarray) -> np.ndarray:
+    """Where most captures have one length, two pieces that add up to it are one capture."""
+    breaks = np.flatnonzero(is_break)
+    sizes = np.diff(np.r_[-1, breaks, len(is_break)])
+    usual = np.bincount(sizes).argmax()
+    if 2 * np.count_nonzero(sizes == usual) <= max(len(sizes), 3):
+        return is_break
+    kept = is_break.copy()
+    kept[breaks[sizes[:-1] + sizes[1:] == usual]] = False
+    return kept
 
 
 def _starts_afresh(sheet: Sheet, is_row: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from host_tools.sound.wav import SUFFIXES, Wav, read_wav
 
 MOST_HOURS = 8
 HIGHEST_RATE_TO_LEARN = 16000
+_LEAST_SECONDS, _LEAST_SWING = 0.02, 64
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,22 @@ def read_sounds(
         remarks.append(f"Resampled {counted(len(others), 'file')} to {rate:,} Hz.")
     if lower := [own for own in others if own < rate]:
         remarks.append(f"Of those, {len(lower):,} had a lower rate, and may lack the high notes.")
+    if faint := [path for path, wav in wavs.items() if _is_faint(wav)]:
+        remarks.append(
+            f"A board hears 16 bits, which keep little of {counted(len(faint), 'file')} at "
+            f"60 dB or more below full scale (first: {shown(faint[0])}). Record with more gain."
+        )
     paths = list(wavs)
     return Sounds(paths, [w.at_rate(rate) for w in wavs.values()], naming_of(paths, known), remarks)
 
 
+def _is_faint(wav: Wav) -> bool:
+    return 0 < int(wav.samples.max()) - int(wav.samples.min()) < _LEAST_SWING
+
+
 def _audible(wav: Wav, is_to_learn: bool) -> Wav:
+    if wav.seconds < _LEAST_SECONDS:
+        raise ValueError(f"it lasts under {1000 * _LEAST_SECONDS:.0f} ms")
     if is_to_learn and wav.samples.min() == wav.samples.max():
         raise ValueError("it is silent")
     return wav

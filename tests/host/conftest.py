@@ -67,6 +67,9 @@ _ROM_BANNER = b"rst:0xc (SW_CPU_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)\r\n"
 _STARTING_SECONDS = 0.1
 
 
+_READY = "print(end='!')"  # for Ctrl-C. A main program may hold this line, to be ready later.
+
+
 class PtyBoard:
     """`port` is its serial port. Its files are in `folder`, unless it has a `filesystem`.
 
@@ -133,7 +136,7 @@ class PtyBoard:
 
         self._console, terminal = _raw_pty()
         self._process = subprocess.Popen(
-            [*self._command, f"{self._boot}\nprint(end='!')\n{main}"],
+            [*self._command, f"{self._boot}\n{_READY * (_READY not in main)}\n{main}"],
             stdin=terminal,
             stdout=terminal,
             stderr=terminal,

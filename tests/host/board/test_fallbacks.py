@@ -11,7 +11,7 @@ pytest.importorskip("mpremote")
 pytest.importorskip("mpy_cross")
 
 from test_deployment import claim_firmware, files, network
-from test_firmware_kinds import IN_A_LOCAL, WITH_WATCHDOG
+from test_firmware_kinds import START, WITH_WATCHDOG, WORK
 from test_graph_deployment import graph
 
 from host_tools import bench, deploy
@@ -249,7 +249,8 @@ def test_code_that_cannot_be_compiled_gives_way(pty_board, monkeypatch):
 
 
 def test_a_watchdog_that_main_starts_after_the_crash_is_fed(pty_board, monkeypatch):
-    main = f"if open('../log').read().count('boot') > 1:\n exec({IN_A_LOCAL!r})"
+    crashed = "open('../log').read().count('boot') > 1"
+    main = f"def main():\n if {crashed}: {START}\n print(end='!')\n if {crashed}:\n  {WORK}\nmain()"
     device = esp32(pty_board, main=main)
     spoil_viper(monkeypatch, WILD_STORE)
     assert deploy(network(), device.port, compiled=True).watchdog

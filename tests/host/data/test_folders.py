@@ -193,3 +193,14 @@ def test_no_escape_code_reaches_a_message(write, tmp_path):
         table.find(code)
     shown = [*table.remarks, *samples.labels, *samples.notes.words[1], str(error.value)]
     assert all(text.isprintable() for text in shown + samples.notes.columns)
+
+
+@pytest.mark.parametrize(
+    ("gap", "sizes"), [("\n", [20] * 5), ("-,-\n", [20, 31, 17, 25, 22])], ids=["even", "marked"]
+)
+def test_a_stray_blank_line_does_not_cut_a_capture(write, tmp_path, gap, sizes):
+    captures = [capture(size, seed=size) for size in sizes]
+    write("set/ring.csv", "x,y\n" + gap.join(captures))
+    captures[2] = captures[2].replace("\n", "\n\n", 7).replace("\n\n", "\n", 6)
+    write("set/wing.csv", "x,y\n" + gap.join(captures))
+    assert recordings(tmp_path / "set") == sizes * 2

@@ -95,3 +95,14 @@ def test_too_much_sound_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("host_tools.data.sounds.MOST_HOURS", 1e-5)
     with pytest.raises(ValueError, match="hours of sound"):
         read_sounds(tmp_path)
+
+
+def test_a_scrap_of_sound_is_left_out_and_a_faint_one_is_remarked_on(tmp_path):
+    usual = tone(8000)
+    for name, samples in ("usual", usual), ("scrap", usual[:10]), ("faint", usual / 1000):
+        wavfile.write(tmp_path / f"{name}.wav", 8000, samples)
+    sounds = read_sounds(tmp_path, 8000)
+    assert [path.stem for path in sounds.paths] == ["faint", "usual"]
+    left_out, faint = sounds.remarks
+    assert "scrap.wav: it lasts under 20 ms" in left_out
+    assert "1 file at 60 dB" in faint and "faint.wav" in faint
