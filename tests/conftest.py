@@ -25,6 +25,12 @@ def pytest_addoption(parser):
     parser.addoption("--board", metavar="PORT", help="also test on the board at this serial port")
 
 
+def pytest_configure(config):
+    """Slow tests run if they are asked for: by -m, by their file, or by --board."""
+    if not (config.option.markexpr or config.option.file_or_dir or config.option.board):
+        config.option.markexpr = "not slow"
+
+
 def pytest_collection_finish():
     """Full collections would take a tenth of the time, in looking through what is imported."""
     gc.freeze()

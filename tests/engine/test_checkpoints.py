@@ -43,6 +43,7 @@ def test_a_cut_in_the_first_save_leaves_no_model_or_the_new(on_disk):
     assert all(outcome["saves"] and not outcome["others"] for outcome in outcomes)
 
 
+@pytest.mark.slow
 def test_a_second_cut_in_the_next_save_never_goes_further_back(on_disk):
     counts = on_disk("two_cuts", LARGE if on_disk.is_fat else SMALL, "half")
     assert set(counts) == {

@@ -174,6 +174,7 @@ def test_more_room_keeps_the_store():
     assert with_room(roomy.model, 0).parts() == replay.model.parts()
 
 
+@pytest.mark.slow
 def test_any_model_takes_any_examples_without_allocating_and_alike_everywhere(runtime, flash):
     cases = []
     for seed in range(18):

@@ -42,11 +42,13 @@ def test_step_cannot_learn():
 
 
 @pytest.mark.parametrize(("outputs", "output"), [(2, None), (1, "sigmoid")])
+@pytest.mark.slow
 def test_xor_is_learnt_from_nearly_every_seed(outputs, output):
     nets = [micronn.Network([2, 4, outputs], output=output, seed=seed) for seed in range(50)]
     assert sum(net.fit(PAIRS, XOR).score(PAIRS, XOR) == 1 for net in nets) >= 48
 
 
+@pytest.mark.slow
 def test_iris_with_defaults(iris):
     scores = [
         micronn.Network([4, 6, 3], seed=seed).fit(*iris[:2]).score(*iris[2:]) for seed in range(50)
@@ -56,6 +58,7 @@ def test_iris_with_defaults(iris):
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.slow
 def test_the_classic_recipe(iris, one_hot):
     xs, ys = iris[:2]
     hot = [[float(row // 30 == unit) for unit in range(3)] for row in range(90)]

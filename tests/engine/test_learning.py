@@ -85,6 +85,7 @@ def test_iris_from_nothing_over_ten_seeds(runtime, flash):
     assert min(scores) >= 0.9
 
 
+@pytest.mark.slow
 def test_digits_from_nothing_come_close_to_the_float_form(unix, flash):
     digits = pytest.importorskip("sklearn.datasets").load_digits()
     rows = [[*map(int, x), int(y)] for x, y in zip(digits.data, digits.target, strict=True)]

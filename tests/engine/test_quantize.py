@@ -40,6 +40,7 @@ def test_digits():
     assert_keeps_accuracy(net, xs[::2], xs[1::2], ys[1::2])
 
 
+@pytest.mark.slow
 def test_mnist(shared):
     with gzip.open(shared / "data" / "mnist_5k.csv.gz", "rt") as file:
         rows = [list(map(int, line.split(","))) for line in file]

@@ -9,6 +9,7 @@ from micronn import IntegerNetwork
 
 
 @pytest.mark.parametrize(("task", "good_score"), [("classify", 0.95), ("regress", 0.88)])
+@pytest.mark.slow
 def test_a_soak_leaves_the_heap_flat_and_the_model_able_to_recover(
     runtime, flash, task, good_score
 ):

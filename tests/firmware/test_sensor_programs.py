@@ -59,6 +59,7 @@ def test_gestures_from_the_desktop(runtime, flash):
     assert "unknown" in lines[lines.index("wave") :]
 
 
+@pytest.mark.slow
 def test_gestures_are_taught_on_the_board_and_kept(runtime, flash):
     lines, _ = boot(runtime, flash, "gestures/teach.py", "h", examples())
     assert lines[0] == "Start: still (1 of 5)"
@@ -107,6 +108,7 @@ def alarms(runtime, flash, readings):
     return [line.startswith("anomaly") for line in lines[1:]]
 
 
+@pytest.mark.slow
 def test_anomaly_learns_in_place_and_keeps_it(runtime, flash):
     lines, _ = boot(runtime, flash, "anomaly/main.py", "H", vibration(3000))
     assert lines == ["learning what is normal"]
@@ -188,6 +190,7 @@ def test_calibration_of_a_nominal_part(runtime, flash, probe):
 
 
 @pytest.mark.parametrize("part", [(10_300, 3871), (9_700, 4029)])
+@pytest.mark.slow
 def test_calibration_is_corrected_and_kept(runtime, flash, probe, part):
     probe.save(flash / "calibration.unn")
     celsius, millimetres = worst_errors(runtime, flash, part)

@@ -52,6 +52,7 @@ def test_captures_are_parted_for_record(unix, flash):
     assert lines == ["x,y,z", *rows[:125], "-,-,-", *rows[125:250], "-,-,-", *rows[250:]]
 
 
+@pytest.mark.slow
 def test_five_examples_teach_a_gesture_and_the_others_stay(runtime, flash):
     names = ["ring", "zigzag", "chop", "gnir", "zigzag"]
     lines, _ = boot(runtime, flash, "wand/main.py", "h", performance(names, 30))

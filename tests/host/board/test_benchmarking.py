@@ -63,6 +63,7 @@ def test_a_window_is_timed_with_its_model(pty_board):
     assert not any(t.garbage for t in timings if t.given not in REAL)
 
 
+@pytest.mark.slow
 def test_a_form_that_does_not_fit_is_named(pty_board):
     done = bench(untrained([100, 60, 2]), pty_board(heap_kb=256).port)
     assert done.too_large == ["100-60-2, float"]

@@ -122,6 +122,7 @@ def test_a_wide_regressor_is_verified(device):
 @pytest.mark.parametrize(
     "firmware", [{"mpy": 5}, {"mpy": 0}, {"mpy": 7}, {"implementation": "circuitpython"}]
 )
+@pytest.mark.slow
 def test_firmware_that_rejects_our_mpy_gets_source_until_it_changes(device, monkeypatch, firmware):
     deploy(network(), device.port)
     with monkeypatch.context() as patch:
@@ -305,6 +306,7 @@ def test_ctrl_c_leaves_no_trace(device):
 
 
 @pytest.mark.parametrize("filesystem", ["VfsLfs2", "VfsFat"])
+@pytest.mark.slow
 def test_a_cable_pulled_at_any_point_leaves_a_working_model(pty_board, filesystem):
     device = pty_board(filesystem=filesystem)
     deploy(network(0), device.port)

@@ -332,6 +332,7 @@ def test_damaged_machine_code_gives_way(pty_board, monkeypatch, model, damage, c
     assert files(device).keys() == {".micronn-sent", "model.mpy"}
 
 
+@pytest.mark.slow
 def test_after_a_hang_for_good_the_next_deploy_leaves_that_code_out(pty_board, monkeypatch):
     device = pty_board("unix-arm")
     device.on_crash = "hangs"

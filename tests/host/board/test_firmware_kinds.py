@@ -90,6 +90,7 @@ def test_an_esp8266_gets_no_machine_code(pty_board, monkeypatch, compiled):
 @pytest.mark.parametrize(
     ("compiled", "heap_kb", "native"), [(False, 400, True), (False, 400, False), (True, 32, False)]
 )
+@pytest.mark.slow
 def test_1_19_compiles_the_kernels_if_it_has_the_ram_and_else_gets_bytecode(
     pty_board, monkeypatch, compiled, heap_kb, native
 ):
@@ -159,6 +160,7 @@ def test_learning_is_verified_and_the_model_is_left_as_it_was(pty_board):
     ],
     ids=["learning", "windows", "extras", "anomalies", "words"],
 )
+@pytest.mark.slow
 def test_a_board_that_predicts_rightly_but_differs_otherwise_is_caught(
     pty_board, monkeypatch, what, notes, module, fault
 ):

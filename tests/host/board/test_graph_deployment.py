@@ -229,6 +229,7 @@ def test_firmware_without_our_machine_code_gets_portable_python(
 
 
 @pytest.mark.parametrize(("heap_kb", "native"), [(1024, True), (44, False)])
+@pytest.mark.slow
 def test_1_19_compiles_the_module_if_it_has_the_ram_and_else_gets_bytecode(
     pty_board, heap_kb, native
 ):
@@ -238,6 +239,7 @@ def test_1_19_compiles_the_module_if_it_has_the_ram_and_else_gets_bytecode(
 
 
 @pytest.mark.parametrize("filesystem", ["VfsLfs2", "VfsFat"])
+@pytest.mark.slow
 def test_a_pulled_cable_or_a_nearly_full_flash_leaves_a_working_model(pty_board, filesystem):
     device = pty_board(filesystem=filesystem)
     deploy(graph(0), device.port, weights_file=True)

@@ -103,6 +103,7 @@ def test_the_keyword_model_hears_yes(shared):
 
 
 @cases(*ALL)
+@pytest.mark.slow
 def test_each_is_deployed_in_a_picos_ram_and_keywords_in_80_kb(pty_board, unix, case, request):
     (model, x), name = case, request.node.callspec.params["case"]
     device = pty_board(heap_kb=80 if name in KEYWORDS else PICO_RAM // 1024)

@@ -76,6 +76,7 @@ def thumb():
 
 
 @pytest.mark.parametrize("arch", [*(arch for arch in COMPILABLE if "-" not in arch), None])
+@pytest.mark.slow
 def test_all_that_we_ship_or_generate_is_accepted_without_a_word(arch, tmp_path):
     compiler("1.19")
     with_viper = [

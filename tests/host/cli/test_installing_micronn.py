@@ -32,6 +32,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     pytest.importorskip("hatchling")
     pytest.importorskip("pip")

@@ -49,6 +49,7 @@ def test_random_files_give_the_interpreters_codes(runtime_32, tmp_path, kind):
 
 
 @pytest.mark.parametrize("flavour", BINARY, ids=str)
+@pytest.mark.slow
 def test_they_do_in_each_processors_machine_code(flavour, tmp_path):
     first = 100 + 10 * BINARY.index(flavour)
     for seed in range(first, first + 4):

@@ -119,6 +119,7 @@ FRESH = {
 
 
 @pytest.mark.parametrize(("task", "good_score"), [("classify", 0.95), ("regress", 0.88)])
+@pytest.mark.slow
 def test_a_soak_leaves_the_heap_flat_and_the_engines_bits(runtime_or_arm, flash, task, good_score):
     runtime = runtime_or_arm
     steps = {"unix": 1_000_000, "board": 1_000_000, "wasm": 1000}.get(runtime.name, 10_000)

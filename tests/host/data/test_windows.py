@@ -146,11 +146,13 @@ def accuracy(seen, unseen):
     return evaluate(model, unseen).scores.accuracy
 
 
+@pytest.mark.slow
 def test_imu_matches_a_random_forest(shared):
     result = train(shared / "data" / "imu.csv", "target_name", window=64, holdout=0.3)
     assert result.integer_scores.accuracy >= 0.984
 
 
+@pytest.mark.slow
 def test_real_gestures_match_a_random_forest(shared):
     table = pd.read_csv(shared / "data" / "gestures.csv")
     folds = [(table[table.recording % 4 != k], table[table.recording % 4 == k]) for k in range(4)]

@@ -35,6 +35,7 @@ HTK = {"htk": True, "norm": None}
         (",frame=256,bands=20,mel=htk,window=hamming", {"n_fft": 256, "n_mels": 20} | HTK),
     ],
 )
+@pytest.mark.slow
 def test_the_librosa_style_gives_librosas_decibels_and_mfccs(changes, options, loudness):
     librosa = pytest.importorskip("librosa")
     front_end, sound = FrontEnd.parse(f"librosa{changes}"), voice(22050, loudness)

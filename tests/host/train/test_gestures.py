@@ -214,6 +214,7 @@ def test_room_comes_with_a_store_of_every_class(model):
         train(pd.DataFrame({"x": np.arange(30) % 7, "y": np.arange(30) % 7 / 3}), room=1)
 
 
+@pytest.mark.slow
 def test_real_gestures_of_people_who_were_held_out(shared):
     training = train(shared / "data" / "wand")
     assert "17 people" in training.validation

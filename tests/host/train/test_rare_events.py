@@ -30,6 +30,7 @@ def shuffled(table):
 
 
 @pytest.mark.parametrize(("size", "events"), [(4, 10), (1000, 4), (30_000, 20)])
+@pytest.mark.slow
 def test_rare_classes_are_learnt(size, events):
     def table(seed):
         a, b, frame = readings(600, events, size, seed)
@@ -47,6 +48,7 @@ def test_rare_classes_are_learnt(size, events):
     ("law", "size", "events"),
     [("straight", 30_000, 2), ("curved", 4, 15), ("curved", 30_000, 6), ("saturating", 1000, 15)],
 )
+@pytest.mark.slow
 def test_a_regression_keeps_its_events_and_its_precision(law, size, events):
     a, b, table = readings(300, events, size, 0)
     table["y"] = LAWS[law](a, b) + np.random.default_rng(2).normal(0, NOISE, 300)

@@ -41,6 +41,7 @@ def thermistor(step):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("name", "seeds"), [("iris", 5), ("wine", 5), ("digits", 2)])
+@pytest.mark.slow
 def test_defaults_are_within_a_point_of_scikit_learn(name, seeds):
     table = getattr(datasets, f"load_{name}")(as_frame=True).frame
     gaps = []
@@ -53,6 +54,7 @@ def test_defaults_are_within_a_point_of_scikit_learn(name, seeds):
     assert np.mean(gaps) < 0.01
 
 
+@pytest.mark.slow
 def test_mnist(shared):
     result = train(shared / "data" / "mnist_5k.csv.gz", hidden=[50])
     assert result.scores.accuracy >= 0.922
@@ -69,6 +71,7 @@ def test_pixels_share_a_scale_and_other_columns_do_not():
 
 
 @pytest.mark.parametrize("step", [5, 1, 0.01])
+@pytest.mark.slow
 def test_thermistor_is_within_a_fifth_of_a_degree(step):
     model = train(thermistor(step)).integer_model
     errors = [model.predict([int(adc)]) - celsius for adc, celsius in thermistor(0.1).to_numpy()]

@@ -43,6 +43,7 @@ def bands(decades):
         (light, lambda decades: decades, 0.999),
     ],
 )
+@pytest.mark.slow
 def test_small_differences_are_learnt(readings, law, least):
     def table(seed):
         x, cause = readings(np.random.default_rng(seed), 300)
