@@ -55,6 +55,12 @@ class _Plain:
         return self._samples[slot]
 
 
+def spread(count: int, most: int) -> "list[int]":
+    """Up to `most` evenly spaced places among `count`."""
+    kept = min(count, most)
+    return [(2 * i + 1) * count // (2 * kept) for i in range(kept)]
+
+
 class Replay:
     """Keeps the latest `per_class` samples of each class of a classifier that can learn.
 
@@ -109,10 +115,9 @@ class Replay:
             classes[self._class_of(label)].append(x)
             self._checked(x)
         for hot, samples in enumerate(classes):
-            kept = min(len(samples), self.per_class)
-            for i in range(kept):
+            for i in spread(len(samples), self.per_class):
                 self._protect_others_from(hot)
-                self._keep(self._checked(samples[(2 * i + 1) * len(samples) // (2 * kept)]), hot)
+                self._keep(self._checked(samples[i]), hot)
 
     def count(self, label: "Any") -> int:
         """How many samples of this class are stored."""

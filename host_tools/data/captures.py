@@ -24,7 +24,7 @@ def in_captures(sheet: Sheet, is_expected: bool) -> tuple[Sheet, np.ndarray]:
     blanks, rules = (np.diff(np.searchsorted(at, lines)) for at in (sheet.blanks, sheet.rules))
     is_blank = blanks > np.median(blanks)  # some loggers double every line end
     is_break = (rules > 0) | is_blank
-    if np.count_nonzero(rules) > max(np.count_nonzero(is_blank & (rules == 0)), 1):
+    if np.count_nonzero(rules) > max(int(np.sum(is_blank & (rules == 0))), 1):
         is_break = rules > 0  # the markers part the captures, so a blank line alone is stray
     elif not rules.any():
         is_break = _without_strays(is_break)

@@ -30,7 +30,6 @@ from host_tools.pixels import Pixels, not_bytes, pixels_for, take_bytes
 from host_tools.progress import Progress, quietly
 from host_tools.train import fidelity
 from host_tools.train.answers import check_answers
-from host_tools.train.evaluation import label_columns
 from host_tools.train.layouts import take_rgb, take_shape
 from host_tools.train.pace import slow_until_calibrated
 from host_tools.train.sound_answers import sound_stack
@@ -43,6 +42,7 @@ from host_tools.train.stacked import (
     labels_of_data,
     read_stacked,
 )
+from host_tools.train.table_samples import label_columns
 
 _FEW_SAMPLES = 10
 

@@ -1,40 +1,25 @@
 """`micronn eval` and `micronn predict`, for a model of any form."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from host_tools.data.archives import shown
-from host_tools.data.cells import counted, listed, name_key, tidy
-from host_tools.data.columns import model_columns, recording_column, target_columns
+from host_tools.data.cells import counted, tidy
 from host_tools.data.gestures import (
-    gestures_of,
-    labels_in_data,
     misfits,
-    with_captures,
-    with_one_catch_all,
 )
-from host_tools.data.inputs import model_values
-from host_tools.data.names import TARGETS
 from host_tools.data.samples import (
-    MAX_CLASSES,
     Column,
-    Label,
     Samples,
-    added_recordings,
     as_columns,
-    find_all,
-    label_codes,
-    names_among,
 )
 from host_tools.data.sounds import are_sounds
-from host_tools.data.tables import Missing, Table, TableSource, read_table
-from host_tools.data.windows import some_windows
-from host_tools.graph.model import GraphModel, as_rows
+from host_tools.data.tables import Missing, TableSource
+from host_tools.graph.model import as_rows
 from host_tools.graph.quantising.losses import Results
 from host_tools.learners import open_whole, without_room
 from host_tools.models import (
@@ -42,14 +27,14 @@ from host_tools.models import (
     Model,
     ModelSource,
     gives_chances,
-    input_limits,
-    integer_form,
 )
 from host_tools.notes import Notes
 from host_tools.pixels import not_bytes
 from host_tools.progress import Progress, quietly
 from host_tools.train.gestures import gesture_results
+from host_tools.train.matching import label_indices, require_answers, stack_labels
 from host_tools.train.results import anomaly_scores, run
+from host_tools.train.saturation import beyond_training
 from host_tools.train.scores import Scores, score, score_results
 from host_tools.train.sound_answers import answers_for, sound_stack
 from host_tools.train.sound_recipes import unit_of
@@ -57,10 +42,9 @@ from host_tools.train.sounds import names_of
 from host_tools.train.stacked import (
     Stacked,
     check_bytes,
-    has_numbered_classes,
-    labels_of_data,
     read_stacked,
 )
+from host_tools.train.table_samples import read_for, samples_in, with_answers
 
 _VERDICTS = pd.Index(["normal", "anomaly"])
 
@@ -94,7 +78,7 @@ def evaluate(
         return _evaluate_sounds(model, data, as_columns(target), progress)
     if stacked := _read_stacked(model, data, pixels):
         return _evaluate_stacked(model, stacked, progress)
-    samples, table = _with_answers(model, data, target, missing, progress)
+    samples, table = with_answers(model, data, target, missing, progress)
     notes = Notes.of(model)
     if notes.gesture:
         scores = score_results(gesture_results(model, samples.x), samples)
@@ -125,9 +109,9 @@ def predict(
     if stacked := _read_stacked(model, data, pixels):
         return _predict_stacked(model, stacked, progress)
     notes = Notes.of(model)
-    table = _read(data, model, notes, missing)
-    samples = _samples(table, model, notes, [], "No prediction for", progress)
-    table.remarks += _beyond_training(model, notes, [samples.x])
+    table = read_for(data, model, notes, missing)
+    samples = samples_in(table, model, notes, [], "No prediction for", progress)
+    table.remarks += beyond_training(model, notes, [samples.x])
     frame = pd.DataFrame(_predictions(model, notes, samples.x, progress)).set_axis(samples.rows)
     index = data.index if isinstance(data, pd.DataFrame) else pd.Index(table.lines, name="line")
     rows = samples.rows if notes.is_streamed else np.arange(len(index))
@@ -150,7 +134,7 @@ def inputs_for(model: ModelSource, data: TableSource, pixels: str | None = None)
     if stacked := _read_stacked(model, data, pixels):
         return np.concatenate(list(stacked.blocks()))
     notes = Notes.of(model)
-    return _samples(_read(data, model, notes, ()), model, notes, [], "Dropped", quietly).x
+    return samples_in(read_for(data, model, notes, ()), model, notes, [], "Dropped", quietly).x
 
 
 def labelled_inputs(
@@ -165,64 +149,14 @@ def labelled_inputs(
     if _listens(model, data):
         answers = answers_for(model, data, True)
         names = names_of(answers.sounds, [])
-        return [answers.x], _indices(answers.files, names, labels, "the data", [])[0]
+        return [answers.x], label_indices(answers.files, names, labels, "the data", [])[0]
     if stacked := _read_stacked(model, data, None):
-        _require_answers(stacked)
-        return stacked.blocks(), _stack_labels(model, stacked, labels)[0]
-    samples, _ = _with_answers(model, data, (), (), quietly)
+        require_answers(stacked)
+        return stacked.blocks(), stack_labels(model, stacked, labels)[0]
+    samples, _ = with_answers(model, data, (), (), quietly)
     if samples.notes.gesture:
         samples = samples.take(np.flatnonzero(~misfits(samples.x)))
     return [samples.x], samples.y
-
-
-def _with_answers(
-    model: Model,
-    data: TableSource,
-    target: Column | Sequence[Column],
-    missing: Missing,
-    progress: Progress,
-) -> tuple[Samples, Table]:
-    notes, target = Notes.of(model), as_columns(target)
-    table = _read(data, model, notes, missing, names_among(target))
-    count = 0 if notes.modes else 1 if model.labels else model.sizes[-1]
-    targets = find_all(table, target)
-    if count == 1 and not targets and not (notes.targets or notes.target_at):
-        targets = label_columns(model, table)[:1]
-        table.remarks += [f"Took {table.title(column)} as the target." for column in targets]
-    if count > 1 and not targets and len(notes.targets) != count:
-        _refuse_classes(model, table)
-    if count and not targets:
-        targets = target_columns(table, notes, count)
-    if len(targets) != count:
-        raise ValueError(f"the model needs {counted(count, 'target')}, not {len(targets)}")
-    notes = replace(notes, targets=[table.names[column] for column in targets])
-    return _samples(table, model, notes, targets, "Dropped", progress), table
-
-
-def label_columns(model: AnyModel, table: Table) -> list[int]:
-    """Label columns that would pass for inputs. `model_columns` itself drops a spare last one."""
-    width = len(table.own_columns)
-    if width <= model.sizes[0]:
-        return []
-    if named := [
-        column for name in TARGETS for column in table.columns_named(name) if column < width
-    ]:
-        return named
-    if model.labels and width == model.sizes[0] + 1 and table.is_numeric(width - 1):
-        first, last = (len(table.categories(column)[1]) for column in (0, width - 1))
-        if first == len(model.labels) != last:
-            return [0]
-    return []
-
-
-def _refuse_classes(model: AnyModel, table: Table) -> None:
-    """A table with one column of answers cannot score several outputs."""
-    spare = len(table.own_columns) - model.sizes[0]
-    if spare == 1 or (spare < model.sizes[-1] and table.added_labels is not None):
-        raise ValueError(
-            f"the model gives {model.sizes[-1]} numbers, but {table.source} has one answer a row: "
-            "if it is a classifier, import it with --labels"
-        )
 
 
 def _listens(model: AnyModel, data: TableSource) -> bool:
@@ -242,7 +176,7 @@ def _evaluate_sounds(
     names, remarks = names_of(answers.sounds, target), answers.sounds.remarks
     if not len(answers.x):
         raise ValueError("there is nothing to score, as the model heard nothing in the files")
-    y, labels = _indices(answers.files, names, model.labels, "the data", remarks)
+    y, labels = label_indices(answers.files, names, model.labels, "the data", remarks)
     notes = Notes.of(model)
     samples = Samples(answers.x, y, labels, None, notes, np.arange(len(y)))
     return Evaluation(score_results(answers.results, samples), unit_of(notes.sound), remarks)
@@ -268,16 +202,16 @@ def _read_stacked(model: AnyModel, data: TableSource, pixels: str | None) -> Sta
         if notes.has_recipe:
             raise ValueError("a model of windows, words or anomalies takes only tables")
         check_bytes(model, stacked.stack.rows)
-        stacked.stack.remarks += _beyond_training(model, notes, stacked.blocks())
+        stacked.stack.remarks += beyond_training(model, notes, stacked.blocks())
     return stacked
 
 
 def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> Evaluation:
     stack, labels, outputs = stacked.stack, None, model.sizes[-1]
     stack.remarks += not_bytes(model, stacked.pixels) if stacked.pixels else []
-    answers, notes = _require_answers(stacked), Notes.of(model)
+    answers, notes = require_answers(stacked), Notes.of(model)
     if model.labels:
-        y, labels = _stack_labels(model, stacked, model.labels)
+        y, labels = stack_labels(model, stacked, model.labels)
     elif answers.dtype.kind not in "biuf" or answers[0].size != outputs:
         raise ValueError(
             f"the model gives {counted(outputs, 'number')}, which the answers in {stack.source} "
@@ -292,38 +226,6 @@ def _evaluate_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> 
     return Evaluation(scores, "image" if stack.are_images else "sample", stack.remarks)
 
 
-def _require_answers(stacked: Stacked) -> np.ndarray:
-    stack = stacked.stack
-    if stack.answers is None:
-        raise ValueError(
-            f"{stack.source} has no right answers: put each class in a folder of its own, "
-            "or give an array of answers beside the array of samples"
-        )
-    return stack.answers
-
-
-def _stack_labels(
-    model: AnyModel, stacked: Stacked, known: list[Label]
-) -> tuple[np.ndarray, list[Label]]:
-    """The answers may be names, numbers of classes, or one-hot rows."""
-    stack, answers = stacked.stack, np.asarray(stacked.stack.answers)
-    answers = answers.reshape(len(answers), -1)
-    if answers.shape[1] not in (1, len(known)):
-        raise ValueError(
-            f"{stack.source} has answers of {answers.shape[1]} values, for {len(known)} classes"
-        )
-    if answers.shape[1] > 1:
-        return answers.argmax(axis=1), known
-    names, codes = np.unique(answers[:, 0], return_inverse=True)
-    are_numbers = names.dtype.kind in "biuf" and set(names) <= set(range(len(known)))
-    if are_numbers and not set(names) <= set(known):
-        return answers[:, 0].astype(int), known
-    if not has_numbered_classes(model, stack):  # or else a board's answers are the ones to score
-        known = labels_of_data(model, stacked) or known
-    texts = (names.astype(int) if are_numbers else names).astype(str).tolist()
-    return _indices(codes, texts, known, stack.source, stack.remarks)
-
-
 def _predict_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> pd.DataFrame:
     frame = pd.DataFrame(_columns(model, Notes.of(model), stacked.results(model, progress)))
     if stacked.stack.files:
@@ -332,70 +234,9 @@ def _predict_stacked(model: AnyModel, stacked: Stacked, progress: Progress) -> p
     return frame
 
 
-def _read(
-    data: TableSource, model: Model, notes: Notes, missing: Missing, names: Sequence[str] = ()
-) -> Table:
-    # If the recordings that it learnt from were in no column, they were files and captures.
-    is_unwritten = not notes.unused or (notes.targets and not notes.target_at)
-    has_captures = bool(notes.gesture or (notes.window and notes.group and is_unwritten))
-    labels = labels_in_data(model.labels or [], notes)
-    return read_table(data, [*notes.names, *names], missing, labels, has_captures)
-
-
-def _samples(
-    table: Table, model: Model, notes: Notes, targets: list[int], fate: str, progress: Progress
-) -> Samples:
-    """The rows or windows that the model can answer. `fate` says what becomes of other rows."""
-    others = targets
-    if not targets and not notes.columns and not notes.has_recipe:
-        others = label_columns(model, table)
-        table.remarks += [f"Left out {table.title(c)}: taken to be the target." for c in others]
-    columns = model_columns(table, notes, notes.readings(model), others)
-    limits = partial(_limits, model) if _has_limits(model) and not notes.is_streamed else None
-    x, y, present = model_values(table, notes, columns, [] if model.labels else targets, limits)
-    labels = None
-    if model.labels and targets:
-        y, labels = _match_labels(table, targets[0], labels_in_data(model.labels, notes), notes)
-        labels[: len(model.labels)] = model.labels
-        present[targets[0]] = y >= 0
-    groups, rows = _recordings(table, notes), np.arange(len(x))
-    samples = Samples(x, y, labels, groups, notes, rows, added_recordings(table))
-    samples = samples.take(table.complete_rows(present, fate))
-    if notes.gesture:
-        return gestures_of(with_captures(samples, table), table.remarks)
-    return some_windows(samples, progress=progress, remarks=table.remarks)
-
-
 def _as_path(file: str) -> str:
     """A file's name, such that a spreadsheet does not take it for a formula."""
     return f"./{file}" if file.startswith(("=", "+", "-", "@")) else file
-
-
-def _has_limits(model: AnyModel) -> bool:
-    return bool(model.bits or getattr(model, "ranges", None) or getattr(model, "calibration", None))
-
-
-def _limits(model: AnyModel) -> list[tuple[float, float]]:
-    # A graph's codes end just beyond its data, where a network's end at least half as far again.
-    return input_limits(integer_form(model), 1.5 if isinstance(model, GraphModel) else 1)
-
-
-def _beyond_training(model: AnyModel, notes: Notes, blocks: Iterable[np.ndarray]) -> list[str]:
-    """A remark on the samples that a board would saturate, unless the model looks out for those."""
-    if notes.modes or notes.gesture or not _has_limits(model):
-        return []
-    lows, highs = np.array(_limits(model)).T
-    count = sum(int(((x < lows) | (x > highs)).any(axis=1).sum()) for x in blocks)
-    remark = f"Far outside the training range, and so unreliable: {counted(count, 'prediction')}."
-    return [remark] if count else []
-
-
-def _recordings(table: Table, notes: Notes) -> np.ndarray | None:
-    """What keeps a window within one recording, if the table has that."""
-    if not notes.is_streamed:
-        return None
-    column = next(iter(table.columns_named(notes.group)), recording_column(table))
-    return None if column is None else table.categories(column)[0]
 
 
 def _predictions(model: Model, notes: Notes, x: np.ndarray, progress: Progress) -> dict[str, Any]:
@@ -422,32 +263,3 @@ def _columns(model: AnyModel, notes: Notes, results: Results) -> dict[str, Any]:
         chances = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
         columns["confidence"] = chances[np.arange(len(chances)), results.classes].round(4)
     return columns
-
-
-def _match_labels(
-    table: Table, column: int, known: list[Label], notes: Notes
-) -> tuple[np.ndarray, list[Label]]:
-    place = f"{table.source}: {table.title(column)}"
-    codes, names = label_codes(table, column, known)
-    return _indices(codes, with_one_catch_all(names, known, notes), known, place, table.remarks)
-
-
-def _indices(
-    codes: np.ndarray, names: list[str], known: list[Label], place: str, remarks: list[str]
-) -> tuple[np.ndarray, list[Label]]:
-    """Each row's index into the model's labels followed by the data's other ones, or -1."""
-    index_of = {name_key(label): index for index, label in enumerate(known)}
-    if len(index_of) < len(known):
-        raise ValueError("some of the model's labels differ only in case or spaces: rename them")
-    used = {name_key(names[code]): names[code] for code in np.unique(codes[codes >= 0])}
-    strangers = [name for key, name in used.items() if key not in index_of]
-    if len(strangers) == len(used) or len(strangers) > MAX_CLASSES:
-        raise ValueError(
-            f"{place} holds {listed(strangers, 5) or 'nothing'}, "
-            f"but the model's labels are {listed(known)}"
-        )
-    if strangers:
-        remarks.append(f"The model lacks {listed(strangers)}: those rows count as wrong.")
-    index_of |= {name_key(name): index for index, name in enumerate(strangers, len(known))}
-    indices = np.array([*(index_of.get(name_key(name), -1) for name in names), -1])
-    return indices[codes], [*known, *strangers]

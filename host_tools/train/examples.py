@@ -10,7 +10,7 @@ from host_tools.data.tables import TableSource
 from host_tools.train.evaluation import labelled_inputs
 from host_tools.transfer import Transfer
 from micronn_integer import IntegerNetwork
-from micronn_replay import Replay
+from micronn_replay import Replay, spread
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,5 @@ def _spread(classes: np.ndarray, count: int, most: int) -> np.ndarray:
     rows = []
     for index in range(count):
         own = np.flatnonzero(classes == index)
-        kept = min(most, len(own))
-        rows += [own[(2 * i + 1) * len(own) // (2 * kept)] for i in range(kept)]
+        rows += own[spread(len(own), most)].tolist()
     return np.array(sorted(rows), int)

@@ -7,7 +7,7 @@ from host_tools.data.samples import Samples, as_on_a_board
 from host_tools.models import faithful_form
 from micronn_classes import with_room
 from micronn_integer import IntegerNetwork
-from micronn_replay import Replay
+from micronn_replay import Replay, spread
 
 
 def with_room_and_store(model: micronn.Network, room: int, samples: Samples) -> IntegerNetwork:
@@ -17,7 +17,7 @@ def with_room_and_store(model: micronn.Network, room: int, samples: Samples) -> 
     for code, label in enumerate(model.labels or ()):
         rows = np.flatnonzero(everything.y == code)
         rows = rows[: max(np.sum(samples.y == code), replay.per_class)]  # copies only fill it up
-        rows = rows[np.unique(np.linspace(0, len(rows) - 1, replay.per_class).astype(int))]
+        rows = rows[spread(len(rows), replay.per_class)]
         for x in as_on_a_board(everything.x[rows]):
             replay.add(x, label)
     return integer
