@@ -3,7 +3,6 @@
 import inspect
 from array import array
 
-import numpy as np
 import pytest
 
 from micronn_events import Events
@@ -21,6 +20,7 @@ def found(events, levels, frames=None):
 
 @pytest.mark.parametrize("length", [1, 2, 7, 8, 9, 50])
 def test_each_step_is_the_mean_of_what_it_covers(length):
+    np = pytest.importorskip("numpy")
     frames = np.random.default_rng(length).integers(-40000, 40000, (length + 73, 3))
     levels = [0] * 70 + [9] * length + [0] * 3  # by which the ring has wrapped
     [(*_, values)] = found(Events(3, 8, 50, 3), levels, frames.tolist())
