@@ -29,6 +29,7 @@ import micronn_replay
 from host_tools.board.flavours import flavours
 from host_tools.board.link import Board, connect
 from host_tools.board.package import package
+from host_tools.sound.front_end import FrontEnd
 from host_tools.transfer import Transfer
 
 ROUNDS = 300  # of rehearsal, after teaching
@@ -48,12 +49,11 @@ _ADD_ONS = [f"micronn_{name}.py" for name in ("loader", "packing", "replay", "si
 def mfccs(sound: np.ndarray) -> np.ndarray:
     """The model's 49 frames of 10, from up to a second of sound. Silence makes up the rest."""
     sound = np.pad(sound[:_RATE], (0, max(_RATE - len(sound), 0)))
-    frames = np.lib.stride_tricks.sliding_window_view(sound / sound.max(), 480)[::320]
-    magnitudes = abs(fft.rfft(frames * signal.get_window("hann", 480), 512))
-    mels = np.log1p(fft.rfftfreq(512, 1 / _RATE) / 700)
-    edges, step = np.linspace(np.log1p(20 / 700), np.log1p(4000 / 700), 42, retstep=True)
-    bands = np.maximum(1 - abs(mels[:, None] - edges[1:-1]) / step, 0)
-    return (fft.dct(np.log(magnitudes @ bands + 1e-6))[:, :10] / np.sqrt(80)).ravel()
+    front_end = FrontEnd.parse("mlperf")
+    frames = np.lib.stride_tricks.sliding_window_view(sound / sound.max(), front_end.frame)
+    magnitudes = abs(fft.rfft(frames[:: front_end.hop] * front_end.taper(), front_end.fft))
+    levels = np.log2(magnitudes @ front_end.filters().T + front_end.floor)
+    return (levels @ front_end.mixing().T).ravel()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from host_tools.models import ModelSource, faithful_form, open_model
 from host_tools.notes import Notes
 from host_tools.transfer import Transfer, attach, fingerprint_in, split
 from micronn_classes import with_room
-from micronn_integer import IntegerNetwork, live_classes
+from micronn_integer import IntegerNetwork
 from micronn_replay import Replay
 
 BoardModel = IntegerNetwork | GraphModel | Transfer
@@ -46,8 +46,7 @@ def frozen_part(model: BoardModel) -> IntegerNetwork | GraphModel:
 
 def room_in(model: Any) -> int:
     """For how many more classes it has room."""
-    classes = model.classes if isinstance(model, IntegerNetwork) else []
-    return len(classes) - live_classes(classes)
+    return len(model.classes) - len(model.live) if isinstance(model, IntegerNetwork) else 0
 
 
 def stored_in(model: BoardModel) -> dict[str | int, int]:

@@ -17,10 +17,15 @@ def photographs(width, height):
 
 def keyword_features(path):
     """The keyword model's 49 frames of 10 MFCCs, for a second of sound at 16 kHz."""
-    dct = pytest.importorskip("scipy.fft").dct
     with wave.open(str(path)) as file:
         sound = np.frombuffer(file.readframes(16000), "<i2").astype(float)
-    frames = np.lib.stride_tricks.sliding_window_view(sound / sound.max(), 480)[::320]
+    return keyword_mfccs(sound / sound.max()).ravel()
+
+
+def keyword_mfccs(sound):
+    """[frame, coefficient] by that model's recipe, from samples within 1."""
+    dct = pytest.importorskip("scipy.fft").dct
+    frames = np.lib.stride_tricks.sliding_window_view(sound, 480)[::320]
     magnitudes = abs(np.fft.rfft(frames * np.hanning(481)[:-1], 512))
 
     def mel(hertz):
@@ -28,4 +33,4 @@ def keyword_features(path):
 
     edges, step = np.linspace(mel(20), mel(4000), 42, retstep=True)
     bands = np.maximum(1 - abs(mel(np.linspace(0, 8000, 257))[:, None] - edges[1:-1]) / step, 0)
-    return (dct(np.log(magnitudes @ bands + 1e-6))[:, :10] / np.sqrt(80)).ravel()
+    return dct(np.log(magnitudes @ bands + 1e-6))[:, :10] / np.sqrt(80)

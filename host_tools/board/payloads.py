@@ -166,7 +166,7 @@ def _engine_and_model(
         ram=ram,
         executable_ram=kernels_code(model, flavour, compiled=False),
         slim=slim,
-        learns=model.bits == 16 and "step" not in model.activations,
+        learns=bool(model.learner),
         retired=() if slim else (SLIM,),
         opening=lambda path_of: f"import micronn\nmodel = micronn.load({path_of(name)!a})\n",
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,20 +19,20 @@ from host_tools.compiler.code import (
     Storage,
     Type,
     find,
-    rewrite,
 )
 from host_tools.compiler.copying import Copier
 from host_tools.compiler.lowering.backprop import is_chance
 from host_tools.compiler.lowering.inputs import InputScaling
 from host_tools.compiler.lowering.memory import NO_STEP, SPARE_WEIGHTS, Memory, State, has_room
 from host_tools.compiler.runtime import checkpoints, lessons, room
+from host_tools.compiler.targets import steps
 from host_tools.compiler.targets.target import Code, Target
 from host_tools.graph.dense import operations as ops
 from host_tools.graph.tensors import Tensor
 from host_tools.notes import Notes
 from micronn import Model
 from micronn_gain import Gains
-from micronn_integer import IntegerNetwork, live_classes
+from micronn_integer import IntegerNetwork
 
 _HIGHEST_RATE = 1000
 
@@ -130,7 +129,7 @@ learn = _learner((globals(), _rates, classes, _aim, _lesson, inputs, _read, _run
 
 
 def check_can_learn(model: IntegerNetwork) -> None:
-    if model.bits != 16 or "step" in model.activations:
+    if not model.learner:
         raise ValueError("to learn, a model needs 16 bits and no step activation")
     if any("\0" in str(text) for text in (model.notes, *model.classes)):
         raise ValueError("labels and notes cannot hold NUL, since a checkpoint could not keep them")
@@ -228,7 +227,7 @@ def _for_checkpoints(model: IntegerNetwork) -> dict[str, object]:
         "EXTRAS": model.header()[1] >> 26 & ~2,
         "FIXED": tuple(zip(offsets[::2], offsets[1::2], strict=True)),
         "FIELDS": _joined([*fields, ""]),
-        "TEXT": _joined(fields + names[: live_classes(model.classes)] + [""] * has_room(model)),
+        "TEXT": _joined(fields + names[: len(model.live)] + [""] * has_room(model)),
         "TAIL": bytes(model.paces) + bytes(precise.spare_bits if precise else ()),
         "HAS_FINE_WEIGHTS": bool(precise and precise.fine_weights),
     }
@@ -267,8 +266,7 @@ def _is_scaled(model: IntegerNetwork, target: Target) -> str:
     values = Buffer("targets", Type.I32, layer.size, Storage.SCRATCH)
     scaling = InputScaling(ops.Scale((scaled,), scaled, centres, zooms), values)
     reader = scaling.of_sequence(has_floats=target.machine.has_pointers)
-    storages = {scaling.zooms: Storage.WEIGHTS, scaling.centres: Storage.TABLE}
-    body = rewrite(reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage)))
+    body = steps.with_tables_as_arguments(reader, scaling.zooms, scaling.centres)
     offsets = dict.fromkeys(find(body, Buffer), 0)
     offsets |= {
         b: 4 * Memory(model).targets.offset for b in offsets if b.storage == Storage.SCRATCH

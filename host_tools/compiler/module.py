@@ -12,7 +12,7 @@ from host_tools.graph.dense.integers import graph_of
 from host_tools.graph.model import GraphModel
 from host_tools.notes import Notes
 from micronn_classes import with_room
-from micronn_integer import IntegerNetwork, live_classes
+from micronn_integer import IntegerNetwork
 
 _HEAD = """\
 # A {shape} network in {bits}-bit integers, compiled by micronn {purpose}.
@@ -73,7 +73,7 @@ def _head(model: IntegerNetwork, function: Function, back_end: architectures.Bac
         purpose=back_end.purpose,
         count=model.sizes[0],
         opening=back_end.opening + learning_entries.OPENING * bool(function.learning),
-        labels=literals.labels(model.classes[: live_classes(model.classes)]),
+        labels=literals.labels(model.live),
         points=tuple(model.points),
         inputs=literals.zeros(model.sizes[0]),
         outputs=literals.zeros(model.sizes[-1]),

@@ -3,14 +3,14 @@
 from enum import IntEnum
 
 from host_tools.compiler.code import Buffer, Place, Storage, Type, Variable
-from micronn_integer import IntegerNetwork, Layer, live_classes
+from micronn_integer import IntegerNetwork, Layer
 
 SPARE_WEIGHTS = 4  # after the last, since a product may read ahead
 NO_STEP = -2  # the lesson for which a learner with room only keeps its values
 
 
 def has_room(model: IntegerNetwork) -> bool:
-    return live_classes(model.classes) < len(model.classes)
+    return len(model.live) < len(model.classes)
 
 
 def along(place: Place, index: Variable, stride: int = 1) -> Place:

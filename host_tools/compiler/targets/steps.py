@@ -1,6 +1,7 @@
 """A graph's step for a back end that writes instructions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from host_tools.compiler.builder import Builder
 from host_tools.compiler.code import (
@@ -17,6 +18,7 @@ from host_tools.compiler.code import (
     Type,
     Variable,
     expanded,
+    rewrite,
 )
 from host_tools.compiler.pointers import with_pointers
 
@@ -38,6 +40,12 @@ def addressed(
         return None
 
     return expanded(with_pointers(block, advancing), pointed)
+
+
+def with_tables_as_arguments(reader: Block, zooms: Buffer, centres: Buffer) -> Block:
+    """A reader, for a step that takes its zooms as the weights and its centres as the table."""
+    storages = {zooms: Storage.WEIGHTS, centres: Storage.TABLE}
+    return rewrite(reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage)))
 
 
 def leaving_for(refused: Label, body: Block) -> Block:

@@ -24,7 +24,6 @@ from host_tools.compiler.code import (
     Variable,
     expanded,
     find,
-    rewrite,
 )
 from host_tools.compiler.machine import Machine
 from host_tools.compiler.targets import steps
@@ -93,10 +92,7 @@ class Thumb:
         return _IS_ODD.format(spare_bits=33 - alignment.bit_length())
 
     def _readers(self, function: Function) -> list[str]:
-        storages = {function.zooms: Storage.WEIGHTS, function.centres: Storage.TABLE}
-        body = rewrite(
-            function.reader, Buffer, lambda b: replace(b, storage=storages.get(b, b.storage))
-        )
+        body = steps.with_tables_as_arguments(function.reader, function.zooms, function.centres)
         return [
             self._unbox(function.values.count),
             self._from_singles(body, dict.fromkeys(find(body, Buffer), 0)),

@@ -5,6 +5,7 @@ import pytest
 pytest.importorskip("numpy")
 
 import numpy as np
+from real_inputs import keyword_mfccs
 from scipy import fft, signal
 
 from host_tools.sound.front_end import FULL_SCALE, ONE, FrontEnd
@@ -55,19 +56,13 @@ def test_the_librosa_style_gives_librosas_decibels_and_mfccs(changes, options, l
 CLOSE = 0.06  # a tenth of a step in the keyword model's input
 
 
-def tensorflow_mfccs(sound):
-    frames = np.lib.stride_tricks.sliding_window_view(sound / FULL_SCALE, 480)[::320]
-    magnitudes = abs(fft.rfft(frames * signal.get_window("hann", 480), 512))
-    mels = np.log1p(fft.rfftfreq(512, 1 / 16000) / 700)
-    edges, step = np.linspace(np.log1p(20 / 700), np.log1p(4000 / 700), 42, retstep=True)
-    bands = np.maximum(1 - abs(mels[:, None] - edges[1:-1]) / step, 0)
-    return fft.dct(np.log(magnitudes @ bands + 1e-6))[:, :10] / np.sqrt(80)
-
-
 @pytest.mark.parametrize("loudness", [0, 40, 6000, 30000])
 def test_the_mlperf_style_gives_the_mfccs_of_its_recipe(loudness):
     sound = voice(16000, loudness)
-    assert abs(features(FrontEnd.parse("mlperf"), sound) - tensorflow_mfccs(sound)).max() < CLOSE
+    assert (
+        abs(features(FrontEnd.parse("mlperf"), sound) - keyword_mfccs(sound / FULL_SCALE)).max()
+        < CLOSE
+    )
 
 
 def test_a_real_word_gives_the_mfccs_of_that_recipe(shared):
@@ -75,7 +70,10 @@ def test_a_real_word_gives_the_mfccs_of_that_recipe(shared):
 
     (path,) = (shared / "data" / "words").glob("yes*.wav")
     sound = wavfile.read(path)[1]
-    assert abs(features(FrontEnd.parse("mlperf"), sound) - tensorflow_mfccs(sound)).max() < CLOSE
+    assert (
+        abs(features(FrontEnd.parse("mlperf"), sound) - keyword_mfccs(sound / FULL_SCALE)).max()
+        < CLOSE
+    )
 
 
 def test_emphasis_is_that_of_a_filter_before_the_window():
